@@ -1,0 +1,3 @@
+from manifestctl.cli.main import main
+
+main()

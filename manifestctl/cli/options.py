@@ -1,0 +1,79 @@
+"""Options that several commands share. Each has a MANIFESTCTL_* variable."""
+
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import click
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+Decorator = Callable[[Function], Function]
+
+
+def option(*names: str, **settings: Any) -> Decorator[Function]:
+    """A click option whose variable follows from its long name: --state-dir has MANIFESTCTL_STATE_DIR."""
+    long_name = next(name for name in names if name.startswith("--")).partition("/")[0]
+    variable = f"MANIFESTCTL_{long_name[2:].replace('-', '_').upper()}"
+    return click.option(*names, **{"envvar": variable, **settings})
+
+
+def together(*decorators: Decorator[Any]) -> Decorator[Function]:
+    def decorate(function: Function) -> Function:
+        for decorator in reversed(decorators):
+            function = decorator(function)
+        return function
+
+    return decorate
+
+
+def directory(function: Function) -> Function:
+    text = "The manifest directory. Default: the kubelet's, else /etc/kubernetes/manifests."
+    return option("--dir", "directory", type=click.Path(readable=False), metavar="DIR", help=text)(function)
+
+
+def node_name(function: Function) -> Function:
+    text = "The name that the kubelet appends to each pod's. Default: this node's."
+    return option("--node-name", metavar="NAME", help=text)(function)
+
+
+def site(function: Function) -> Function:
+    """Gives `directory`, `version` and `node_name`, the arguments of `find_site`."""
+    text = "The kubelet's release, such as 1.34. Default: this node's, else the newest recorded one."
+    version: Decorator[Function] = option("-k", "--kubernetes-version", "version", metavar="RELEASE", help=text)
+    return directory(version(node_name(function)))
+
+
+def state_dir(function: Function) -> Function:
+    text = "Where drafts and revisions are kept. Default: .manifestctl beside the manifest directory."
+    return option("--state-dir", type=click.Path(readable=False), metavar="DIR", help=text)(function)
+
+
+def checks(function: Function) -> Function:
+    """Gives `ignore` and `schemas`, the arguments of `policy_for`."""
+    decorate: Decorator[Function] = together(
+        option("--ignore", multiple=True, metavar="RULE", help="Silence a rule. Repeatable. Rejections always show."),
+        option(
+            "--schema",
+            "schemas",
+            multiple=True,
+            type=click.Path(readable=False),
+            metavar="FILE",
+            help="Also hold each pod against this JSON Schema. Repeatable.",
+        ),
+    )
+    return decorate(function)
+
+
+def output(*formats: str) -> Decorator[Function]:
+    choice = click.Choice(["text", "json", *formats])
+    return option("-o", "--output", type=choice, default="text", show_default=True, help="The output format.")
+
+
+def pod_name(function: Function) -> Function:
+    """The argument NAME: a file name, a path, a pod's name or its mirror pod's."""
+    return click.argument("name", shell_complete=complete_pod_name)(function)
+
+
+def complete_pod_name(context: click.Context, _parameter: click.Parameter, typed: str) -> list[str]:
+    from manifestctl.workflows.completion import pod_names
+
+    return [name for name in pod_names(context.params.get("directory")) if name.startswith(typed)]

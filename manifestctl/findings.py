@@ -1,0 +1,59 @@
+"""Values shared by every layer: what was found, where, and how bad it is."""
+
+from collections.abc import Iterable
+from typing import Any, Literal, NamedTuple
+
+Json = dict[str, Any]
+FieldPath = tuple[str | int, ...]
+Severity = Literal["error", "warning", "note"]
+Verdict = Literal["accepted", "rejected", "shadowed", "ignored"]
+
+
+class Place(NamedTuple):
+    """A stretch of one line, counted in characters from 1. `source` lacks a long line's first `skipped` ones."""
+
+    line: int
+    column: int
+    width: int = 1
+    source: str = ""
+    skipped: int = 0
+
+
+class Finding(NamedTuple):
+    """One fault or piece of advice.
+
+    A check names the `field`, and the place is looked up afterwards: that of the value, that of the key with
+    `at_key`, and that of the nearest ancestor where the field is absent.
+    """
+
+    rule: str
+    severity: Severity
+    message: str
+    field: FieldPath = ()
+    fix: str = ""
+    effect: str = ""
+    at_key: bool = False
+    rejects: bool = False
+    place: Place | None = None
+
+
+def rejection(
+    rule: str, message: str, field: FieldPath = (), fix: str = "", *, at_key: bool = False, place: Place | None = None
+) -> Finding:
+    """A reason for which the kubelet refuses the whole file. Nothing can silence or force it."""
+    return Finding(rule, "error", message, field, fix, at_key=at_key, rejects=True, place=place)
+
+
+def dotted(field: FieldPath) -> str:
+    """`("spec", "containers", 0, "name")` as `spec.containers[0].name`."""
+    return "".join(f"[{step}]" if isinstance(step, int) else f".{step}" for step in field).removeprefix(".")
+
+
+def quoted(value: object, limit: int = 60) -> str:
+    """A value from a manifest, short enough for a message."""
+    text = str(value)
+    return f'"{text}"' if len(text) <= limit else f'"{text[:limit]}..."'
+
+
+def fails(findings: Iterable[Finding], strict: bool = False) -> bool:
+    return any(finding.severity == "error" or (strict and finding.severity == "warning") for finding in findings)

@@ -1,0 +1,1 @@
+"""A pure model of the kubelet: no I/O beyond loading the bundled schemas."""

@@ -1,0 +1,77 @@
+"""One pass over a document, directed by the schema: what Go's decoder keeps, drops and refuses."""
+
+from typing import Any, NamedTuple
+
+from manifestctl.document.scalars import Number
+from manifestctl.findings import FieldPath, Json
+from manifestctl.kubelet.quantity import is_quantity
+from manifestctl.kubelet.schema import BOOLEAN, STRING, Shape
+from manifestctl.kubelet.timestamps import is_timestamp
+
+# What Go leaves in a list or a map for a null.
+ZERO = {"string": "", "integer": 0, "boolean": False, "Quantity": "0"}
+
+
+class Misfit(NamedTuple):
+    """A value that does not fit `shape`, or an unknown key in a struct of that shape."""
+
+    field: FieldPath
+    value: Any
+    shape: Shape
+
+
+class Decoded:
+    """`pod` is a fresh copy without nulls, unknown keys and misfits. Quantities in it are strings."""
+
+    def __init__(self, document: Json, shape: Shape) -> None:
+        self.unknown: list[Misfit] = []
+        self.mistyped: list[Misfit] = []
+        self.pod = self._struct(document, shape, ())
+
+    def _struct(self, mapping: Json, shape: Shape, field: FieldPath) -> Json:
+        result = {}
+        fields = shape.fields
+        for key, value in mapping.items():
+            inner = fields.get(key)
+            if inner is STRING and type(value) is str:
+                result[key] = value
+            elif inner is None:
+                self.unknown.append(Misfit((*field, key), value, shape))
+            elif (decoded := self._value(value, inner, field, key)) is not None:
+                result[key] = decoded
+        return result
+
+    def _member(self, value: Any, shape: Shape, parent: FieldPath, step: str | int) -> Any:
+        decoded = self._value(value, shape, parent, step)
+        return ZERO.get(shape.kind, {}) if decoded is None else decoded
+
+    def _value(self, value: Any, shape: Shape, parent: FieldPath, step: str | int) -> Any:
+        kind, given = shape.kind, type(value)
+        if given is dict and kind == "struct":
+            return self._struct(value, shape, (*parent, step))
+        if given is list and kind == "array":
+            item, field = shape.item, (*parent, step)
+            return [
+                member if item is STRING and type(member) is str else self._member(member, item, field, index)
+                for index, member in enumerate(value)
+            ]
+        if given is dict and kind == "map":
+            field = (*parent, step)
+            return {key: self._member(member, shape.item, field, key) for key, member in value.items()}
+        decoded = _leaf(value, shape)
+        if decoded is None and value is not None:
+            self.mistyped.append(Misfit((*parent, step), value, shape))
+        return decoded
+
+
+def _leaf(value: Any, shape: Shape) -> Any:
+    kind, given = shape.kind, type(value)
+    if given is int and shape.maximum:
+        return value if -shape.maximum - 1 <= value <= shape.maximum else None
+    if kind == "Quantity" and given in (str, int, Number):
+        text = value.text if given is Number else str(value).strip(" ")
+        return text if is_quantity(text) else None
+    if given is str:
+        fits = kind in ("string", "IntOrString", "FieldsV1") or (kind == "Time" and is_timestamp(value))
+        return value if fits else None
+    return value if (given is bool and shape is BOOLEAN) or kind == "FieldsV1" else None

@@ -1,0 +1,72 @@
+"""What the kubelet makes of one file's bytes."""
+
+from functools import cached_property
+
+from manifestctl.document.document import Document
+from manifestctl.document.source import Refused
+from manifestctl.findings import FieldPath, Finding, Json, Verdict
+from manifestctl.kubelet.decode import Decoded, Misfit
+from manifestctl.kubelet.defaults import apply_defaults
+from manifestctl.kubelet.kind import header_faults
+from manifestctl.kubelet.releases import Release
+from manifestctl.kubelet.schema import pod_shape
+from manifestctl.kubelet.validation import pod_faults
+
+MIRROR_ANNOTATION = "kubernetes.io/config.mirror"
+
+
+class Manifest:
+    """`pod` is decoded and defaulted, without the node's name appended to its own.
+
+    It is there for every document that says it is a Pod, also a rejected one, so that all faults show at once.
+    Then any field may be absent, except `metadata` and `spec`. It is empty for anything else.
+    """
+
+    def __init__(self, content: bytes, release: Release, node_name: str) -> None:
+        self.release, self.node_name = release, node_name
+        self.document: Document | None = None
+        self.pod: Json = {}
+        self.unknown: list[Misfit] = []
+        self._mistyped: set[FieldPath] = set()
+        try:
+            self.document = Document(content)
+        except Refused as refused:
+            self.rejections = [refused.finding]
+        else:
+            self.rejections = list(header_faults(self.document)) or self._decode(self.document)
+
+    def _decode(self, document: Document) -> list[Finding]:
+        decoded = Decoded(document.value, pod_shape(self.release))
+        self.pod, self.unknown = decoded.pod, decoded.unknown
+        apply_defaults(self.pod, self.release)
+        faults = list(pod_faults(self.pod, self.release, self.node_name))
+        if not decoded.mistyped:
+            return faults
+        from manifestctl.kubelet.mistyped import explain_mistyped
+
+        self._mistyped = {misfit.field for misfit in decoded.mistyped}
+        causes = [explain_mistyped(misfit, document) for misfit in decoded.mistyped]
+        return causes + [fault for fault in faults if self.is_decoded(fault.field)]
+
+    def is_decoded(self, field: FieldPath) -> bool:
+        """False at and below a value of the wrong type, where a further finding would only echo the first."""
+        return not self._mistyped or not any(field[:length] in self._mistyped for length in range(len(field) + 1))
+
+    @property
+    def verdict(self) -> Verdict:
+        if self.rejections:
+            return "rejected"
+        return "ignored" if MIRROR_ANNOTATION in self.pod["metadata"].get("annotations", ()) else "accepted"
+
+    @property
+    def name(self) -> str | None:
+        """`namespace/name`, the slot that the file takes. A file with the mirror annotation takes one too."""
+        if self.rejections:
+            return None
+        return f"{self.pod['metadata'].get('namespace') or 'default'}/{self.pod['metadata']['name']}"
+
+    @cached_property
+    def fingerprint(self) -> str | None:
+        from manifestctl.kubelet.identity import fingerprint
+
+        return None if self.rejections else fingerprint(self.pod, self.release)

@@ -1,0 +1,1 @@
+"""The live machine: the kubelet's settings, the container runtime, probes and logs."""

@@ -1,0 +1,1 @@
+"""Results as text or as a machine-readable format."""

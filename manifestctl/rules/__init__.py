@@ -1,0 +1,1 @@
+"""Advice beyond the kubelet's verdict, one module per family."""

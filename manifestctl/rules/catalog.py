@@ -1,0 +1,49 @@
+"""The pages of `manifestctl explain`, read from rules/pages/*.md.
+
+A page starts with `## rule-id (severity)` and a one-line summary. Its examples are fenced blocks, tagged
+`LANGUAGE bad|good [FILE NAME] [OPTION...]`, which the tests run.
+"""
+
+import re
+from collections.abc import Iterable
+from functools import cache
+from pathlib import Path
+from typing import NamedTuple
+
+from manifestctl.errors import UsageError
+
+
+class Page(NamedTuple):
+    rule: str
+    severity: str
+    family: str
+    summary: str
+    body: str
+
+
+@cache
+def pages() -> dict[str, Page]:
+    found = {}
+    for path in sorted(Path(__file__).with_name("pages").glob("*.md")):
+        heading, *sections = re.split(r"^## ", path.read_text("utf-8"), flags=re.MULTILINE)
+        for section in sections:
+            title, summary, body = section.split("\n\n", 2)
+            rule, _, severity = title.removesuffix(")").partition(" (")
+            found[rule] = Page(rule, severity, heading.strip("# \n"), " ".join(summary.split()), body.strip())
+    return found
+
+
+def page(rule: str) -> Page:
+    if rule not in pages():
+        from difflib import get_close_matches
+
+        near = get_close_matches(rule, pages(), 1)
+        raise UsageError(
+            f"there is no rule {rule!r}", f"did you mean {near[0]}?" if near else "manifestctl explain lists them"
+        )
+    return pages()[rule]
+
+
+def known_rules(names: Iterable[str]) -> frozenset[str]:
+    """Each name may be a comma-separated list."""
+    return frozenset(page(rule).rule for name in names for rule in name.replace(",", " ").split())

@@ -1,0 +1,66 @@
+"""What a name in the directory is, apart from its content."""
+
+import os
+import re
+import stat
+from collections.abc import Iterator
+
+from manifestctl.findings import Finding, Verdict, rejection
+
+
+def not_a_file(path: str, kind: str) -> tuple[Verdict, Finding]:
+    if kind == "dangling":
+        finding = rejection("dangling-link", "this link leads nowhere", fix="restore its target, or remove the link")
+        return "rejected", finding._replace(
+            effect="no pod runs; a target that appears later raises no event, and is found only by a rescan"
+        )
+    if kind == "directory":
+        effect = "manifests inside it do not run"
+        return "ignored", Finding("subdirectory", "note", "the kubelet does not look into directories", effect=effect)
+    if kind == "fifo":
+        effect = "a kubelet that saw it appear hangs on it, and then misses every change to any manifest"
+        fix = f"release the kubelet with `: <> {shell_word(path)}`, and only then remove the FIFO"
+        return "ignored", Finding("special-file", "error", "this is a FIFO, not a file", fix=fix, effect=effect)
+    message, effect = "this is a socket or a device, not a file", "no pod runs from it"
+    return "ignored", Finding("special-file", "error", message, fix="remove it", effect=effect)
+
+
+def is_swap_file(name: str) -> bool:
+    return re.fullmatch(r"\..+\.sw[a-px]|\.#.+", name) is not None
+
+
+def swap_file() -> Finding:
+    return Finding(
+        "editor-swap-file",
+        "note",
+        "an editor has, or had, a manifest open inside the directory",
+        fix="close the editor without saving, and use manifestctl edit",
+        effect="the kubelet ignores this file, but a save from that editor can stop the pod",
+    )
+
+
+def permissions(path: str, status: os.stat_result) -> Iterator[Finding]:
+    mode = stat.S_IMODE(status.st_mode)
+    if mode & 0o177:
+        exposure = "change what runs here as root" if mode & 0o022 else "read its flags and secrets"
+        yield Finding(
+            "loose-mode",
+            "warning",
+            f"the mode is {mode:04o}, and the CIS benchmark asks for 0600 or stricter",
+            fix=f"chmod 600 {shell_word(path)}",
+            effect=f"the pod runs, but other users can {exposure}" if mode & 0o066 else "the pod runs",
+        )
+    if status.st_uid != 0:
+        yield Finding(
+            "wrong-owner",
+            "warning",
+            f"the file belongs to user {status.st_uid}, not to root",
+            fix=f"chown root:root {shell_word(path)}",
+            effect="the pod runs, but that user can change what runs here as root",
+        )
+
+
+def shell_word(text: str) -> str:
+    import shlex
+
+    return shlex.quote(text)

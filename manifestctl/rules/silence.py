@@ -1,0 +1,43 @@
+"""`--ignore`, and `# manifestctl: ignore RULE` comments. Not annotations: adding one would restart the pod."""
+
+import re
+from collections import defaultdict
+from collections.abc import Sequence
+
+from manifestctl.document.document import Document
+from manifestctl.findings import Finding
+
+MARKER = "manifestctl:"
+COMMENT = r"(?:^|\s)#\s*manifestctl:\s*ignore[ =]+([a-z0-9, -]+)"
+WHOLE_FILE = 0
+
+
+def unsilenced(findings: Sequence[Finding], document: Document | None, ignore: frozenset[str]) -> list[Finding]:
+    silenced = _silenced_lines(document) if findings and document and MARKER in document.source.text else {}
+
+    def is_silenced(finding: Finding) -> bool:
+        lines = silenced.get(finding.rule, ())
+        return finding.rule in ignore or WHOLE_FILE in lines or bool(finding.place and finding.place.line in lines)
+
+    return [finding for finding in findings if finding.rejects or not is_silenced(finding)]
+
+
+def _silenced_lines(document: Document) -> dict[str, set[int]]:
+    """A comment covers its own line or else the next; above all content it covers the file."""
+    source = document.source
+    silenced = defaultdict(set)
+    waiting: list[str] = []
+    is_first = True
+    for number in range(1, len(source.line_starts) + 1):
+        line = source.line(number).strip()
+        match = re.search(COMMENT, line) if MARKER in line else None
+        rules = match[1].replace(",", " ").split() if match else []
+        if not line or line.startswith(("#", "---")):
+            waiting += rules
+            continue
+        for rule in waiting:
+            silenced[rule].add(WHOLE_FILE if is_first else number)
+        for rule in rules:
+            silenced[rule].add(number)
+        waiting, is_first = [], False
+    return silenced

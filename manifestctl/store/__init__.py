@@ -1,0 +1,1 @@
+"""Files on disk: reading, locking, staging, swapping and revisions."""

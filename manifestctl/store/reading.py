@@ -1,0 +1,61 @@
+"""Reads a manifest directory as the kubelet does, without ever blocking on a special file."""
+
+import errno
+import os
+import stat
+from typing import Literal, NamedTuple
+
+from manifestctl.document.limits import MAX_BYTES
+
+Kind = Literal["file", "directory", "fifo", "special", "dangling"]
+StrPath = str | os.PathLike[str]
+NO_TARGET = (errno.ENOENT, errno.ENOTDIR, errno.ELOOP)
+OPEN_FLAGS = os.O_RDONLY | getattr(os, "O_NONBLOCK", 0) | getattr(os, "O_BINARY", 0)
+
+
+class Entry(NamedTuple):
+    """What a name leads to, links followed. `content` stops at the kubelet's limit."""
+
+    kind: Kind
+    content: bytes = b""
+    status: os.stat_result | None = None
+
+
+def names_in(directory: StrPath) -> list[str]:
+    """Every name, dot files too, in the kubelet's order: by bytes."""
+    return sorted(os.listdir(directory), key=os.fsencode)
+
+
+def is_visible(name: str) -> bool:
+    return not name.startswith(".")
+
+
+def read_entry(path: StrPath) -> Entry:
+    """Raises OSError where the name is absent or cannot be read."""
+    try:
+        status = os.stat(path)
+    except OSError as error:
+        if error.errno in NO_TARGET and os.path.islink(path):
+            return Entry("dangling")
+        raise
+    if stat.S_ISREG(status.st_mode):
+        # The name may have become a FIFO since the stat, so open without waiting and look again.
+        with open(os.open(path, OPEN_FLAGS), "rb", buffering=0) as file:
+            status = os.fstat(file.fileno())
+            if stat.S_ISREG(status.st_mode):
+                return Entry("file", _read(file.fileno(), status.st_size), status)
+    kind: Kind = "directory" if stat.S_ISDIR(status.st_mode) else "fifo" if stat.S_ISFIFO(status.st_mode) else "special"
+    return Entry(kind, status=status)
+
+
+def read_stream(descriptor: int) -> bytes:
+    """Standard input or a pipe, up to the kubelet's limit."""
+    return _read(descriptor, 1 << 16)
+
+
+def _read(descriptor: int, expected: int) -> bytes:
+    parts, room = [], MAX_BYTES
+    while room and (part := os.read(descriptor, min(room, max(expected + 1, 4096)))):
+        parts.append(part)
+        room -= len(part)
+    return b"".join(parts)

@@ -1,0 +1,1 @@
+"""What each command does. Workflows decide and never print."""

@@ -1,0 +1,95 @@
+"""Drives a disposable node (see `node`) from a test or a benchmark."""
+
+import json
+import os
+import re
+import shutil
+import subprocess
+import sys
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from tests.support import MANIFESTCTL, ROOT
+
+NODE = Path(__file__).with_name("node")
+RELEASES = Path(os.environ.get("NODE_RELEASES", "/var/cache/kubernetes-releases"))
+NEWEST = "1.34.3"
+OPERATION = re.compile(r'"SyncLoop (ADD|REMOVE|UPDATE)" source="file" pods=(\[.*\])')
+
+
+def unavailable(release: str = NEWEST) -> str:
+    """Why no node can start here, or an empty string."""
+    if os.geteuid() != 0:
+        return "a lab node needs root"
+    absent = [name for name in ("containerd", "runc", "busybox", "ip", "curl", "pgrep") if not shutil.which(name)]
+    if not (RELEASES / release / "bin/kubelet").exists():
+        absent.append(f"kubelet {release}")
+    return f"a lab node needs {', '.join(absent)}; .ci/install installs them" if absent else ""
+
+
+class Node:
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        self.manifests = folder / "kubernetes/manifests"
+        self.log = folder / "log/kubelet.log"
+
+    def call(self, verb: str, *arguments: str) -> str:
+        return subprocess.run(
+            [NODE, verb, self.folder, *arguments], check=True, stdout=subprocess.PIPE, text=True
+        ).stdout
+
+    def command(self, *arguments: object) -> list[str]:
+        """The command line that runs `arguments` on the node."""
+        return [str(part) for part in (NODE, "exec", self.folder, *arguments)]
+
+    def run(self, *arguments: object, **options) -> subprocess.CompletedProcess[str]:
+        if "input" not in options:
+            options.setdefault("stdin", subprocess.DEVNULL)
+        options.setdefault("timeout", 600)
+        return subprocess.run(
+            self.command(*arguments), capture_output=True, text=True, start_new_session=True, **options
+        )
+
+    def manifestctl(self, *arguments: object, **options) -> subprocess.CompletedProcess[str]:
+        result = self.run(*MANIFESTCTL, *arguments, **options)
+        assert "Traceback" not in result.stderr, result.stderr
+        return result
+
+    def put(self, name: str, text: str) -> None:
+        """Install a manifest with one rename, behind manifestctl's back."""
+        staged = self.folder / "kubernetes/staged"
+        staged.write_text(text)
+        staged.chmod(0o600)
+        staged.rename(self.manifests / name)
+
+    def pods(self) -> dict[str, dict]:
+        """The kubelet's own list, by name without the node's suffix."""
+        items = json.loads(self.call("pods"))["items"] or []
+        return {item["metadata"]["name"].removesuffix("-node1"): item for item in items}
+
+    def running(self, name: str) -> bool:
+        statuses = self.pods().get(name, {}).get("status", {}).get("containerStatuses", [])
+        return bool(statuses) and all("running" in status["state"] for status in statuses)
+
+    def operations(self) -> list[str]:
+        """Everything that the kubelet has logged so far, such as `ADD default/web`."""
+        return [
+            f"{verb} {name.removesuffix('-node1')}"
+            for verb, names in OPERATION.findall(self.log.read_text(errors="replace"))
+            for name in sorted(json.loads(names) or [])
+        ]
+
+
+@contextmanager
+def started(release: str = NEWEST, rescan: str = "20s") -> Iterator[Node]:
+    with tempfile.TemporaryDirectory(prefix="node-") as folder:
+        node = Node(Path(folder))
+        shared = ":".join(sorted({str(ROOT), sys.prefix} - {"/usr", "/usr/local"}))
+        try:
+            environment = {**os.environ, "NODE_SHARE": shared, "NODE_RESCAN": rescan}
+            subprocess.run([NODE, "up", folder, release], check=True, env=environment)
+            yield node
+        finally:
+            node.call("down")
