@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from manifestctl.findings import FieldPath, Finding
+from manifestctl.rules.control_plane.command_line import command_lines_of
 from manifestctl.rules.subject import Subject
 
 
@@ -20,7 +21,8 @@ def command_lines(subject: Subject) -> Iterator[Finding]:
 
 
 def components(subject: Subject) -> tuple[Component, ...]:
-    return ()
+    lines = command_lines_of(subject)
+    return tuple(Component(line.program, line.build.version, (*line.field, "image")) for line in lines if line.build)
 
 
 def version_skew(files: Sequence[tuple[str, Component]]) -> Iterator[tuple[str, Finding]]:

@@ -1,0 +1,76 @@
+"""The words that a container's process receives, as far as the manifest tells."""
+
+import re
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from manifestctl.findings import FieldPath, Json
+
+
+class Word(NamedTuple):
+    """`known` is false where `text` holds something that is filled in later, such as a variable."""
+
+    text: str
+    field: FieldPath
+    known: bool = True
+
+
+def container_words(field: FieldPath, container: Json) -> list[Word]:
+    """`command`, then `args`, with each `$(VAR)` that has a literal value filled in as the kubelet does."""
+    words = []
+    for key in ("command", "args"):
+        for index, text in enumerate(container.get(key, ())):
+            place = (*field, key, index)
+            words.append(_expanded(text, place, container) if "$" in text else Word(text, place))
+    return words
+
+
+def _expanded(text: str, field: FieldPath, container: Json) -> Word:
+    values = {entry.get("name"): entry for entry in container.get("env", ())}
+
+    def fill(match: re.Match[str]) -> str:
+        entry = values.get(match[1]) if match[1] else {"value": "$"}
+        return match[0] if entry is None or "valueFrom" in entry else str(entry.get("value", ""))
+
+    filled = re.sub(r"\$(?:\$|\(([^()]{1,253})\))", fill, text)
+    return Word(filled, field, "$(" not in filled)
+
+
+SHELL_TOKEN = r"""(?sx)
+    (?P<skip> [ \t]+ | \\\n | \#[^\n]* )
+  | (?P<redirect> [0-9]*(?:&>>?|[<>]&|>>|[<>])[ \t]* )
+  | (?P<end> [;&|()\n] )
+  | (?P<word> (?: '[^']*' | "(?:[^"\\]|\\.)*" | \\. | \$\([^()]*\) | `[^`]*` | [^ \t\n;&|()<>'"\\`] )+ )
+  | (?P<broken> . )
+"""
+QUOTED = r"""(?s)'([^']*)'|"((?:[^"\\]|\\.)*)"|\\(.)"""
+
+
+def script_commands(script: Word) -> Iterator[list[Word]]:
+    """The simple commands of a shell script. It stops at a here-document or an open quote, which it cannot follow."""
+    command: list[Word] = []
+    is_target = False
+    for token in re.finditer(SHELL_TOKEN, script.text):
+        kind = token.lastgroup
+        if kind == "broken" or (kind == "redirect" and is_target):
+            return
+        if kind == "word" and not is_target:
+            command.append(_unquoted(token[0], script.field))
+        elif kind == "end" and command:
+            if token[0] == "(":
+                # A nested substitution: the rest of this command is out of reach.
+                command.append(Word("$", script.field, known=False))
+            yield command
+            command = []
+        is_target = kind == "redirect"
+    if command:
+        yield command
+
+
+def _unquoted(text: str, field: FieldPath) -> Word:
+    def content(match: re.Match[str]) -> str:
+        if match[2] is not None:
+            return re.sub(r'\\(["\\$`])|\\\n', r"\1", match[2])
+        return match[1] if match[1] is not None else match[3].strip("\n")
+
+    return Word(re.sub(QUOTED, content, text), field, "$" not in text and "`" not in text)
