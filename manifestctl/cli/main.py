@@ -10,7 +10,7 @@ import click
 
 from manifestctl import __version__
 from manifestctl.errors import Exit, ManifestctlError, describe
-from manifestctl.output.style import Style
+from manifestctl.output.style import complaint
 
 # Each is `command` in the module of its name, which is imported only when it is needed.
 SECTIONS = {
@@ -93,16 +93,13 @@ def _run() -> int:
         )
 
 
+def _complain(message: str, hint: str, code: int) -> int:
+    print(complaint(message, hint, sys.stderr), file=sys.stderr)
+    return code
+
+
 def _drop_unwritable_output() -> None:
     try:
         sys.stdout.flush()
     except OSError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-
-
-def _complain(message: str, hint: str, code: int) -> int:
-    style = Style(sys.stderr)
-    print(style("manifestctl:", "red"), style(message), file=sys.stderr)
-    if hint:
-        print(f"  {style(hint)}", file=sys.stderr)
-    return code

@@ -29,6 +29,12 @@ def _excerpt(place: Place, style: Style, colour: str) -> Iterator[str]:
     yield f"{style(' ' * len(gutter) + ' |', 'dim')} {' ' * indent}{style('^' * width, colour)}"
 
 
+def finding_prose(finding: Finding) -> str:
+    """The message, the effect and the fix, one a line, for formats that have a single text field."""
+    labelled = (("", finding.message), ("Effect: ", finding.effect), ("Fix: ", finding.fix))
+    return "\n".join(label + safe(text) for label, text in labelled if text)
+
+
 def finding_json(finding: Finding) -> Json:
     place = finding.place
     return {

@@ -29,3 +29,8 @@ class Style:
 
     def __call__(self, text: str, colour: str = "") -> str:
         return f"\x1b[{CODES[colour]}m{safe(text)}\x1b[0m" if colour and self.has_colour else safe(text)
+
+
+def complaint(message: str, hint: str, stream: TextIO) -> str:
+    style = Style(stream)
+    return f"{style('manifestctl:', 'red')} {style(message)}" + (f"\n  {style(hint)}" if hint else "")

@@ -12,6 +12,8 @@ from typing import NamedTuple
 
 from manifestctl.errors import UsageError
 
+EXAMPLE = r"^```(\w+) (bad|good)([^\n]*)\n(.*?)^```$"
+
 
 class Page(NamedTuple):
     rule: str
@@ -19,6 +21,16 @@ class Page(NamedTuple):
     family: str
     summary: str
     body: str
+
+    @property
+    def plain_body(self) -> str:
+        """The body for a terminal: each example indented under a label."""
+        return re.sub(EXAMPLE, _labelled, self.body, flags=re.MULTILINE | re.DOTALL)
+
+
+def _labelled(example: re.Match[str]) -> str:
+    label = example[2].capitalize() + (f" ({example[3].strip()})" if example[3] else "")
+    return f"{label}:\n" + "\n".join(f"    {line}".rstrip() for line in example[4].splitlines())
 
 
 @cache

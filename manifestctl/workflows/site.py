@@ -1,6 +1,7 @@
 """Settles what a command works on: from its options, else from the live kubelet, else by default."""
 
 import os
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from manifestctl.kubelet.releases import NEWEST_RECORDED, Release, choose_release
@@ -57,3 +58,9 @@ def find_site(directory: str | None = None, version: str | None = None, node_nam
     if version:
         return site.for_version(version)
     return site.for_version(kubelet.version, "this node's kubelet") if kubelet and kubelet.version else site
+
+
+def find_sites(directory: str | None, versions: Sequence[str], node_name: str | None) -> list[Site]:
+    """The same site once for each release that `versions` name."""
+    site = find_site(directory, versions[0] if versions else None, node_name)
+    return list({other.release: other for other in map(site.for_version, versions)}.values()) or [site]

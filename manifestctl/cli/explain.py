@@ -1,0 +1,33 @@
+import sys
+
+import click
+
+from manifestctl.cli import options
+from manifestctl.output.pages import index_lines, page_json, page_lines
+from manifestctl.output.style import Style
+from manifestctl.rules.catalog import page, pages
+
+
+def complete_rule(_context: click.Context, _parameter: click.Parameter, typed: str) -> list[str]:
+    return [rule for rule in pages() if rule.startswith(typed)]
+
+
+@click.command("explain")
+@click.argument("rule", required=False, shell_complete=complete_rule)
+@options.output()
+def command(rule: str | None, output: str) -> None:
+    """Say what a rule means, why it matters and how to mend it.
+
+    Without a RULE, list them all.
+
+    \b
+    Examples:
+      manifestctl explain
+      manifestctl explain duplicate-pod
+    """
+    chosen = [page(rule)] if rule else list(pages().values())
+    if output == "json":
+        print(page_json(chosen))
+    else:
+        style = Style(sys.stdout)
+        print(*page_lines(chosen[0], style) if rule else index_lines(chosen, style), sep="\n")

@@ -1,0 +1,86 @@
+"""The result of `validate` as text and as JSON."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+
+from manifestctl.findings import Finding, Json
+from manifestctl.output.findings import finding_json, finding_lines
+from manifestctl.output.style import Style, plural
+from manifestctl.workflows.check import FileReport
+from manifestctl.workflows.validate import VERDICT_RANKS, Validation
+
+
+def all_findings(validation: Validation, reports: Sequence[FileReport]) -> Sequence[Finding]:
+    """One file's findings for every release, once each. One that some releases lack names those that have it."""
+    if len(reports) == 1:
+        return reports[0].findings
+    releases: dict[Finding, list[str]] = {}
+    for site, report in zip(validation.sites, reports, strict=True):
+        for finding in report.findings:
+            releases.setdefault(finding, []).append(str(site.release))
+    labelled = [
+        finding
+        if len(names) >= len(reports)
+        else finding._replace(message=f"{finding.message} (on {', '.join(names)})")
+        for finding, names in releases.items()
+    ]
+    return sorted(labelled, key=lambda finding: finding.place or (0, 0))
+
+
+def text_lines(validation: Validation, style: Style) -> Iterator[str]:
+    for reports in validation.files:
+        for finding in all_findings(validation, reports):
+            yield from finding_lines("<stdin>" if reports[0].path == "-" else reports[0].path, finding, style)
+            yield ""
+    yield from (f"{style('note', 'cyan')}: {note}" for note in notes(validation))
+    if validation.files:
+        yield style(summary(validation), "bold")
+
+
+def notes(validation: Validation) -> list[str]:
+    return [site.release_note for site in validation.sites if site.release_note]
+
+
+def summary(validation: Validation) -> str:
+    verdicts = Counter(report.verdict for report in validation.reports)
+    severities = Counter(
+        finding.severity for reports in validation.files for finding in all_findings(validation, reports)
+    )
+    by_verdict = ", ".join(f"{verdicts[verdict]:,} {verdict}" for verdict in VERDICT_RANKS if verdict in verdicts)
+    by_severity = ", ".join(
+        plural(severities[name], name) for name in ("error", "warning", "note") if name in severities
+    )
+    releases = ", ".join(str(site.release) for site in validation.sites)
+    origin = {"given": "", "assumed": " (assumed; -k names another)"}.get(validation.sites[0].release_origin)
+    origin = f" ({validation.sites[0].release_origin})" if origin is None else origin
+    return f"{plural(len(validation.files), 'file')}: {by_verdict}; {by_severity or 'no findings'}. Kubernetes {releases}{origin}."
+
+
+def json_lines(validation: Validation, _style: Style) -> Iterator[str]:
+    """One file a line, so that the whole answer is never in memory twice."""
+    import json
+
+    head = {
+        "version": 1,
+        "kubernetesVersion": str(validation.release),
+        "recorded": all(site.release.recorded for site in validation.sites),
+        "notes": notes(validation),
+        "errors": [str(trouble) for trouble in validation.troubles],
+    }
+    yield json.dumps(head).removesuffix("}") + ', "files": ['
+    for count, reports in enumerate(validation.files, 1):
+        yield json.dumps(_file_json(validation, reports)) + ("," if count < len(validation.files) else "")
+    yield "]}"
+
+
+def _file_json(validation: Validation, reports: Sequence[FileReport]) -> Json:
+    release, report = validation.worst(reports)
+    return {
+        "path": report.path,
+        "verdict": report.verdict,
+        "pod": report.pod,
+        "fingerprint": report.fingerprint,
+        "findings": [finding_json(finding) for finding in report.findings],
+        "kubernetesVersion": str(release),
+        "releases": {str(site.release): each.verdict for site, each in zip(validation.sites, reports, strict=True)},
+    }

@@ -1,0 +1,69 @@
+"""What the kubelet accepts and the container runtime then stumbles over."""
+
+import os
+import re
+from collections.abc import Iterator
+from functools import lru_cache
+
+from manifestctl.findings import Finding, quoted
+from manifestctl.rules.subject import Subject
+
+HOST_LABEL = r"[a-zA-Z0-9](?:[a-zA-Z0-9-]*[a-zA-Z0-9])?"
+HOST = rf"(?:{HOST_LABEL}(?:\.{HOST_LABEL})*|\[[a-fA-F0-9:]+\])(?::[0-9]+)?"
+PATH_PART = r"[a-z0-9]+(?:(?:[._]|__|-+)[a-z0-9]+)*"
+DIGEST_LENGTHS = {"sha256": 64, "sha384": 96, "sha512": 128}
+MAX_NAME = 255
+FILE_ENDINGS = (
+    *(".conf", ".config", ".cfg", ".yaml", ".yml", ".json", ".toml", ".ini", ".csv", ".txt", ".log"),
+    *(".pem", ".crt", ".key", ".pub", ".kubeconfig", ".sock", ".lock"),
+)
+
+
+def images(subject: Subject) -> Iterator[Finding]:
+    for field, container in subject.containers():
+        image = container.get("image", "")
+        # The kubelet itself refuses an image that is empty or padded.
+        if image and image == image.strip() and (fault := _image_fault(image)):
+            message = f"{quoted(image, 120)} is not an image reference: {fault}"
+            effect = "the container never starts, with InvalidImageName"
+            yield Finding("invalid-image", "error", message, (*field, "image"), "write registry/name:tag", effect)
+
+
+@lru_cache(maxsize=256)
+def _image_fault(image: str) -> str:
+    rest, has_digest, digest = image.partition("@")
+    folder, slash, last = rest.rpartition("/")
+    last, has_tag, tag = last.partition(":")
+    parts = (folder + slash + last).split("/")
+    algorithm, _, digits = digest.partition(":")
+    if has_digest and (len(digits) != DIGEST_LENGTHS.get(algorithm) or digits.strip("0123456789abcdef")):
+        return "the digest must be sha256: and 64 hexadecimal digits"
+    if has_tag and not re.fullmatch(r"\w[\w.-]{0,127}", tag, re.ASCII):
+        return "the tag must be 1 to 128 letters, digits, dots, dashes or underscores"
+    if len(folder + last) > 2 * MAX_NAME:
+        return f"the name is longer than {MAX_NAME} characters"
+    if len(parts) > 1 and re.fullmatch(HOST, parts[0]):
+        del parts[0]
+    if not all(re.fullmatch(PATH_PART, part) for part in parts):
+        return "it must have no scheme" if "://" in image else "the name takes only lower-case letters, digits and ._-/"
+    return f"the name is longer than {MAX_NAME} characters" if len("/".join(parts)) > MAX_NAME else ""
+
+
+def untyped_host_files(subject: Subject) -> Iterator[Finding]:
+    for index, volume in enumerate(subject.pod["spec"].get("volumes", ())):
+        source = volume.get("hostPath")
+        if not source or source.get("type") or not (path := source.get("path", "")).endswith(FILE_ENDINGS):
+            continue
+        if not (subject.on_node and os.path.exists(path)):
+            state = "and is missing on this node" if subject.on_node else "so nothing checks that the node has it"
+            kind = (
+                "Socket" if path.endswith(".sock") else "FileOrCreate" if path.endswith((".log", ".lock")) else "File"
+            )
+            yield Finding(
+                "untyped-host-file",
+                "warning",
+                f"this hostPath looks like a file but has no type, {state}",
+                ("spec", "volumes", index, "hostPath", "path"),
+                f'add "type: {kind}"' + (", and create the file" if subject.on_node and kind == "File" else ""),
+                "where the file is missing, the runtime makes a directory in its place",
+            )
