@@ -1,16 +1,83 @@
 """Finds the kubelet that runs on this machine, and its settings."""
 
+import os
+from functools import lru_cache
 from typing import NamedTuple
+
+from manifestctl.node import processes
+
+# k3s and MicroK8s run the kubelet inside a larger program.
+PROCESS_NAMES = frozenset({b"kubelet", b"k3s-server", b"k3s-agent", b"kubelite"})
 
 
 class Kubelet(NamedTuple):
+    """`pid` and `started` are 0 for a kubelet that is down. A text that is not set, or not known, is empty.
+
+    `config_files` are those that it merges, in order; `unread` are those of them that we could not read.
+    """
+
     pid: int
     directory: str
     rescan_seconds: float
     node_name: str
     version: str
     runtime_socket: str
+    image_socket: str = ""
+    started: float = 0.0
+    kubeconfig: str = ""
+    root_dir: str = "/var/lib/kubelet"
+    pod_log_dir: str = "/var/log/pods"
+    node_ip: str = ""
+    distribution: str = "kubeadm"
+    unit: str = "kubelet.service"
+    log_file: str = ""
+    config_dir: str = ""
+    config_files: tuple[str, ...] = ()
+    unread: tuple[str, ...] = ()
+
+    @property
+    def restart_command(self) -> tuple[str, ...]:
+        return ("systemctl", "restart", self.unit)
 
 
 def find_kubelet() -> Kubelet | None:
+    """The running kubelet. Never raises, and is cheap enough to poll."""
+    for process in sorted(processes.named(PROCESS_NAMES), key=lambda process: process.ticks):
+        if kubelet := _kubelet_of(process):
+            return kubelet
     return None
+
+
+def find_stopped_kubelet() -> Kubelet | None:
+    """The kubelet that is set up here, going by its files alone. Ask where `find_kubelet` gives None."""
+    from manifestctl.node.distributions import installed_launch
+    from manifestctl.node.settings import settle
+
+    launch = installed_launch()
+    return Kubelet(pid=0, **settle(launch)) if launch else None
+
+
+def find_node() -> Kubelet | None:
+    """This machine's kubelet, running or not."""
+    return find_kubelet() or find_stopped_kubelet()
+
+
+@lru_cache(maxsize=8)
+def _kubelet_of(process: processes.Process) -> Kubelet | None:
+    from manifestctl.node.distributions import launch_of
+    from manifestctl.node.settings import settle
+
+    launch = launch_of(process)
+    kubelet = Kubelet(pid=process.pid, started=process.started, **settle(launch)) if launch else None
+    return kubelet if kubelet and _shares_our_files(kubelet) else None
+
+
+def _shares_our_files(kubelet: Kubelet) -> bool:
+    """False where the same path means another place to it, as seen from a container with the host's processes."""
+    try:
+        return any(
+            os.path.exists(path) and os.path.samefile(f"/proc/{kubelet.pid}/root{path}", path)
+            for path in ("/", kubelet.directory or kubelet.root_dir)
+        )
+    except OSError as error:
+        return isinstance(error, PermissionError)

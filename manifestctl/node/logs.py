@@ -1,0 +1,130 @@
+"""A container's log: lines of `TIME STREAM TAG TEXT`, where the tag P marks a part of a longer line."""
+
+import gzip
+import os
+import re
+import time
+import zlib
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
+from typing import IO, NamedTuple
+
+RECORD = re.compile(rb"(\d{4}-\S+) (stdout|stderr) ([PF])\S* ?(.*)", re.DOTALL)
+ROTATED = re.compile(r"\.(\d{8}-\d{6})(\.gz)?")
+LONGEST_LINE = 1 << 20
+POLL_SECONDS = 0.1
+
+
+class Line(NamedTuple):
+    time: str
+    stream: str
+    text: str
+
+
+def last_lines(path: str, count: int = 20) -> list[str]:
+    """The end of a log; nothing where it has gone or cannot be read."""
+    try:
+        return [line.text for line in read_log(path, count)]
+    except OSError:
+        return []
+
+
+def read_log(path: str, tail: int | None = None, while_true: Callable[[], bool] | None = None) -> Iterator[Line]:
+    """The log with its rotated parts, or its last `tail` lines. Then follows it for as long as `while_true` holds."""
+    joiner = _Joiner()
+    with open(path, "rb") as file:
+        if tail is None:
+            for rotated in _rotated(path):
+                yield from _read_rotated(rotated, joiner)
+            yield from joiner.lines(file)
+        else:
+            yield from _tail(path, file, tail, joiner)
+        if while_true:
+            yield from _follow(path, file, joiner, while_true)
+    yield from joiner.rest()
+
+
+class _Joiner:
+    """Puts lines together from their records, and records from the pieces in which a growing file is read."""
+
+    def __init__(self) -> None:
+        self._unended = b""
+        self._parts: dict[bytes, tuple[bytes, bytes]] = {}
+
+    def lines(self, pieces: Iterable[bytes]) -> Iterator[Line]:
+        for piece in pieces:
+            self._unended += piece
+            if piece.endswith(b"\n"):
+                record, self._unended = self._unended[:-1], b""
+                yield from self._take(record)
+
+    def rest(self) -> Iterator[Line]:
+        if self._unended:
+            yield from self.lines([b"\n"])
+        while self._parts:
+            stream, (stamp, text) = self._parts.popitem()
+            yield _line(stamp, stream, text)
+
+    def _take(self, record: bytes) -> Iterator[Line]:
+        match = RECORD.fullmatch(record)
+        stamp, stream, tag, text = match.groups() if match else (b"", b"stdout", b"F", record)
+        stamp, before = self._parts.pop(stream, (stamp, b""))
+        if tag == b"P" and len(before) < LONGEST_LINE:
+            self._parts[stream] = (stamp, before + text)
+        else:
+            yield _line(stamp, stream, before + text)
+
+
+def _line(stamp: bytes, stream: bytes, text: bytes) -> Line:
+    return Line(*(part.decode(errors="replace") for part in (stamp, stream, text.removesuffix(b"\r"))))
+
+
+def _tail(path: str, file: IO[bytes], count: int, joiner: _Joiner) -> Iterable[Line]:
+    lines = deque(joiner.lines(file), count)
+    for rotated in reversed(_rotated(path)):
+        if len(lines) < count:
+            lines.extendleft(reversed(deque(_read_rotated(rotated, _Joiner()), count - len(lines))))
+    return lines
+
+
+def _rotated(path: str) -> list[str]:
+    """Oldest first. While the kubelet compresses a part, it exists twice."""
+    folder, name = os.path.split(path)
+    others = (other for other in sorted(os.listdir(folder or ".")) if other.startswith(name))
+    parts = {match[1]: other for other in others if (match := ROTATED.fullmatch(other, len(name)))}
+    return [os.path.join(folder, other) for other in parts.values()]
+
+
+def _read_rotated(path: str, joiner: _Joiner) -> Iterator[Line]:
+    opener = gzip.open if path.endswith(".gz") else open
+    with suppress(FileNotFoundError, EOFError, gzip.BadGzipFile, zlib.error), opener(path, "rb") as file:
+        yield from joiner.lines(file)
+
+
+def _follow(path: str, file: IO[bytes], joiner: _Joiner, while_true: Callable[[], bool]) -> Iterator[Line]:
+    try:
+        while True:
+            # Ask first and read afterwards, so that the last words before an exit or a rotation are not lost.
+            goes_on, successor = while_true(), _successor(path, file)
+            yield from joiner.lines(file)
+            if successor:
+                file.close()
+                file = successor
+            elif goes_on:
+                time.sleep(POLL_SECONDS)
+            else:
+                return
+    finally:
+        file.close()
+
+
+def _successor(path: str, file: IO[bytes]) -> IO[bytes] | None:
+    """The runtime writes to a renamed file until it has opened the new one, so wait for that one's first byte."""
+    with suppress(FileNotFoundError):
+        status = os.stat(path)
+        if not os.path.samestat(status, os.fstat(file.fileno())):
+            return open(path, "rb") if status.st_size else None
+        if status.st_size < file.tell():
+            file.seek(0)
+    return None

@@ -1,0 +1,84 @@
+"""The few protobuf messages that we exchange: CRI v1 and gRPC's health check.
+
+Each has only the fields that are read or sent; protobuf skips the rest. Enums travel as integers.
+"""
+
+from functools import cache
+from typing import Any
+
+from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
+
+# name: (number, type). A type that ends in [] is repeated, and a map is a repeated Pair.
+MESSAGES: dict[str, dict[str, tuple[int, str]]] = {
+    "Empty": {},
+    "Pair": {"key": (1, "string"), "value": (2, "string")},
+    "Lookup": {"id": (1, "string"), "verbose": (2, "bool")},
+    "PodName": {"name": (1, "string"), "uid": (2, "string"), "namespace": (3, "string")},
+    "Sandbox": {
+        "id": (1, "string"),
+        "metadata": (2, "PodName"),
+        "state": (3, "int32"),
+        "created_at": (4, "int64"),
+        "labels": (5, "Pair[]"),
+        "annotations": (6, "Pair[]"),
+    },
+    "Sandboxes": {"items": (1, "Sandbox[]")},
+    "Network": {"ip": (1, "string")},
+    "SandboxStatus": {"network": (5, "Network")},
+    "SandboxAnswer": {"status": (1, "SandboxStatus")},
+    "ContainerName": {"name": (1, "string"), "attempt": (2, "uint32")},
+    "ImageName": {"image": (1, "string")},
+    "ContainerFilter": {"sandbox_id": (3, "string")},
+    "ContainerQuery": {"filter": (1, "ContainerFilter")},
+    "Container": {"id": (1, "string"), "sandbox_id": (2, "string")},
+    "Containers": {"items": (1, "Container[]")},
+    "Mount": {"container_path": (1, "string"), "host_path": (2, "string"), "readonly": (3, "bool")},
+    "ContainerStatus": {
+        "id": (1, "string"),
+        "metadata": (2, "ContainerName"),
+        "state": (3, "int32"),
+        "created_at": (4, "int64"),
+        "started_at": (5, "int64"),
+        "finished_at": (6, "int64"),
+        "exit_code": (7, "int32"),
+        "image": (8, "ImageName"),
+        "image_ref": (9, "string"),
+        "reason": (10, "string"),
+        "message": (11, "string"),
+        "mounts": (14, "Mount[]"),
+        "log_path": (15, "string"),
+    },
+    "ContainerAnswer": {"status": (1, "ContainerStatus"), "info": (2, "Pair[]")},
+    "Exec": {"container_id": (1, "string"), "command": (2, "string[]"), "timeout": (3, "int64")},
+    "ExecAnswer": {"stdout": (1, "bytes"), "stderr": (2, "bytes"), "exit_code": (3, "int32")},
+    "ImageQuery": {"image": (1, "ImageName")},
+    "Image": {"id": (1, "string"), "tags": (2, "string[]"), "digests": (3, "string[]")},
+    "ImageAnswer": {"image": (1, "Image")},
+    "HealthQuery": {"service": (1, "string")},
+    "HealthAnswer": {"status": (1, "int32")},
+}
+
+
+@cache
+def message(name: str) -> Any:
+    """The class of a message."""
+    return message_factory.GetMessageClass(_pool().FindMessageTypeByName(name))
+
+
+@cache
+def _pool() -> Any:
+    field = descriptor_pb2.FieldDescriptorProto
+    file = descriptor_pb2.FileDescriptorProto(name="manifestctl", syntax="proto3")
+    for message_name, fields in MESSAGES.items():
+        described = file.message_type.add(name=message_name)
+        for name, (number, kind) in fields.items():
+            item = kind.removesuffix("[]")
+            added = described.field.add(name=name, number=number)
+            added.label = field.LABEL_OPTIONAL if item == kind else field.LABEL_REPEATED
+            if item in MESSAGES:
+                added.type, added.type_name = field.TYPE_MESSAGE, f".{item}"
+            else:
+                added.type = getattr(field, f"TYPE_{item.upper()}")
+    pool: Any = descriptor_pool.DescriptorPool()
+    pool.Add(file)
+    return pool

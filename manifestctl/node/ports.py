@@ -1,0 +1,70 @@
+"""Who listens on a port, from the kernel's tables in /proc."""
+
+import sys
+from ipaddress import IPv4Address, IPv6Address, ip_address
+from typing import Literal, NamedTuple
+
+from manifestctl.node import processes
+from manifestctl.node.runtime import Container
+
+Owner = Literal["container", "other", "nobody", "unknown"]
+WAITING = {"tcp": "0A", "udp": "07"}
+
+
+class Listener(NamedTuple):
+    address: IPv4Address | IPv6Address
+    socket: str
+
+    def holders(self) -> list[int]:
+        return [pid for pid in processes.pids() if self.socket in processes.descriptors(pid).values()]
+
+    def describe(self) -> str:
+        """Such as `nginx (pid 812)`."""
+        holders = self.holders()
+        return f"{processes.read(holders[0], 'comm').strip()} (pid {holders[0]})" if holders else "another process"
+
+    def belongs_to(self, container: Container) -> bool:
+        """A container's processes are those in its mount namespace, whichever pid namespace they share."""
+        if not container.pid:
+            return False
+        if self.socket in processes.descriptors(container.pid).values():
+            return True
+        namespace = processes.link(container.pid, "ns/mnt")
+        members = (pid for pid in processes.pids() if namespace and processes.link(pid, "ns/mnt") == namespace)
+        return any(self.socket in processes.descriptors(pid).values() for pid in members)
+
+
+def listeners(port: int, host: str = "", protocol: str = "tcp", pid: int | str = "self") -> list[Listener]:
+    """The sockets that take `host`:`port` in the network of `pid`. No `host` means any address."""
+    found = []
+    for table in (protocol, f"{protocol}6"):
+        for row in map(str.split, processes.read(pid, f"net/{table}").splitlines()[1:]):
+            if row[3] == WAITING[protocol] and row[1].endswith(f":{port:04X}"):
+                found.append(Listener(_address(row[1][:-5]), f"socket:[{row[9]}]"))
+    return [listener for listener in found if _overlap(listener.address, host)]
+
+
+def port_owner(container: Container, port: int, host: str = "") -> Owner:
+    """Who answers a TCP connection. It is "other" also where the container shares the port with another process."""
+    if not container.pid or not processes.link(container.pid, "ns/mnt"):
+        return "unknown"
+    found = listeners(port, host, pid=container.pid)
+    # The kernel prefers a socket that is bound to the very address.
+    exact = [listener for listener in found if str(listener.address) == host]
+    if not found:
+        return "nobody"
+    return "container" if all(listener.belongs_to(container) for listener in exact or found) else "other"
+
+
+def _address(digits: str) -> IPv4Address | IPv6Address:
+    words = (int(digits[start : start + 8], 16) for start in range(0, len(digits), 8))
+    address = ip_address(b"".join(word.to_bytes(4, sys.byteorder) for word in words))
+    return getattr(address, "ipv4_mapped", None) or address
+
+
+def _overlap(bound: IPv4Address | IPv6Address, host: str) -> bool:
+    try:
+        wanted = ip_address(host)
+    except ValueError:
+        return host != "localhost" or bound.is_loopback or bound.is_unspecified
+    return bound == wanted or wanted.is_unspecified or (bound.is_unspecified and bound.version >= wanted.version)

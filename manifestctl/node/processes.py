@@ -1,0 +1,91 @@
+"""Facts about processes, from /proc. A process can end at any moment, so nothing here raises for that."""
+
+import os
+import time
+from collections.abc import Collection, Iterator
+from typing import NamedTuple
+
+
+class Process(NamedTuple):
+    """`program` is empty where only root may see it. `ticks` is its start, which tells a reused pid apart."""
+
+    pid: int
+    name: str
+    program: str
+    arguments: tuple[str, ...]
+    ticks: int
+
+    @property
+    def started(self) -> float:
+        age = time.clock_gettime(time.CLOCK_BOOTTIME) - self.ticks / os.sysconf("SC_CLK_TCK")
+        return time.time() - age
+
+
+def pids() -> list[int]:
+    try:
+        return [int(name) for name in os.listdir("/proc") if name.isdigit()]
+    except OSError:
+        return []
+
+
+def read(pid: int | str, name: str) -> str:
+    try:
+        with open(f"/proc/{pid}/{name}", "rb", buffering=0) as file:
+            return os.fsdecode(file.read())
+    except OSError:
+        return ""
+
+
+def link(pid: int | str, name: str) -> str:
+    try:
+        return os.readlink(f"/proc/{pid}/{name}")
+    except OSError:
+        return ""
+
+
+def descriptors(pid: int) -> dict[str, str]:
+    """What each open descriptor leads to, such as `socket:[4711]`."""
+    try:
+        return {number: link(pid, f"fd/{number}") for number in os.listdir(f"/proc/{pid}/fd")}
+    except OSError:
+        return {}
+
+
+def named(names: Collection[bytes]) -> Iterator[Process]:
+    """Processes of this machine, not of a container on it, that belong to root or to the caller."""
+    for pid in pids():
+        if _short_name(pid) in names and _is_trusted(pid) and (process := _describe(pid)):
+            yield process
+
+
+def _short_name(pid: int) -> bytes:
+    """Runs for every process on every `validate`, hence the bare system calls."""
+    try:
+        descriptor = os.open(f"/proc/{pid}/comm", os.O_RDONLY)
+        try:
+            return os.read(descriptor, 32)[:-1]
+        finally:
+            os.close(descriptor)
+    except OSError:
+        return b""
+
+
+def _is_trusted(pid: int) -> bool:
+    theirs, ours = _status(pid), _status("self")
+    users = set(theirs.get("Uid", ["?"]))
+    # NSpid has one number for each pid namespace that the process is nested in.
+    return users <= {"0", str(os.geteuid())} and len(theirs.get("NSpid", ())) == len(ours.get("NSpid", ()))
+
+
+def _status(pid: int | str) -> dict[str, list[str]]:
+    lines = (line.partition(":") for line in read(pid, "status").split("\n"))
+    return {key: values.split() for key, _, values in lines}
+
+
+def _describe(pid: int) -> Process | None:
+    command, (head, _, fields) = read(pid, "cmdline"), read(pid, "stat").rpartition(") ")
+    if not command or not fields:
+        return None
+    program = link(pid, "exe").removesuffix(" (deleted)")
+    arguments = tuple(command.removesuffix("\0").split("\0"))
+    return Process(pid, head.partition("(")[2], program, arguments, int(fields.split()[19]))

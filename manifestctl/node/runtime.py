@@ -1,0 +1,215 @@
+"""The container runtime, asked through CRI v1. Times are seconds since the epoch, and 0 for "not yet"."""
+
+import json
+import os
+import re
+from collections.abc import Mapping, Sequence
+from datetime import datetime
+from typing import Any, Literal, NamedTuple
+
+from manifestctl.errors import ManifestctlError
+from manifestctl.node.kubelet import Kubelet
+from manifestctl.node.rpc import CallFailed, Channel
+
+State = Literal["created", "running", "exited", "unknown"]
+STATES: dict[int, State] = {0: "created", 1: "running", 2: "exited"}
+CALL_SECONDS = 15.0
+
+
+class RuntimeUnavailable(ManifestctlError):
+    """The runtime did not answer, or refused. `code` is the gRPC status."""
+
+    def __init__(self, message: str, hint: str = "", code: str = "") -> None:
+        super().__init__(message, hint)
+        self.code = code
+
+
+class Sandbox(NamedTuple):
+    """One generation of a pod. `name` ends in the node's name."""
+
+    id: str
+    namespace: str
+    name: str
+    uid: str
+    ready: bool
+    created: float
+    labels: Mapping[str, str] = {}
+    annotations: Mapping[str, str] = {}
+
+    @property
+    def is_static(self) -> bool:
+        return self.annotations.get("kubernetes.io/config.source") == "file"
+
+    @property
+    def seen(self) -> float:
+        """When the kubelet first read this version of the manifest."""
+        stamp = self.annotations.get("kubernetes.io/config.seen", "")
+        parts = re.fullmatch(r"(.{19})(\.[0-9]+)?(Z|[-+].{5})", stamp)
+        if not parts:
+            return self.created
+        return datetime.fromisoformat(parts[1] + parts[3].replace("Z", "+00:00")).timestamp() + float(parts[2] or 0)
+
+    def pod(self, node_name: str) -> str:
+        """`namespace/name` as its manifest has it."""
+        return f"{self.namespace}/{self.name.removesuffix(f'-{node_name}')}"
+
+
+class Mount(NamedTuple):
+    host_path: str
+    read_only: bool
+
+
+class Container(NamedTuple):
+    """`pid` is 0, and `argv` and `environment` are None, where the runtime does not tell."""
+
+    id: str
+    sandbox_id: str
+    name: str
+    attempt: int
+    state: State
+    created: float = 0.0
+    started: float = 0.0
+    finished: float = 0.0
+    exit_code: int = 0
+    reason: str = ""
+    message: str = ""
+    image: str = ""
+    image_ref: str = ""
+    log_path: str = ""
+    mounts: Mapping[str, Mount] = {}
+    pid: int = 0
+    argv: tuple[str, ...] | None = None
+    environment: Mapping[str, str] | None = None
+
+
+class Image(NamedTuple):
+    id: str
+    names: tuple[str, ...]
+
+
+class Runtime:
+    """Connects at the first call. Every method raises RuntimeUnavailable where the runtime does not answer."""
+
+    def __init__(self, socket: str, image_socket: str = "") -> None:
+        self._sockets = {"RuntimeService": socket, "ImageService": image_socket or socket}
+        self._channels = {path: Channel(f"unix:{path}") for path in self._sockets.values()}
+
+    @classmethod
+    def of(cls, kubelet: Kubelet) -> "Runtime":
+        return cls(kubelet.runtime_socket, kubelet.image_socket)
+
+    def __enter__(self) -> "Runtime":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        for channel in self._channels.values():
+            channel.close()
+
+    def sandboxes(self) -> list[Sandbox]:
+        """Those of static pods, oldest first."""
+        found = map(_sandbox, self._call("RuntimeService/ListPodSandbox", "Empty", "Sandboxes").items)
+        return sorted((sandbox for sandbox in found if sandbox.is_static), key=lambda sandbox: sandbox.created)
+
+    def sandboxes_of(self, pod: str, node_name: str) -> list[Sandbox]:
+        """`pod` is `namespace/name` as in the manifest."""
+        return [sandbox for sandbox in self.sandboxes() if sandbox.pod(node_name) == pod]
+
+    def address(self, sandbox_id: str) -> str:
+        """The pod's own IP address; empty under hostNetwork."""
+        answer = self._find("RuntimeService/PodSandboxStatus", "SandboxAnswer", id=sandbox_id)
+        return str(answer.status.network.ip) if answer else ""
+
+    def containers(self, sandbox_id: str) -> list[Container]:
+        """Oldest first, ended ones included for as long as the kubelet keeps them."""
+        query = {"sandbox_id": sandbox_id}
+        listed = self._call("RuntimeService/ListContainers", "ContainerQuery", "Containers", filter=query).items
+        answers = (
+            self._find("RuntimeService/ContainerStatus", "ContainerAnswer", id=item.id, verbose=True) for item in listed
+        )
+        return sorted((_container(answer, sandbox_id) for answer in answers if answer), key=lambda item: item.created)
+
+    def image(self, name: str) -> Image | None:
+        image = self._call("ImageService/ImageStatus", "ImageQuery", "ImageAnswer", image={"image": name}).image
+        return Image(image.id, (*image.tags, *image.digests)) if image.id else None
+
+    def pull(self, name: str, timeout: float = 600) -> None:
+        """Without the kubelet's credentials."""
+        self._call("ImageService/PullImage", "ImageQuery", "Empty", timeout, image={"image": name})
+
+    def execute(self, container_id: str, command: Sequence[str], seconds: int) -> tuple[int, bytes]:
+        """The exit code and the output."""
+        request = {"container_id": container_id, "command": command, "timeout": seconds}
+        answer = self._call("RuntimeService/ExecSync", "Exec", "ExecAnswer", seconds + CALL_SECONDS, **request)
+        return answer.exit_code, answer.stdout + answer.stderr
+
+    def _find(self, method: str, answer: str, /, **fields: object) -> Any:
+        """None for what has been removed since it was listed."""
+        try:
+            return self._call(method, "Lookup", answer, **fields)
+        except RuntimeUnavailable as error:
+            if error.code == "NOT_FOUND":
+                return None
+            raise
+
+    def _call(self, method: str, request: str, answer: str, timeout: float = CALL_SECONDS, /, **fields: object) -> Any:
+        socket = self._sockets[method.partition("/")[0]]
+        try:
+            return self._channels[socket].call(f"/runtime.v1.{method}", request, answer, timeout, **fields)
+        except CallFailed as error:
+            raise _explained(error, socket) from None
+
+
+def _explained(error: CallFailed, socket: str) -> RuntimeUnavailable:
+    if error.code != "UNAVAILABLE":
+        return RuntimeUnavailable(f"the container runtime at {socket} says: {error}", code=error.code)
+    if "permission denied" in str(error).lower():
+        return RuntimeUnavailable(
+            f"cannot reach the container runtime at {socket}: permission denied", "try sudo", error.code
+        )
+    reason = "nothing answers there" if os.path.exists(socket) else "there is no such socket"
+    hint = "check that containerd or CRI-O is running"
+    return RuntimeUnavailable(f"cannot reach the container runtime at {socket}: {reason}", hint, error.code)
+
+
+def _mapping(pairs: Any) -> dict[str, str]:
+    return {pair.key: pair.value for pair in pairs}
+
+
+def _sandbox(item: Any) -> Sandbox:
+    pod, labels, annotations = item.metadata, _mapping(item.labels), _mapping(item.annotations)
+    return Sandbox(
+        item.id, pod.namespace, pod.name, pod.uid, item.state == 0, item.created_at / 1e9, labels, annotations
+    )
+
+
+def _container(answer: Any, sandbox_id: str) -> Container:
+    status = answer.status
+    return Container(
+        id=status.id,
+        sandbox_id=sandbox_id,
+        name=status.metadata.name,
+        attempt=status.metadata.attempt,
+        state=STATES.get(status.state, "unknown"),
+        created=status.created_at / 1e9,
+        started=max(status.started_at, 0) / 1e9,
+        finished=max(status.finished_at, 0) / 1e9,
+        exit_code=status.exit_code,
+        reason=status.reason,
+        message=status.message,
+        image=status.image.image,
+        image_ref=status.image_ref,
+        log_path=status.log_path,
+        mounts={mount.container_path: Mount(mount.host_path, mount.readonly) for mount in status.mounts},
+        **_process(_mapping(answer.info).get("info", "")),
+    )
+
+
+def _process(info: str) -> dict[str, Any]:
+    """CRI leaves `info` to the runtime. containerd and CRI-O both put the pid and the OCI spec there."""
+    try:
+        details = json.loads(info)
+        process = details["runtimeSpec"]["process"]
+        environment = dict(entry.partition("=")[::2] for entry in process.get("env", ()))
+        return {"pid": int(details.get("pid", 0)), "argv": tuple(process["args"]), "environment": environment}
+    except (ValueError, KeyError, TypeError):
+        return {}

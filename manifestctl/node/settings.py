@@ -1,0 +1,136 @@
+"""The kubelet's settings by its own precedence: the config file, then drop-ins, then flags."""
+
+import os
+import re
+import socket
+import stat
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
+
+from manifestctl.document.document import Document
+from manifestctl.document.limits import MAX_BYTES
+from manifestctl.document.source import Refused
+from manifestctl.findings import Json
+
+DEFAULTS = {
+    "staticPodPath": "",
+    "fileCheckFrequency": "20s",
+    "containerRuntimeEndpoint": "unix:///run/containerd/containerd.sock",
+    "imageServiceEndpoint": "",
+    "podLogsDir": "/var/log/pods",
+}
+FLAG_OF = {
+    "staticPodPath": "pod-manifest-path",
+    "fileCheckFrequency": "file-check-frequency",
+    "containerRuntimeEndpoint": "container-runtime-endpoint",
+    "imageServiceEndpoint": "image-service-endpoint",
+}
+UNIT_SECONDS = {"h": 3600, "m": 60, "s": 1, "ms": 1e-3, "us": 1e-6, "\u00b5s": 1e-6, "ns": 1e-9}
+
+
+class Launch(NamedTuple):
+    """How a kubelet is started. `defaults` are its distribution's, by the keys of the config file."""
+
+    distribution: str
+    unit: str
+    arguments: Sequence[str]
+    version: str = ""
+    working_dir: str = "/"
+    defaults: Mapping[str, str] = {}
+
+
+def settle(launch: Launch) -> dict[str, Any]:
+    """The fields of a `Kubelet`."""
+    flags = parse_flags(launch.arguments)
+
+    def path(given: str | None) -> str:
+        return os.path.normpath(os.path.join(launch.working_dir, given)) if given else ""
+
+    main_file, config_dir = path(flags.get("config")), path(flags.get("config-dir"))
+    files = [main_file] * bool(main_file) + [file for file in drop_ins(config_dir) if file.endswith(".conf")]
+    configs = {file: read_mapping(file) for file in files}
+    config = {**DEFAULTS, **launch.defaults}
+    for file, content in configs.items():
+        # Up to 1.29 a drop-in is read as a whole config file, so its defaults override earlier files too.
+        is_whole = file == main_file or re.match(r"v1\.2[89]\.", launch.version) is not None
+        config.update(_layer(content or {}, os.path.dirname(file) if is_whole else None, launch.defaults))
+    config.update({key: flags[flag] for key, flag in FLAG_OF.items() if flag in flags})
+    return {
+        "directory": path(config["staticPodPath"]),
+        "rescan_seconds": seconds_in(config["fileCheckFrequency"]) or seconds_in(DEFAULTS["fileCheckFrequency"]),
+        "node_name": (flags.get("hostname-override") or socket.gethostname()).strip().lower(),
+        "version": launch.version,
+        "runtime_socket": config["containerRuntimeEndpoint"].removeprefix("unix://"),
+        "image_socket": config["imageServiceEndpoint"].removeprefix("unix://"),
+        "kubeconfig": path(flags.get("kubeconfig")),
+        "root_dir": path(flags.get("root-dir", "/var/lib/kubelet")),
+        "pod_log_dir": path(config["podLogsDir"]),
+        "node_ip": flags.get("node-ip", "").partition(",")[0],
+        "distribution": launch.distribution,
+        "unit": launch.unit,
+        "log_file": path(flags.get("log-file")),
+        "config_dir": config_dir,
+        "config_files": tuple(files),
+        "unread": tuple(file for file, content in configs.items() if content is None),
+    }
+
+
+def _layer(content: Json, base_dir: str | None, defaults: Mapping[str, str]) -> dict[str, str]:
+    """What one file sets. A whole file has a `base_dir` for relative paths; in a drop-in, null resets a key."""
+    if base_dir is None:
+        return {key: str(content[key] or DEFAULTS[key]) for key in DEFAULTS if key in content}
+    layer = {key: str(value) for key in DEFAULTS if (value := content.get(key) or defaults.get(key) or DEFAULTS[key])}
+    return layer | {key: os.path.join(base_dir, layer[key]) for key in ("staticPodPath", "podLogsDir") if key in layer}
+
+
+def parse_flags(arguments: Sequence[str]) -> dict[str, str]:
+    return dict(flag_pairs(arguments))
+
+
+def flag_pairs(arguments: Sequence[str]) -> Iterator[tuple[str, str]]:
+    """`--name=value` and `--name value`. A switch gets the next word too, which is harmless: none is asked for."""
+    for word, following in zip(arguments, [*arguments[1:], ""], strict=False):
+        if word.startswith("--"):
+            name, has_value, value = word[2:].partition("=")
+            yield name.replace("_", "-"), value if has_value else following
+
+
+def drop_ins(config_dir: str) -> Iterator[str]:
+    """Every file below `config_dir` in the kubelet's order. It merges only those that end in `.conf`."""
+    try:
+        entries = sorted(os.scandir(config_dir), key=lambda entry: os.fsencode(entry.name))
+    except (OSError, ValueError):
+        return
+    for entry in entries:
+        yield from drop_ins(entry.path) if entry.is_dir(follow_symlinks=False) else [entry.path]
+
+
+def seconds_in(duration: str) -> float:
+    """A Go duration such as `1m30s`; 0 for anything else."""
+    parts = re.findall(r"([0-9]+\.?[0-9]*|\.[0-9]+)([a-z\u00b5]+)", duration)
+    return float(sum(float(number) * UNIT_SECONDS.get(unit, 0) for number, unit in parts))
+
+
+def read_bytes(path: str) -> bytes | None:
+    """None for anything but a readable regular file."""
+    try:
+        if stat.S_ISREG(os.stat(path).st_mode):
+            with open(path, "rb") as file:
+                return file.read(MAX_BYTES)
+    except (OSError, ValueError):
+        pass
+    return None
+
+
+def read_text(path: str) -> str:
+    return os.fsdecode(read_bytes(path) or b"")
+
+
+def read_mapping(path: str) -> Json | None:
+    """A YAML or JSON file as Go reads it; None where it cannot be read or is no mapping."""
+    content = read_bytes(path)
+    try:
+        value = None if content is None else Document(content).value
+    except Refused:
+        return None
+    return value if isinstance(value, dict) else None
