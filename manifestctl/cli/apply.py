@@ -1,0 +1,31 @@
+import click
+
+from manifestctl.cli import writing
+from manifestctl.workflows.apply import application
+
+
+@click.command("apply")
+@click.option(
+    "-f",
+    "--filename",
+    "source",
+    required=True,
+    type=click.Path(readable=False, allow_dash=True),
+    metavar="FILE",
+    help="The manifest to install; - reads standard input.",
+)
+@click.option("--name", "file_name", metavar="FILENAME", help="The name that it gets in the directory.")
+@writing.session
+def command(session: writing.Session, source: str, file_name: str | None) -> int:
+    """Install a manifest from a file: checked, atomic and verified.
+
+    It replaces the file that already defines the pod. A new pod's file is named like FILE, or else after the pod.
+    A second run with the same content does nothing.
+
+    \b
+    Examples:
+      manifestctl apply -f haproxy.yaml
+      manifestctl apply -f new.yaml --name etcd.yaml --dry-run
+      render-manifest | manifestctl apply -f - --yes -o json
+    """
+    return session.run(application(session.job, source, file_name))

@@ -1,0 +1,62 @@
+"""The operator at a terminal: sees plans and progress, and answers questions."""
+
+import io
+import os
+import select
+import sys
+import time
+from collections.abc import Iterable
+from contextlib import suppress
+
+from manifestctl.output.changes import plan_lines
+from manifestctl.output.style import Style, safe
+from manifestctl.workflows.job import Job, Plan
+
+ANSWERS = {"y": True, "yes": True, "n": False, "no": False}
+
+
+class Terminal:
+    """With JSON, standard output is kept for the result, and everything else goes to standard error."""
+
+    def __init__(self, job: Job, is_json: bool) -> None:
+        self.job, self.is_json = job, is_json
+        self.stream = sys.stderr if is_json else sys.stdout
+        self.style = Style(self.stream)
+        self._shown: float | None = None
+
+    def show(self, plan: Plan) -> None:
+        if not (self.is_json and (self.job.options.yes or self.job.options.dry_run)):
+            self.write(plan_lines(self.job, plan, self.style))
+        self._shown = time.monotonic()
+
+    def tell(self, news: str) -> None:
+        clock = "" if self._shown is None else self.style(f"{time.monotonic() - self._shown:4.0f} s  ", "dim")
+        self.write([clock + self.style(news)])
+
+    def write(self, lines: Iterable[str]) -> None:
+        # A terminal that has gone must not stop a write halfway.
+        with suppress(OSError):
+            print("".join(f"{line}\n" for line in lines), end="", file=self.stream, flush=True)
+
+    def ask(self, question: str, default: bool = False, seconds: float | None = None) -> bool | None:
+        """Uses the controlling terminal, since standard input may be the manifest."""
+        try:
+            with open(os.open("/dev/tty", os.O_RDWR | os.O_NOCTTY), "r+b", buffering=0) as terminal:
+                answer = _prompt(terminal, f"{safe(question)} [{'Y/n' if default else 'y/N'}] ", default, seconds)
+        except OSError:
+            return None
+        if seconds is None and self._shown is not None:
+            self._shown = time.monotonic()
+        return answer
+
+
+def _prompt(terminal: io.FileIO, text: str, default: bool, seconds: float | None) -> bool | None:
+    while True:
+        terminal.write(text.encode(errors="replace"))
+        has_input = select.select([terminal], [], [], seconds)[0]
+        if not (line := terminal.readline() if has_input else b""):
+            terminal.write(b"\n")
+            return False if has_input else None
+        answer = line.decode(errors="replace").strip().lower()
+        if not answer or answer in ANSWERS:
+            return ANSWERS.get(answer, default)

@@ -1,0 +1,106 @@
+"""What the commands that write share: their options, and how a change is run and reported.
+
+@click.command("example")
+@options.pod_name
+@writing.session
+def command(session: writing.Session, name: str) -> int:
+    return session.run(Change(resolve(session.job.site, name), rewrite, "example"))
+"""
+
+import json
+import shlex
+from collections.abc import Callable
+from functools import wraps
+from typing import Any
+
+import click
+
+from manifestctl.cli import options
+from manifestctl.cli.options import option
+from manifestctl.cli.terminal import Terminal
+from manifestctl.errors import UsageError
+from manifestctl.output.changes import result_json, result_lines
+from manifestctl.store.state import Store
+from manifestctl.workflows.change import make_change
+from manifestctl.workflows.check import policy_for
+from manifestctl.workflows.job import Change, Job, Options, Result
+from manifestctl.workflows.names import directory_of
+from manifestctl.workflows.site import find_site
+
+SHARED = options.together(
+    option("--dry-run", is_flag=True, help="Check and show the change, and write nothing."),
+    option("-y", "--yes", is_flag=True, help="Do not ask before writing."),
+    option("-m", "--message", default="", metavar="TEXT", help="Why, for the history."),
+    option("--force", is_flag=True, help="Write despite errors that the kubelet accepts, or a change being verified."),
+    option("--wait/--no-wait", default=True, help="On a live node, verify the change. Default: wait."),
+    option("--no-rollback", is_flag=True, help="Leave a change in place even if its pod fails."),
+    option(
+        "--timeout",
+        type=click.FloatRange(0, 86400, min_open=True),
+        default=Options().timeout,
+        metavar="SECONDS",
+        help="How long the new pod may take to come up. Default: 300.",
+    ),
+    option(
+        "--swap",
+        type=click.Choice(["auto", "rename"]),
+        default="auto",
+        help="With rename, replace the file in one plain step; the pod is then down about 10 s longer.",
+    ),
+    option("--pull", is_flag=True, help="Pull absent images before the old pod is stopped."),
+    option("--restart-kubelet", is_flag=True, help="Restart a kubelet that will not start the pod, without asking."),
+    option(
+        "--kubelet-restart-command",
+        metavar="COMMAND",
+        help="How to restart it; no shell is used. Default: systemctl restart, with the kubelet's unit.",
+    ),
+    options.checks,
+    options.site,
+    options.state_dir,
+    options.output(),
+)
+
+
+class Session:
+    """One run of a command that writes."""
+
+    def __init__(self, job: Job, output: str) -> None:
+        self.job = job
+        self.terminal = Terminal(job, output == "json")
+
+    def run(self, change: Change) -> int:
+        """Makes the change, reports it and gives the exit code."""
+        return self.report(make_change(self.job, change, self.terminal))
+
+    def report(self, result: Result) -> int:
+        if self.terminal.is_json:
+            print(json.dumps(result_json(self.job, result), indent=2))
+        else:
+            self.terminal.write(result_lines(result, self.terminal.style))
+        return result.exit_code
+
+
+def session(command: Callable[..., int]) -> Callable[..., int]:
+    """Adds the shared options, and calls `command` with a Session first and then its own parameters.
+
+    Where the parameter `name` is a path, its directory is the one to work in.
+    """
+
+    @wraps(command)
+    def with_session(**given: Any) -> int:
+        directory = directory_of(given.get("name") or "", given.pop("directory"))
+        site = find_site(directory, given.pop("version"), given.pop("node_name"))
+        policy = policy_for(site, given.pop("ignore"), given.pop("schemas"))
+        job = Job(site, policy, Store(site.directory, given.pop("state_dir")), _take_options(given))
+        return command(Session(job, given.pop("output")), **given)
+
+    return SHARED(with_session)
+
+
+def _take_options(given: dict[str, Any]) -> Options:
+    given["rollback"] = not given.pop("no_rollback")
+    try:
+        given["kubelet_restart_command"] = tuple(shlex.split(given["kubelet_restart_command"] or ""))
+    except ValueError as error:
+        raise UsageError(f"--kubelet-restart-command cannot be read: {str(error).lower()}") from None
+    return Options(**{name: given.pop(name) for name in Options._fields})

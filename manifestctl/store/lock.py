@@ -1,0 +1,87 @@
+"""One writer at a time, and the claims by which guards keep their turn without holding the lock."""
+
+import os
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from typing import NamedTuple
+
+from manifestctl.errors import ManifestctlError, describe
+from manifestctl.store.files import discard, make_private, read_record, visible_names, write_record
+from manifestctl.store.process import Process, timestamp, user_name
+from manifestctl.store.state import Store
+
+PATIENCE_SECONDS = 15
+
+
+class Busy(ManifestctlError):
+    """Another change to the directory is under way."""
+
+
+@contextmanager
+def locked(store: Store, purpose: str) -> Iterator[None]:
+    """Waits as long as the queue moves, and gives up on one holder that stays. A kill frees the lock."""
+    from filelock import FileLock, Timeout
+
+    store.prepare()
+    lock = FileLock(store.home / "lock", mode=0o600)
+    holder, since = "", time.monotonic()
+    while not lock.is_locked:
+        try:
+            lock.acquire(timeout=0.5)
+        except Timeout:
+            if (current := _holder(store)) != holder:
+                holder, since = current, time.monotonic()
+            elif time.monotonic() - since > PATIENCE_SECONDS:
+                message = f"{store.directory} is locked by {holder}; nothing was changed"
+                raise Busy(message, "try again when it has finished") from None
+        except OSError as error:
+            raise ManifestctlError(f"cannot lock {lock.lock_file}: {describe(error)}; nothing was changed") from None
+    try:
+        _sign(store, f"{user_name()} (pid {os.getpid()}, {purpose}, since {timestamp()})")
+        yield
+    finally:
+        discard(store.home / "holder")
+        lock.release()
+
+
+def _sign(store: Store, holder: str) -> None:
+    # The name is a courtesy: a full disk must not keep a guard from its rollback.
+    flags = os.O_WRONLY | os.O_CREAT | os.O_TRUNC | os.O_NOFOLLOW
+    with suppress(OSError), open(os.open(store.home / "holder", flags, 0o600), "wb") as file:
+        file.write(os.fsencode(holder))
+
+
+def _holder(store: Store) -> str:
+    try:
+        return os.fsdecode((store.home / "holder").read_bytes()) or "another process"
+    except OSError:
+        return "another process"
+
+
+class Claim(NamedTuple):
+    """A guard may write the file `name` only under the lock, and only while its claim stands."""
+
+    name: str
+    guard: Process
+    user: str
+    time: str
+
+
+def stake_claim(store: Store, name: str, guard: Process) -> None:
+    record = {"pid": guard.pid, "start": guard.start, "user": user_name(), "time": timestamp()}
+    write_record(make_private(store.home / "guards") / name, record)
+
+
+def claim_on(store: Store, name: str) -> Claim | None:
+    record = read_record(store.home / "guards" / name) or {}
+    guard = Process(record.get("pid", 0), record.get("start", ""))
+    return Claim(name, guard, record.get("user", ""), record.get("time", "")) if guard.is_alive else None
+
+
+def claims(store: Store) -> list[Claim]:
+    return [claim for name in visible_names(store.home / "guards") if (claim := claim_on(store, name))]
+
+
+def drop_claim(store: Store, name: str) -> None:
+    (store.home / "guards" / name).unlink(missing_ok=True)

@@ -1,0 +1,64 @@
+"""Where the state of one manifest directory is kept. docs/storage.md describes what is inside."""
+
+import os
+from pathlib import Path
+
+from manifestctl.errors import ManifestctlError, describe
+from manifestctl.store.files import make_private, require_private, write_whole
+
+NAME = ".manifestctl"
+
+
+class Store:
+    """Making one touches nothing.
+
+    `home` follows from the directory's real path alone, and holds what every writer must agree on: the lock, the
+    guards' claims and staged files. `root` holds what is stored, and is `home` unless `state_dir` moves it.
+    """
+
+    def __init__(self, directory: str, state_dir: str | None = None) -> None:
+        self.directory = Path(os.path.realpath(directory))
+        self.state_dir = os.path.abspath(state_dir) if state_dir else None
+        self.home = _home_of(self.directory)
+        self.root = Path(self.state_dir) if self.state_dir else self.home
+
+    def _folders(self) -> list[Path]:
+        above = [self.home.parent] if self.home.parent.name == NAME else []
+        return [*above, self.home, *([self.root] if self.state_dir else [])]
+
+    def check(self) -> None:
+        """Refuses state that someone else could have tampered with. Creates nothing."""
+        for folder in self._folders():
+            if os.path.lexists(folder):
+                require_private(folder)
+
+    def prepare(self) -> None:
+        self.check()
+        for folder in self._folders():
+            try:
+                folder.parent.mkdir(parents=True, exist_ok=True)
+                make_private(folder)
+                if not (folder / ".gitignore").exists():
+                    write_whole(folder / ".gitignore", b"*\n")
+            except OSError as error:
+                hint = "try sudo" if isinstance(error, PermissionError) else ""
+                raise ManifestctlError(
+                    f"cannot create {folder}: {describe(error)}; nothing was changed", hint
+                ) from None
+
+    def folder(self, *names: str) -> Path:
+        """A private folder below `root`, created if need be."""
+        folder = self.root
+        for name in names:
+            folder = make_private(folder / name)
+        return folder
+
+
+def _home_of(directory: Path) -> Path:
+    """Beside the directory; inside it, under a name that the kubelet skips, where only the directory is ours."""
+    beside, inside = directory.parent / NAME / directory.name, directory / NAME
+    if os.path.lexists(beside) or not os.path.isdir(directory):
+        return beside
+    nearest = beside.parent if os.path.lexists(beside.parent) else directory.parent
+    is_confined = not os.access(nearest, os.W_OK) and os.access(directory, os.W_OK)
+    return inside if is_confined or os.path.exists(inside / "lock") else beside

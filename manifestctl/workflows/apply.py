@@ -1,0 +1,58 @@
+"""Installs a file from elsewhere."""
+
+import os
+
+from manifestctl.errors import ManifestctlError, describe
+from manifestctl.store.reading import is_visible, read_stream
+from manifestctl.workflows.check import read_manifest
+from manifestctl.workflows.job import Change, Job
+from manifestctl.workflows.names import EXTENSIONS, contents, original_of, require_file_name
+from manifestctl.workflows.plan import kubelet_of
+
+
+def application(job: Job, source: str, file_name: str | None) -> Change:
+    """`source` is a path, or `-` for standard input."""
+    content = _read(source)
+    _require_directory(job)
+    name = _choose_name(job, os.path.basename(source), content) if file_name is None else file_name
+    return Change(require_file_name(name), lambda _: content, "apply")
+
+
+def _read(source: str) -> bytes:
+    try:
+        if source == "-":
+            return read_stream(0)
+        # Without waiting, since a FIFO may never get a writer. One from `<(...)` already has it.
+        with open(os.open(source, os.O_RDONLY | os.O_NONBLOCK), "rb", buffering=0) as file:
+            os.set_blocking(file.fileno(), True)
+            return read_stream(file.fileno())
+    except OSError as error:
+        raise ManifestctlError(f"cannot read {source}: {describe(error)}") from None
+
+
+def _require_directory(job: Job) -> None:
+    """A kubelet's own directory is created when it is first needed. Any other absent one is more likely a slip."""
+    if os.path.lexists(job.site.directory):
+        return
+    if job.options.dry_run or not kubelet_of(job.site):
+        raise ManifestctlError(f"there is no directory {job.site.directory}", "create it, or name another with --dir")
+    os.makedirs(job.site.directory, 0o755)
+
+
+def _choose_name(job: Job, given: str, content: bytes) -> str:
+    """The file that defines the pod already, so that no duplicate arises; else the source's name; else the pod's."""
+    manifest = read_manifest(content, job.policy)
+    pod = manifest.pod.get("metadata", {}).get("name", "")
+    files = {name: read_manifest(text, job.policy).name for name, text in contents(job.site.directory)}
+    if given in files and files[given] in (manifest.name, None):
+        return given
+    if manifest.name and (same := [name for name in files if files[name] == manifest.name]):
+        return original_of(same, pod)
+    if given.endswith(EXTENSIONS) and is_visible(given):
+        return given
+    if not manifest.name:
+        return "stdin.yaml" if given == "-" else given.lstrip(".")
+    derived = f"{pod[:240]}.yaml"
+    if files.get(derived):
+        raise ManifestctlError(f"{derived} defines another pod, {files[derived]}", "choose a file name with --name")
+    return derived

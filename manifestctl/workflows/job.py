@@ -1,0 +1,137 @@
+"""The values that go into the write path and come out of it."""
+
+from collections.abc import Callable
+from typing import Literal, NamedTuple, Protocol
+
+from manifestctl.errors import Exit
+from manifestctl.findings import Finding, Json
+from manifestctl.store.state import Store
+from manifestctl.workflows.check import Policy
+from manifestctl.workflows.site import Site
+
+Method = Literal["rename", "exchange"]
+EXIT_CODES = {
+    "refused": Exit.FAULTS,
+    "unknown": Exit.TROUBLE,
+    "rolled-back": Exit.ROLLED_BACK,
+    "failed": Exit.FAILED,
+    "pending": Exit.INTERRUPTED,
+}
+
+
+class Options(NamedTuple):
+    dry_run: bool = False
+    yes: bool = False
+    force: bool = False
+    wait: bool = True
+    rollback: bool = True
+    timeout: float = 300
+    message: str = ""
+    swap: str = "auto"
+    pull: bool = False
+    restart_kubelet: bool = False
+    kubelet_restart_command: tuple[str, ...] = ()
+
+
+class Job(NamedTuple):
+    """Where and how a command writes."""
+
+    site: Site
+    policy: Policy
+    store: Store
+    options: Options = Options()
+
+
+class Change(NamedTuple):
+    """`rewrite` turns the current content of the file `name` into the new; None stands for no file.
+
+    It may be called more than once, and what is written is what it makes of the content found under the lock.
+    `action` is the command, and `note` is for the history where the user gives no message.
+    """
+
+    name: str
+    rewrite: Callable[[bytes | None], bytes | None]
+    action: str
+    note: str = ""
+    may_be_shadowed: bool = False
+
+
+class Effect(NamedTuple):
+    """What the kubelet does to `pod`, which runs from `file`. `old` and `new` are empty where there is no such pod."""
+
+    verb: Literal["start", "restart", "stop"]
+    pod: str
+    file: str
+    old: Json
+    new: Json
+
+
+class Step(NamedTuple):
+    """One write. `bounces` is set where the pod must restart although its uid stays the same."""
+
+    name: str
+    before: bytes | None
+    after: bytes | None
+    action: str
+    message: str = ""
+    effects: tuple[Effect, ...] = ()
+    method: Method = "rename"
+    bounces: bool = False
+
+    @property
+    def is_idle(self) -> bool:
+        return self.before == self.after and not self.bounces
+
+    @property
+    def starting(self) -> Effect | None:
+        """The pod that has to come up."""
+        rising = [effect for effect in self.effects if effect.new]
+        return min(rising, key=lambda effect: effect.file != self.name, default=None)
+
+
+class Plan(NamedTuple):
+    """A step, judged. `findings` pair paths with findings, and `refusal` says why it must not be written."""
+
+    path: str
+    step: Step
+    findings: tuple[tuple[str, Finding], ...] = ()
+    blockers: tuple[Finding, ...] = ()
+    refusal: str = ""
+    notices: tuple[str, ...] = ()
+
+
+class Outcome(NamedTuple):
+    """`content` says what the manifest now has: the `new`, the `previous`, or an `other` writer's."""
+
+    name: str
+    detail: str
+    content: Literal["new", "previous", "other"] = "new"
+    hint: str = ""
+    log: tuple[str, ...] = ()
+    log_file: str = ""
+
+
+class Result(NamedTuple):
+    plan: Plan
+    outcome: Outcome
+    revision: int | None = None
+
+    @property
+    def changed(self) -> bool:
+        """Whether anything was written, or would be without --dry-run."""
+        return self.outcome.name not in ("unchanged", "refused")
+
+    @property
+    def exit_code(self) -> int:
+        return EXIT_CODES.get(self.outcome.name, Exit.OK)
+
+
+class Operator(Protocol):
+    """The person at the terminal."""
+
+    def show(self, plan: Plan) -> None: ...
+
+    def tell(self, news: str) -> None: ...
+
+    def ask(self, question: str, default: bool = False, seconds: float | None = None) -> bool | None:
+        """None where there is no terminal, or no answer within `seconds`."""

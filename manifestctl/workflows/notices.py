@@ -1,0 +1,65 @@
+"""What an operator should know before saying yes."""
+
+from collections.abc import Iterator
+
+from manifestctl.findings import Json
+from manifestctl.rules.control_plane.command_line import CommandLine, read_command_line
+from manifestctl.store.revisions import History
+from manifestctl.workflows.job import Effect, Job, Step
+
+KUBEADM_PODS = ("etcd", "kube-apiserver", "kube-controller-manager", "kube-scheduler")
+GAPS = {"exchange": "about 2 s", "rename": "11 to 15 s"}
+
+
+def command_lines(pod: Json) -> dict[str, CommandLine]:
+    """The control-plane programs that a pod runs."""
+    containers = pod["spec"].get("containers", ()) if pod else ()
+    lines = (read_command_line(("spec", "containers", index), spec) for index, spec in enumerate(containers))
+    return {line.program: line for line in lines if line}
+
+
+def grace_seconds(pod: Json) -> int:
+    return int(pod["spec"].get("terminationGracePeriodSeconds", 30)) if pod else 30
+
+
+def notices(job: Job, step: Step) -> Iterator[str]:
+    for effect in step.effects:
+        if effect.verb == "restart" and job.site.is_live:
+            yield (
+                f"expected outage: up to {grace_seconds(effect.old)} s for the old pod to stop,"
+                f" {GAPS[step.method]} until the new one starts, then its own start-up"
+            )
+        if etcd := command_lines(effect.old).get("etcd"):
+            yield _quorum(etcd)
+        if step.before != step.after and (warning := _regenerated(job, effect)) and _is_first_change(job, step.name):
+            yield warning
+
+
+def _quorum(etcd: CommandLine) -> str:
+    """The flag lists only the members that there were when this one joined, so one name proves no lone member."""
+    members = {peer.partition("=")[0] for peer in (etcd.value("initial-cluster") or "").split(",")}
+    advice = "check that the others are healthy, and change one node at a time"
+    if len(members) > 1:
+        return f"this stops one of at least {len(members)} etcd members, and quorum needs a majority: {advice}"
+    return f"this stops etcd: as the only member it takes quorum and the API with it; if there are more, {advice}"
+
+
+def _regenerated(job: Job, effect: Effect) -> str:
+    if not (effect.old and effect.new):
+        return ""
+    metadata = effect.old["metadata"]
+    labels = metadata.get("labels", {})
+    if metadata.get("namespace", "").startswith("openshift-") and "revision" in labels:
+        return f"OpenShift writes {effect.file} anew at each revision; a lasting change goes through its operator"
+    if labels.get("tier") != "control-plane":
+        return ""
+    if "rke2" in job.store.directory.parts:
+        return f"RKE2 writes {effect.file} anew at each restart; a lasting change goes in /etc/rancher/rke2/config.yaml"
+    if metadata["name"] in KUBEADM_PODS and labels.get("component") == metadata["name"]:
+        return f"kubeadm writes {effect.file} anew at each upgrade; `manifestctl export-patches` makes this change last"
+    return ""
+
+
+def _is_first_change(job: Job, name: str) -> bool:
+    revisions = History(job.store, name).revisions()
+    return not any(one.action in ("edit", "apply", "set") and one.outcome != "rolled-back" for one in revisions)

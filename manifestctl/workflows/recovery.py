@@ -1,0 +1,50 @@
+"""Clears up after a writer or a guard that was killed. The caller holds the lock."""
+
+from manifestctl.errors import ManifestctlError
+from manifestctl.store.files import PARTIAL, discard, visible_names
+from manifestctl.store.lock import claim_on, drop_claim
+from manifestctl.store.revisions import History, Revision, digest, recorded_names
+from manifestctl.store.shelf import Shelf
+from manifestctl.store.slot import Slot
+from manifestctl.store.state import Store
+from manifestctl.workflows.decoy import DECOY
+
+
+def recover(store: Store) -> None:
+    for name in recorded_names(store):
+        history = History(store, name)
+        Slot(store, name).sweep()
+        for revision in history.revisions():
+            if revision.is_unfinished:
+                _settle(history, revision)
+        for partial in history.folder.glob(f"{PARTIAL}*"):
+            discard(partial)
+    for name in visible_names(store.home / "guards"):
+        if not claim_on(store, name):
+            drop_claim(store, name)
+
+
+def _settle(history: History, revision: Revision) -> None:
+    if revision.outcome == "pending" or _has_landed(history, revision):
+        history.close(revision, "unknown", "manifestctl was killed before it saw the effect")
+    else:
+        withdraw(history, revision)
+
+
+def withdraw(history: History, revision: Revision) -> None:
+    """Forgets a revision that never reached the directory."""
+    if revision.action == "disable" and (history.store.directory / history.name).exists():
+        Shelf(history.store).drop(history.name)
+    history.drop(revision.number)
+
+
+def _has_landed(history: History, revision: Revision) -> bool:
+    slot = Slot(history.store, history.name)
+    try:
+        content = slot.read()
+    except ManifestctlError:
+        return False
+    if content == DECOY:
+        slot.delete(DECOY)
+        return True
+    return digest(content) == revision.sha256
