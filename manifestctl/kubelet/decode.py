@@ -4,12 +4,13 @@ from typing import Any, NamedTuple
 
 from manifestctl.document.scalars import Number
 from manifestctl.findings import FieldPath, Json
-from manifestctl.kubelet.quantity import is_quantity
+from manifestctl.kubelet.pointers import keeps_zero
+from manifestctl.kubelet.quantity import PADDING, is_quantity
 from manifestctl.kubelet.schema import BOOLEAN, STRING, Shape
 from manifestctl.kubelet.timestamps import is_timestamp
 
 # What Go leaves in a list or a map for a null.
-ZERO = {"string": "", "integer": 0, "boolean": False, "Quantity": "0"}
+ZERO = {"string": "", "integer": 0, "boolean": False, "Quantity": ""}
 
 
 class Misfit(NamedTuple):
@@ -21,7 +22,10 @@ class Misfit(NamedTuple):
 
 
 class Decoded:
-    """`pod` is a fresh copy without nulls, unknown keys and misfits. Quantities in it are strings."""
+    """`pod` is a fresh copy without nulls, unknown keys, misfits, and zeros that Go takes for an absent field.
+
+    Quantities in it are strings.
+    """
 
     def __init__(self, document: Json, shape: Shape) -> None:
         self.unknown: list[Misfit] = []
@@ -33,12 +37,14 @@ class Decoded:
         fields = shape.fields
         for key, value in mapping.items():
             inner = fields.get(key)
-            if inner is STRING and type(value) is str:
+            if inner is STRING and type(value) is str and value:
                 result[key] = value
             elif inner is None:
                 self.unknown.append(Misfit((*field, key), value, shape))
-            elif (decoded := self._value(value, inner, field, key)) is not None:
-                result[key] = decoded
+            else:
+                decoded = self._value(value, inner, field, key)
+                if decoded or (decoded is not None and keeps_zero(shape.name, key, inner.kind)):
+                    result[key] = decoded
         return result
 
     def _member(self, value: Any, shape: Shape, parent: FieldPath, step: str | int) -> Any:
@@ -69,7 +75,7 @@ def _leaf(value: Any, shape: Shape) -> Any:
     if given is int and shape.maximum:
         return value if -shape.maximum - 1 <= value <= shape.maximum else None
     if kind == "Quantity" and given in (str, int, Number):
-        text = value.text if given is Number else str(value).strip(" ")
+        text = value.text if given is Number else str(value).strip(PADDING)
         return text if is_quantity(text) else None
     if given is str:
         fits = kind in ("string", "IntOrString", "FieldsV1") or (kind == "Time" and is_timestamp(value))

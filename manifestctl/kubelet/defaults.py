@@ -1,9 +1,114 @@
-"""What the kubelet fills in before it validates and hashes a pod."""
+"""What the kubelet fills in before it validates and hashes a pod.
+
+The namespace, the node's name and a toleration are added only after the hash, so they are left out here.
+Pod-level resources are derived on demand, in `totals`.
+"""
+
+from typing import NamedTuple
 
 from manifestctl.findings import Json
+from manifestctl.kubelet.images import default_pull_policy
 from manifestctl.kubelet.releases import Release
+
+
+class Defaults(NamedTuple):
+    """`values` for a struct's absent keys, and the defaults of the structs, or lists of them, `inside` it."""
+
+    values: Json
+    inside: dict[str, "Defaults"]
+
+
+def _defaults(**fields: object) -> Defaults:
+    inside = {key: value for key, value in fields.items() if isinstance(value, Defaults)}
+    return Defaults({key: value for key, value in fields.items() if key not in inside}, inside)
+
+
+FILE_MODE = 0o644
+HTTP_GET = _defaults(path="/", scheme="HTTP")
+HOOK = _defaults(httpGet=HTTP_GET)
+FIELD_REF = _defaults(apiVersion="v1")
+POD_FILE = _defaults(fieldRef=FIELD_REF)
+PROBE = _defaults(
+    timeoutSeconds=1,
+    periodSeconds=10,
+    successThreshold=1,
+    failureThreshold=3,
+    httpGet=HTTP_GET,
+    grpc=_defaults(service=""),
+)
+CONTAINER = _defaults(
+    terminationMessagePath="/dev/termination-log",
+    terminationMessagePolicy="File",
+    ports=_defaults(protocol="TCP"),
+    env=_defaults(valueFrom=_defaults(fieldRef=FIELD_REF, fileKeyRef=_defaults(optional=False))),
+    livenessProbe=PROBE,
+    readinessProbe=PROBE,
+    startupProbe=PROBE,
+    lifecycle=_defaults(postStart=HOOK, preStop=HOOK),
+)
+PROJECTION = _defaults(downwardAPI=_defaults(items=POD_FILE), serviceAccountToken=_defaults(expirationSeconds=3600))
+VOLUME = _defaults(
+    hostPath=_defaults(type=""),
+    secret=_defaults(defaultMode=FILE_MODE),
+    configMap=_defaults(defaultMode=FILE_MODE),
+    downwardAPI=_defaults(defaultMode=FILE_MODE, items=POD_FILE),
+    projected=_defaults(defaultMode=FILE_MODE, sources=PROJECTION),
+    ephemeral=_defaults(volumeClaimTemplate=_defaults(spec=_defaults(volumeMode="Filesystem"))),
+    azureDisk=_defaults(cachingMode="ReadWrite", kind="Shared", fsType="ext4", readOnly=False),
+    iscsi=_defaults(iscsiInterface="default"),
+    rbd=_defaults(pool="rbd", user="admin", keyring="/etc/ceph/keyring"),
+    scaleIO=_defaults(storageMode="ThinProvisioned", fsType="xfs"),
+)
+SPEC = _defaults(
+    dnsPolicy="ClusterFirst",
+    restartPolicy="Always",
+    schedulerName="default-scheduler",
+    terminationGracePeriodSeconds=30,
+    enableServiceLinks=True,
+    initContainers=CONTAINER,
+    containers=CONTAINER,
+    volumes=VOLUME,
+)
 
 
 def apply_defaults(pod: Json, release: Release) -> None:
     pod.setdefault("metadata", {})
-    pod.setdefault("spec", {})
+    spec = pod.setdefault("spec", {})
+    _fill(spec, SPEC)
+    spec.setdefault("securityContext", {})
+    if spec["terminationGracePeriodSeconds"] < 0:
+        spec["terminationGracePeriodSeconds"] = 1
+    for container in (*spec.get("initContainers", ()), *spec.get("containers", ())):
+        _complete_container(container, "hostNetwork" in spec)
+    for volume in spec.get("volumes", ()):
+        _complete_volume(volume, release)
+
+
+def _fill(struct: Json, defaults: Defaults) -> None:
+    values, inside = defaults
+    if inside:
+        for key, value in struct.items():
+            if key in inside:
+                for member in value if type(value) is list else (value,):
+                    _fill(member, inside[key])
+    for key, value in values.items():
+        if key not in struct:
+            struct[key] = value
+
+
+def _complete_container(container: Json, is_on_host_network: bool) -> None:
+    if "imagePullPolicy" not in container:
+        container["imagePullPolicy"] = default_pull_policy(container.get("image", ""))
+    resources = container.get("resources", {})
+    if "limits" in resources:
+        resources["requests"] = resources["limits"] | resources.get("requests", {})
+    for port in container.get("ports", ()) if is_on_host_network else ():
+        if "containerPort" in port:
+            port.setdefault("hostPort", port["containerPort"])
+
+
+def _complete_volume(volume: Json, release: Release) -> None:
+    if len(volume) == ("name" in volume):
+        volume["emptyDir"] = {}
+    elif "image" in volume and release.has("image-volume-pull-default"):
+        volume["image"].setdefault("pullPolicy", default_pull_policy(volume["image"].get("reference", "")))

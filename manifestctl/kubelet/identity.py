@@ -1,12 +1,59 @@
-"""When two files are the same pod to the kubelet."""
+"""When two files are the same pod to the kubelet.
+
+Its uid is a hash of the decoded pod as Go prints it. That print has no quotes, so the lists ["a b"] and
+["a", "b"] give one uid, and so do [] and [""].
+"""
 
 import hashlib
 import json
+from typing import Any
 
 from manifestctl.findings import Json
+from manifestctl.kubelet.quantity import amount, resource_amount
 from manifestctl.kubelet.releases import Release
+from manifestctl.kubelet.schema import STRING, Shape, pod_shape
+from manifestctl.kubelet.timestamps import instant
+
+DISCARDED_ANNOTATIONS = frozenset(
+    f"pod.{stage}.kubernetes.io/{name}"
+    for stage in ("alpha", "beta")
+    for name in ("init-containers", "init-container-statuses")
+)
 
 
 def fingerprint(pod: Json, release: Release) -> str:
     """Equal for two defaulted pods exactly when the kubelet would give them one uid under one file name."""
-    return hashlib.sha256(json.dumps(pod["metadata"].get("uid") or pod, sort_keys=True).encode()).hexdigest()[:32]
+    essence = pod["metadata"].get("uid") or _printed(_converted(pod, release), pod_shape(release))
+    return hashlib.sha256(json.dumps(essence, sort_keys=True).encode()).hexdigest()[:32]
+
+
+def _converted(pod: Json, release: Release) -> Json:
+    """The pod in the kubelet's internal form, which has one field where a manifest has two."""
+    metadata, spec, status = dict(pod["metadata"]), dict(pod["spec"]), dict(pod.get("status", {}))
+    if annotations := metadata.get("annotations"):
+        metadata["annotations"] = {key: text for key, text in annotations.items() if key not in DISCARDED_ANNOTATIONS}
+    if account := spec.pop("serviceAccount", ""):
+        spec.setdefault("serviceAccountName", account)
+    if (address := status.pop("podIP", "")) and status.get("podIPs", [])[:1] != [{"ip": address}]:
+        status["podIPs"] = [{"ip": address}]
+    if "resources" in spec:
+        from manifestctl.kubelet.totals import pod_resources
+
+        spec["resources"] = spec["resources"] | pod_resources(spec, release)
+    return {"metadata": metadata, "spec": spec, "status": status}
+
+
+def _printed(value: Any, shape: Shape) -> Any:
+    kind = shape.kind
+    if kind == "struct":
+        fields = shape.fields
+        return {key: item if fields[key] is STRING else _printed(item, fields[key]) for key, item in value.items()}
+    if kind == "array":
+        return " ".join(value) if shape.item is STRING else [_printed(item, shape.item) for item in value]
+    if kind == "map" and shape.item is STRING:
+        return " ".join(f"{key}:{value[key]}" for key in sorted(value))
+    if kind == "map":
+        return {key: resource_amount(item) if type(item) is str else item for key, item in value.items()}
+    if kind == "Quantity":
+        return amount(value)
+    return instant(value) if kind == "Time" else value

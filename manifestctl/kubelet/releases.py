@@ -31,9 +31,42 @@ def since(minor: int) -> range:
     return range(minor, NEWEST.minor + 1)
 
 
+def until(minor: int) -> range:
+    return range(OLDEST.minor, minor + 1)
+
+
+# With default feature gates. What starts or ends after NEWEST_RECORDED comes from release notes and source.
 TRAITS: dict[str, range] = {
+    # Static pods
     "rejects-api-references": since(34),
+    "rejects-resource-claims": since(33),
     "fixed-uid-ignores-command": since(31),
+    # Containers
+    "any-env-name": since(34),
+    "host-ips-in-env": since(30),
+    "zero-sleep": since(34),
+    "init-resize-policy": since(34),
+    "init-resize-never-restarts": since(36),
+    "container-restart-rules": since(35),
+    "restart-all-containers": since(36),
+    "pod-resources": since(34),
+    "pod-resource-defaults": range(34, 37),
+    # Security
+    "unmasked-proc-needs-user-namespace": since(30),
+    "user-namespace-bans-devices": since(34),
+    "selinux-mount-option": until(33),
+    # Volumes
+    "unchecked-image-volume": range(31, 32),
+    "image-volume-bans-subpath": range(31, 33),
+    "image-volume-pull-default": since(35),
+    "checks-token-path": since(30),
+    "checks-data-source-group": since(30),
+    "checks-attributes-class": since(34),
+    # Scheduling and names
+    "checks-node-affinity-values": since(33),
+    "merges-spread-label-keys": since(34),
+    "underscore-in-dns-search": since(34),
+    "strict-ip-addresses": since(36),
 }
 
 

@@ -2,14 +2,28 @@
 
 import re
 
-TIME = r"(\d{4})-(\d\d)-(\d\d)T(\d\d?):(\d\d):(\d\d)(?:[.,]\d+)?(?:Z|[+-](\d\d):(\d\d))"
+TIME = r"(\d{4})-(\d\d)-(\d\d)T(\d\d?):(\d\d):(\d\d)(?:[.,](\d+))?(?:Z|([+-])(\d\d):(\d\d))"
+DAYS_IN_400_YEARS = 146_097
 
 
 def is_timestamp(text: str) -> bool:
-    from calendar import monthrange
+    return instant(text) is not None
+
+
+def instant(text: str) -> int | None:
+    """Nanoseconds from a fixed point. The zone in which a time was written does not survive decoding."""
+    from datetime import date
 
     if not (match := re.fullmatch(TIME, text, re.ASCII)):
-        return False
-    year, month, day, hour, minute, second, zone_hour, zone_minute = map(int, match.groups("0"))
-    is_date = 1 <= month <= 12 and 1 <= day <= monthrange(year or 2000, month)[1]
-    return is_date and hour < 24 and minute < 60 and second < 60 and zone_hour <= 24 and zone_minute <= 60
+        return None
+    *clock, fraction, sign, zone_hour, zone_minute = match.groups("0")
+    year, month, day, hour, minute, second = map(int, clock)
+    if hour > 23 or minute > 59 or second > 59 or int(zone_hour) > 24 or int(zone_minute) > 60:
+        return None
+    try:
+        # Go has a year 0 and Python has none, but the calendar repeats.
+        days = date(year % 400 + 400, month, day).toordinal() + year // 400 * DAYS_IN_400_YEARS
+    except ValueError:
+        return None
+    offset = (int(zone_hour) * 60 + int(zone_minute)) * (-1 if sign == "-" else 1)
+    return (((days * 24 + hour) * 60 + minute - offset) * 60 + second) * 10**9 + int(fraction[:9].ljust(9, "0"))
