@@ -147,7 +147,7 @@ def _installed_version(*programs: str) -> str:
             status = os.stat(program)
         except OSError:
             continue
-        if status.st_uid == 0 and not status.st_mode & 0o022:
+        if status.st_uid == 0 and not status.st_mode & (0o022 if status.st_gid else 0o002):
             return _ask_version(program)
     return ""
 
