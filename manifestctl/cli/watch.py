@@ -1,0 +1,101 @@
+import os
+import select
+import signal
+import sys
+from collections.abc import Callable
+from contextlib import ExitStack, closing
+from datetime import datetime
+
+import click
+
+from manifestctl.cli import options
+from manifestctl.errors import Exit
+from manifestctl.output.style import Style
+from manifestctl.workflows.check import policy_for
+from manifestctl.workflows.site import find_site
+
+# After a signal, a reader that has stopped reading can keep us no longer than this.
+LAST_SECONDS = 8
+
+
+@click.command("watch")
+@options.site
+@options.checks
+@options.option(
+    "--exec",
+    "alert",
+    metavar="CMD",
+    help="Run this shell command for each line, with the line as JSON on standard input.",
+)
+@options.output()
+def command(
+    directory: str | None,
+    version: str | None,
+    node_name: str | None,
+    ignore: tuple[str, ...],
+    schemas: tuple[str, ...],
+    alert: str | None,
+    output: str,
+) -> int:
+    """Report each change to the directory as the kubelet takes it.
+
+    For a change by any program, it tells what the kubelet does now, what it will do at its next rescan, and which
+    fields and flags differ. On a node it adds what the container runtime then did. It changes nothing, and runs
+    until Ctrl-C or SIGTERM. Values of env and of secret-looking flags are hidden.
+
+    \b
+    Examples:
+      manifestctl watch
+      manifestctl watch --dir manifests/ -k 1.33 -o json
+      manifestctl watch --exec 'logger -t static-pods'
+    """
+    from manifestctl.output.alerts import Alerts
+    from manifestctl.output.watch import json_line, text_lines
+    from manifestctl.workflows.watch.daemon import Daemon
+
+    daemon = Daemon(
+        lambda: find_site(directory, version, node_name),
+        lambda site: policy_for(site, ignore, schemas),
+        lambda: bool(alert) or _has_reader(),
+    )
+    signals, style = _on_signals(daemon.stop), Style(sys.stdout)
+    with ExitStack() as stack:
+        alerts = stack.enter_context(closing(Alerts(alert))) if alert else None
+        for account in daemon.accounts():
+            time = datetime.now().astimezone()
+            if alerts:
+                alerts.send(json_line(account, time))
+            _print(json_line(account, time) if output == "json" else "\n".join(text_lines(account, time, style)))
+    return Exit.INTERRUPTED if signal.SIGINT in signals else Exit.OK
+
+
+def _on_signals(stop: Callable[[], None]) -> list[int]:
+    received: list[int] = []
+
+    def handle(number: int, _frame: object) -> None:
+        received.append(number)
+        signal.alarm(LAST_SECONDS)
+        stop()
+
+    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+        # nohup ignores SIGHUP, and means it.
+        if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:
+            signal.signal(number, handle)
+    return received
+
+
+def _has_reader() -> bool:
+    """False once the other end of a pipe is closed, so that `watch | head` ends without a further event."""
+    poller = select.poll()
+    poller.register(sys.stdout, 0)
+    return not any(flags & (select.POLLERR | select.POLLHUP) for _, flags in poller.poll(0))
+
+
+def _print(text: str) -> None:
+    """Unbuffered, so that a line which nobody reads any more is not tried again."""
+    data = f"{text}\n".encode(sys.stdout.encoding, "backslashreplace")
+    try:
+        while data:
+            data = data[os.write(sys.stdout.fileno(), data) :]
+    except BrokenPipeError:
+        return

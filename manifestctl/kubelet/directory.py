@@ -1,0 +1,143 @@
+"""How the kubelet turns file events and rescans into ADD, REMOVE and UPDATE. Nothing here touches a file."""
+
+from collections import deque
+from collections.abc import Callable, Iterable, Sequence
+from copy import copy
+from typing import Literal, NamedTuple
+
+# What the kernel queues for a kubelet that has stopped reading events.
+BACKLOG_LIMIT = 16384
+# The kubelet remembers some deleted names for ever. We keep this many, so that a daemon does not grow.
+STALE_NAME_LIMIT = 1000
+
+Verb = Literal["REMOVE", "ADD", "UPDATE"]
+Hearing = Literal["waiting", "on", "dead"]
+
+
+class Pod(NamedTuple):
+    """One file's pod. `name` is `namespace/name`.
+
+    `body` is what UPDATE compares: spec, labels and annotations.
+    A pod with the mirror annotation takes its slot and is logged, but never `runs`.
+    """
+
+    name: str
+    file: str
+    uid: str
+    body: object = None
+    runs: bool = True
+
+
+class Operation(NamedTuple):
+    verb: Verb
+    pod: Pod
+
+    def __str__(self) -> str:
+        return f"{self.verb} {self.pod.name}"
+
+
+# What opening a file gives the kubelet: a pod, nothing, or a read that does not return.
+Reading = Pod | Literal["fifo"] | None
+
+
+class DirectoryState:
+    """What one kubelet remembers about its static pods. Each method returns what the kubelet logs.
+
+    `hearing` tells whether its inotify watch works; `stuck_on` names the FIFO that it hangs on.
+    """
+
+    def __init__(self, hearing: Hearing = "on") -> None:
+        self.hearing = hearing
+        self.stuck_on: str | None = None
+        self._store: dict[str, Pod] = {}  # one slot per pod name, whichever file filled it
+        self._names: dict[str, str] = {}  # the pod name last read successfully from each file
+        self._live: dict[str, Pod] = {}  # by uid: what the rest of the kubelet has been told
+        self._backlog: deque[tuple[str, bool]] = deque(maxlen=BACKLOG_LIMIT)
+
+    def fork(self) -> "DirectoryState":
+        """An independent copy, to try what would happen."""
+        other = copy(self)
+        other._store, other._names, other._live = self._store.copy(), self._names.copy(), self._live.copy()
+        other._backlog = self._backlog.copy()
+        return other
+
+    @property
+    def pods(self) -> dict[str, str]:
+        """The file that each running pod comes from."""
+        return dict(sorted((pod.name, pod.file) for pod in self._live.values() if pod.runs))
+
+    @property
+    def is_erratic(self) -> bool:
+        """Whether pods that differ share a uid. The kubelet then takes them in a random order."""
+        bodies: dict[str, object] = {}
+        return any(bodies.setdefault(pod.uid, pod.body) != pod.body for pod in self._store.values())
+
+    def written(self, file: str, reading: Reading) -> list[Operation]:
+        """A file was created, moved in or written, or its attributes changed."""
+        if not self._hears(file, is_removal=False) or reading is None:
+            return []
+        if reading == "fifo":
+            self.stuck_on = file
+            return []
+        self._names[file] = reading.name
+        self._store[reading.name] = reading
+        return self._publish(self._store.values())
+
+    def removed(self, file: str) -> list[Operation]:
+        """A file was deleted or moved away. That empties its pod's slot, also when another file has filled it."""
+        if not self._hears(file, is_removal=True) or self._names.get(file) not in self._store:
+            return []
+        del self._store[self._names.pop(file)]
+        return self._publish(self._store.values())
+
+    def rescan(self, pods: Sequence[Pod] | None) -> list[Operation]:
+        """`pods` are in the order of their paths. None is a scan that failed, and changes nothing."""
+        if self.stuck_on or pods is None:
+            return []
+        for pod in pods:
+            self._names.pop(pod.file, None)
+            self._names[pod.file] = pod.name
+        for file in list(self._names)[: -len(pods) - STALE_NAME_LIMIT]:
+            del self._names[file]
+        if not pods:
+            # The store stays filled, so the next event brings its pods back.
+            return self._publish(())
+        self._store = {pod.name: pod for pod in pods}
+        return self._publish(self._store.values())
+
+    def release(self, read: Callable[[str], Reading]) -> list[Operation]:
+        """A writer opened the FIFO. The kubelet works off the waiting events, with the files as they are now."""
+        backlog, self._backlog = self._backlog, deque(maxlen=BACKLOG_LIMIT)
+        hearing, self.hearing, self.stuck_on = self.hearing, "on", None
+        operations = []
+        for file, is_removal in backlog:
+            operations += self.removed(file) if is_removal else self.written(file, read(file))
+        self.hearing = hearing
+        return operations
+
+    def _hears(self, file: str, is_removal: bool) -> bool:
+        if self.hearing != "on" or file.startswith("."):
+            return False
+        if self.stuck_on:
+            self._backlog.append((file, is_removal))
+        return not self.stuck_on
+
+    def _publish(self, pods: Iterable[Pod]) -> list[Operation]:
+        before, self._live = self._live, {}
+        added, updated = [], []
+        for pod in pods:
+            known = self._live.get(pod.uid) or before.get(pod.uid)
+            if known is None:
+                added.append(pod)
+            elif known.name != pod.name:
+                # Under a known uid the pod keeps its first name.
+                pod = known._replace(body=pod.body)
+            if known and known.body != pod.body:
+                updated.append(pod)
+            self._live[pod.uid] = pod
+        gone = [pod for uid, pod in before.items() if uid not in self._live]
+        return [*_logged("REMOVE", gone), *_logged("ADD", added), *_logged("UPDATE", updated)]
+
+
+def _logged(verb: Verb, pods: Iterable[Pod]) -> list[Operation]:
+    return [Operation(verb, pod) for pod in sorted(pods, key=lambda pod: pod.name)]
