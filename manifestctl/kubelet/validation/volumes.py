@@ -1,0 +1,54 @@
+"""Volumes, and the sources that live on the node itself."""
+
+from manifestctl.findings import FieldPath, Json
+from manifestctl.kubelet.quantity import amount
+from manifestctl.kubelet.validation.checks import anything, between, by_release, choice, each, lazy, one_of, struct
+from manifestctl.kubelet.validation.containers import PULL_POLICY
+from manifestctl.kubelet.validation.formats import LABEL, NO_PARENT_STEP
+from manifestctl.kubelet.validation.review import Check, Review
+
+HOST_PATH_TYPE = one_of(
+    "", "Directory", "DirectoryOrCreate", "File", "FileOrCreate", "Socket", "CharDevice", "BlockDevice"
+)
+
+
+def _size_limit(text: str, field: FieldPath, review: Review) -> None:
+    if amount(text).digits < 0:
+        review.invalid(field, "must not be negative")
+
+
+IMAGE = struct(
+    by_release("image-volume-needs-reference", struct(required="reference")),
+    required="pullPolicy",
+    pullPolicy=PULL_POLICY,
+)
+SOURCES: dict[str, Check] = {
+    "hostPath": struct(required="path", path=NO_PARENT_STEP, type=HOST_PATH_TYPE),
+    "emptyDir": struct(sizeLimit=_size_limit, mode=between(0, 0o1777)),
+    "image": by_release("unchecked-image-volume", anything, IMAGE),
+    "secret": lazy("projections", "SECRET"),
+    "configMap": lazy("projections", "CONFIG_MAP"),
+    "downwardAPI": lazy("projections", "DOWNWARD_API"),
+    "projected": lazy("projections", "PROJECTED"),
+    "persistentVolumeClaim": lazy("volume_claims", "CLAIM"),
+    "ephemeral": lazy("volume_claims", "EPHEMERAL"),
+}
+KNOWN_FIELDS = struct(required="name", name=LABEL, **SOURCES)
+storage_driver = lazy("storage_drivers", "storage_driver")
+
+
+def _volume(volume: Json, field: FieldPath, review: Review) -> None:
+    KNOWN_FIELDS(volume, field, review)
+    sources = [key for key in volume if key != "name"]
+    if "image" in volume and review.release.has("unchecked-image-volume"):
+        sources.remove("image")
+        if not sources:
+            review.forbidden((*field, "image"), f"by the kubelet {review.release}", "use a hostPath, or upgrade")
+    if len(sources) > 1:
+        choice(sources[:2])(volume, field, review)
+    for key in sources:
+        if key not in SOURCES:
+            storage_driver(volume, (*field, key), review)
+
+
+VOLUMES = each(_volume, unique="name")
