@@ -1,0 +1,64 @@
+import json
+import sys
+
+import click
+
+from manifestctl.cli import options
+from manifestctl.errors import Exit
+from manifestctl.output.patches import patches_json, patches_lines
+from manifestctl.output.style import Style
+from manifestctl.store.state import Store
+from manifestctl.workflows.check import policy_for
+from manifestctl.workflows.export import export, write_folder
+from manifestctl.workflows.names import directory_of
+from manifestctl.workflows.site import find_site
+
+PATH = click.Path(readable=False)
+
+
+@click.command("export-patches")
+@click.argument("name", required=False, shell_complete=options.complete_pod_name)
+@click.option("--to", "folder", type=PATH, metavar="DIR", help="Write the patches here. Default: only show them.")
+@click.option(
+    "--base",
+    "bases",
+    multiple=True,
+    type=PATH,
+    metavar="FILE",
+    help="A pod's manifest as kubeadm wrote it. Repeatable. Default: its first recorded revision.",
+)
+@click.option("--force", is_flag=True, help="Replace the files of an earlier export that differ.")
+@options.site
+@options.state_dir
+@options.output()
+def command(
+    name: str | None,
+    folder: str | None,
+    bases: tuple[str, ...],
+    force: bool,
+    directory: str | None,
+    version: str | None,
+    node_name: str | None,
+    state_dir: str | None,
+    output: str,
+) -> int:
+    """Turn edits into kubeadm patches, so that an upgrade keeps them.
+
+    The patches hold only what differs from the baseline, and neither the image nor the release's other flags.
+    Without NAME, every pod of kubeadm's that has a history or a --base is exported. Notes say what a patch cannot keep.
+
+    \b
+    Examples:
+      manifestctl export-patches
+      manifestctl export-patches --to /etc/kubernetes/patches
+      manifestctl export-patches kube-apiserver --base original.yaml --to patches
+    """
+    site = find_site(directory_of(name or "", directory), version, node_name)
+    exports = export(site, policy_for(site), Store(site.directory, state_dir), name, bases)
+    if folder:
+        write_folder(exports, folder, site, force)
+    if output == "json":
+        print(json.dumps(patches_json(exports, folder), indent=2))
+    else:
+        print(*patches_lines(exports, folder, Style(sys.stdout)), sep="\n")
+    return Exit.OK

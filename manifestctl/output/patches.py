@@ -1,0 +1,40 @@
+"""Exported patches, as text and as JSON."""
+
+import os
+import shlex
+from collections.abc import Iterator, Sequence
+
+from manifestctl.findings import Json
+from manifestctl.output.style import Style
+from manifestctl.workflows.patches import Patches
+
+
+def patches_lines(exports: Sequence[Patches], folder: str | None, style: Style) -> Iterator[str]:
+    """Without a folder, the patches themselves are shown."""
+    for patches in exports:
+        files = {name: text for name, text in patches.files.items() if text}
+        yield style(f"{patches.pod}: {'edits' if files else 'nothing to export'} since {patches.baseline}", "bold")
+        for name, text in files.items():
+            yield f"  {style(os.path.join(folder or '', name), 'cyan')}"
+            yield from () if folder else (f"    {style(line)}" for line in text.splitlines())
+        yield from (f"  {style('note:', 'yellow')} {style(note)}" for note in patches.notes)
+    if not any(text for patches in exports for text in patches.files.values()):
+        return
+    if folder:
+        option = f"--patches {shlex.quote(os.path.abspath(folder))}"
+        yield style(f"Give {option} to every kubeadm upgrade apply and kubeadm upgrade node on this node.")
+    else:
+        yield "Nothing was written; --to DIR writes these files."
+
+
+def patches_json(exports: Sequence[Patches], folder: str | None) -> Json:
+    pods = [
+        {
+            "pod": patches.pod,
+            "baseline": patches.baseline,
+            "files": [{"name": name, "content": text} for name, text in patches.files.items() if text],
+            "notes": patches.notes,
+        }
+        for patches in exports
+    ]
+    return {"version": 1, "directory": folder, "pods": pods}
