@@ -1,6 +1,6 @@
 """A change and its outcome, as text and as JSON."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from manifestctl.findings import Json
 from manifestctl.output.diff import diff_lines, unified
@@ -17,12 +17,14 @@ OUTCOME_COLOURS = {
 
 def plan_lines(job: Job, plan: Plan, style: Style) -> Iterator[str]:
     # A refused file may be anything at all, and what matters about it is in the findings.
-    if not plan.refusal:
+    if not plan.refusal and (plan.step.after is not None or plan.heir):
         yield from diff_lines(_diff(plan), style)
     for path, finding in plan.findings:
         yield from finding_lines(path, finding, style)
     if plan.refusal or plan.step.is_idle:
         return
+    if plan.step.after is None:
+        yield style(f"{plan.path} goes out of the directory, and its content is kept.")
     actions = " and ".join(f"{effect.verb} {effect.pod}" for effect in plan.step.effects)
     site = job.site
     kubelet = "The kubelet will" if site.is_live else f"A kubelet ({site.release}, {site.release_origin}) would"
@@ -80,5 +82,20 @@ def result_json(job: Job, result: Result) -> Json:
     }
 
 
+def tidy_json(job: Job, results: Sequence[Result], left: Sequence[tuple[str, str]]) -> Json:
+    """The outcome is the worst of the changes, or else the last."""
+    worst = max(reversed(results), key=lambda result: result.exit_code, default=None)
+    return {
+        "version": 1,
+        "changed": any(result.changed for result in results),
+        "outcome": worst.outcome.name if worst else "unchanged",
+        "changes": [result_json(job, result) for result in results],
+        "left": [{"file": name, "reason": reason} for name, reason in left],
+    }
+
+
 def _diff(plan: Plan) -> str:
+    """Where another file takes a removed one's place, the difference that matters is between those two."""
+    if plan.heir:
+        return unified(plan.step.before, plan.heir[1], f"{plan.path} (runs now)", f"{plan.heir[0]} (takes over)")
     return unified(plan.step.before, plan.step.after, plan.path, f"{plan.path} (new)")

@@ -1,5 +1,6 @@
 """The one write path: check, ask, lock, record, stage, swap, verify."""
 
+import time
 from contextlib import ExitStack, suppress
 
 from manifestctl.node.preflight import absent_images
@@ -89,8 +90,10 @@ def _require_turn(job: Job, change: Change) -> list[Claim]:
     """The guards that this change takes over from. One that watches another file carries on."""
     waiting = claims(job.store)
     if waiting and not (job.options.force or change.action == "rollback"):
-        name, guard, user, time = waiting[0]
-        message = f"a change to {name} by {user} is being verified (pid {guard.pid}, since {time}); nothing was changed"
+        name, guard, user, since = waiting[0]
+        message = (
+            f"a change to {name} by {user} is being verified (pid {guard.pid}, since {since}); nothing was changed"
+        )
         raise Busy(message, "wait for its outcome in manifestctl status, or take over with rollback or --force")
     return [claim for claim in waiting if claim.name == change.name]
 
@@ -113,7 +116,7 @@ def _write(
                 drop_claim(job.store, rival.name)
             if guard and lookout:
                 stake_claim(job.store, step.name, guard.process)
-                guard.brief(Order(job, step, revision, lookout.known, failing))
+                guard.brief(Order(job, step, revision, lookout.known, failing, time.time()))
             if step.method == "exchange" and lookout:
                 operator.tell("stopping the old pod")
             swapped = swap(job, step, slot, lookout, ledger.former_traits(history, step))

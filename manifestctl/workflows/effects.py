@@ -27,18 +27,26 @@ def effects_of(
         old, new = pod_in(source, step.before), pod_in(successor, step.after)
         if not (source and successor):
             yield Effect("start" if successor else "stop", pod, files[-1], old, new)
-        elif step.bounces or _differs(source, successor) or (has_fixed_uid(new) and old != new):
+        elif _changes_uid(source, successor, new):
             yield Effect("restart", pod, successor.name, old, new)
-
-
-def has_fixed_uid(pod: Json) -> bool:
-    return bool(pod and pod["metadata"].get("uid"))
+        elif step.bounces or source.name != successor.name or _is_update(old, new):
+            yield Effect("restart", pod, successor.name, old, new, keeps_uid=True)
 
 
 def _running(reports: Sequence[FileReport]) -> dict[str, FileReport]:
     return {report.pod: report for report in reports if report.pod and report.verdict == "accepted"}
 
 
-def _differs(one: FileReport, other: FileReport) -> bool:
-    """The file's name is part of a pod's uid."""
-    return (one.name, one.fingerprint) != (other.name, other.fingerprint)
+def _changes_uid(one: FileReport, other: FileReport, pod: Json) -> bool:
+    """The file's name is part of a uid that the kubelet computes."""
+    return one.fingerprint != other.fingerprint or (one.name != other.name and not pod["metadata"].get("uid"))
+
+
+def _is_update(old: Json, new: Json) -> bool:
+    """Besides a fixed uid, the kubelet's hash misses where the items of a list are split: `a b` or `a`, `b`."""
+    return old != new if new["metadata"].get("uid") else _words(old) != _words(new)
+
+
+def _words(pod: Json) -> list[tuple[object, object]]:
+    containers = (*pod["spec"].get("initContainers", ()), *pod["spec"]["containers"])
+    return [(spec.get("command"), spec.get("args")) for spec in containers]

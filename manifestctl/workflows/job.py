@@ -10,6 +10,7 @@ from manifestctl.workflows.check import Policy
 from manifestctl.workflows.site import Site
 
 Method = Literal["rename", "exchange"]
+Content = Literal["new", "previous", "other"]
 EXIT_CODES = {
     "refused": Exit.FAULTS,
     "unknown": Exit.TROUBLE,
@@ -64,6 +65,7 @@ class Effect(NamedTuple):
     file: str
     old: Json
     new: Json
+    keeps_uid: bool = False
 
 
 class Step(NamedTuple):
@@ -90,7 +92,10 @@ class Step(NamedTuple):
 
 
 class Plan(NamedTuple):
-    """A step, judged. `findings` pair paths with findings, and `refusal` says why it must not be written."""
+    """A step, judged. `findings` pair paths with findings, and `refusal` says why it must not be written.
+
+    `heir` is the path and content of the file from which the pod will run once this one is taken out.
+    """
 
     path: str
     step: Step
@@ -98,6 +103,7 @@ class Plan(NamedTuple):
     blockers: tuple[Finding, ...] = ()
     refusal: str = ""
     notices: tuple[str, ...] = ()
+    heir: tuple[str, bytes] | None = None
 
 
 class Outcome(NamedTuple):
@@ -105,7 +111,7 @@ class Outcome(NamedTuple):
 
     name: str
     detail: str
-    content: Literal["new", "previous", "other"] = "new"
+    content: Content = "new"
     hint: str = ""
     log: tuple[str, ...] = ()
     log_file: str = ""

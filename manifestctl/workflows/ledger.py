@@ -57,7 +57,7 @@ def _clear_shelf(history: History, step: Step) -> None:
 
 def former_traits(history: History, step: Step) -> Traits | None:
     """What a file that comes back was like when it was taken out."""
-    if step.before is not None or step.action not in ("enable", "rollback"):
+    if step.before is not None or step.action not in ("enable", "rollback", "auto-rollback"):
         return None
     return next((revision.traits for revision in reversed(history.revisions()) if revision.traits), None)
 

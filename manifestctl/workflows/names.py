@@ -33,7 +33,7 @@ def directory_of(name: str, directory: str | None) -> str | None:
     return os.path.dirname(os.path.abspath(name))
 
 
-def resolve(site: Site, name: str, absent: Mapping[str, bytes] | None = None) -> str:
+def resolve(site: Site, name: str, absent: Mapping[str, bytes] | None = None, prefer_absent: bool = False) -> str:
     """The name of the file in `site.directory`, which may be broken.
 
     `absent` offers files that are not in the directory, with their last content. Of several files that define one
@@ -44,7 +44,7 @@ def resolve(site: Site, name: str, absent: Mapping[str, bytes] | None = None) ->
     present = dict(contents(site.directory))
     if name in present or name in (absent or {}):
         return name
-    for files in (present, absent or {}):
+    for files in (absent or {}, present) if prefer_absent else (present, absent or {}):
         if found := _by_pod(site, name, files) or _by_stem(site, name, files):
             return found
     raise _not_found(site, name, [*present, *(absent or {})])

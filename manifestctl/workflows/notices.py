@@ -3,19 +3,13 @@
 from collections.abc import Iterator
 
 from manifestctl.findings import Json
-from manifestctl.rules.control_plane.command_line import CommandLine, read_command_line
+from manifestctl.rules.control_plane.command_line import CommandLine
 from manifestctl.store.revisions import History
+from manifestctl.workflows.guard.safety import command_lines, hazards
 from manifestctl.workflows.job import Effect, Job, Step
 
 KUBEADM_PODS = ("etcd", "kube-apiserver", "kube-controller-manager", "kube-scheduler")
 GAPS = {"exchange": "about 2 s", "rename": "11 to 15 s"}
-
-
-def command_lines(pod: Json) -> dict[str, CommandLine]:
-    """The control-plane programs that a pod runs."""
-    containers = pod["spec"].get("containers", ()) if pod else ()
-    lines = (read_command_line(("spec", "containers", index), spec) for index, spec in enumerate(containers))
-    return {line.program: line for line in lines if line}
 
 
 def grace_seconds(pod: Json) -> int:
@@ -29,6 +23,10 @@ def notices(job: Job, step: Step) -> Iterator[str]:
                 f"expected outage: up to {grace_seconds(effect.old)} s for the old pod to stop,"
                 f" {GAPS[step.method]} until the new one starts, then its own start-up"
             )
+        if step.action == "rollback":
+            yield from (f"going back may be unsafe: {hazard}" for hazard in hazards(effect.new, effect.old))
+        if step.action == "tidy" and effect.old != effect.new:
+            yield f"what runs now is {step.name}; with --keep-running, {effect.file} gets its content"
         if etcd := command_lines(effect.old).get("etcd"):
             yield _quorum(etcd)
         if step.before != step.after and (warning := _regenerated(job, effect)) and _is_first_change(job, step.name):

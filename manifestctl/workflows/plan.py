@@ -9,10 +9,11 @@ from manifestctl.findings import Finding
 from manifestctl.node.kubelet import Kubelet, find_stopped_kubelet
 from manifestctl.node.preflight import kubelet_down, preflight
 from manifestctl.node.runtime import Runtime
+from manifestctl.node.watches import is_watching
 from manifestctl.rules import control_plane
 from manifestctl.store.slot import Slot
 from manifestctl.workflows.check import FileReport, placed, read_manifest, subject_of
-from manifestctl.workflows.effects import effects_of, has_fixed_uid
+from manifestctl.workflows.effects import effects_of
 from manifestctl.workflows.job import Change, Job, Method, Plan, Step
 from manifestctl.workflows.notices import notices
 from manifestctl.workflows.site import Site, same_place
@@ -46,7 +47,13 @@ def plan_change(job: Job, change: Change) -> Plan:
     shown = tuple(located for located in new if located[0] == path or located in added)
     ours = next((report for report in after if report.name == step.name), None)
     blockers, refusal = _objections(job, change, ours, [finding for _, finding in added])
-    return Plan(path, step, shown, blockers, refusal, () if refusal else tuple(notices(job, step)))
+    return Plan(path, step, shown, blockers, refusal, () if refusal else tuple(notices(job, step)), _heir(job, step))
+
+
+def _heir(job: Job, step: Step) -> tuple[str, bytes] | None:
+    if step.after is not None or not (effect := step.starting):
+        return None
+    return os.path.join(job.site.directory, effect.file), Slot(job.store, effect.file).read() or b""
 
 
 def judged(job: Job, step: Step) -> Step:
@@ -64,8 +71,8 @@ def _surveys(job: Job, step: Step) -> tuple[list[FileReport], list[FileReport]]:
 def _with_effects(job: Job, step: Step, before: Sequence[FileReport], after: Sequence[FileReport]) -> Step:
     step = step._replace(effects=tuple(effects_of(step, before, after, job.policy)))
     effect = step.starting
-    # Under a fixed uid the kubelet would only note the new spec, and leave the old container running.
-    if effect and job.site.is_live and has_fixed_uid(effect.old) and has_fixed_uid(effect.new):
+    # Under the same uid the kubelet would only note the new spec, and leave the old container running.
+    if effect and job.site.is_live and effect.keeps_uid:
         step = step._replace(bounces=step.after is not None)
     return step._replace(method=_method(job, step))
 
@@ -77,7 +84,9 @@ def _method(job: Job, step: Step) -> Method:
     is_own = effect.file == step.name and step.before is not None and _same_pod(job, step.before, effect.pod)
     is_plain = not (job.store.directory / step.name).is_symlink() or step.before == step.after
     is_allowed = options.swap == "auto" and job.site.rescan_seconds <= LONGEST_RESCAN
-    return "exchange" if is_own and is_plain and is_allowed else "rename"
+    # A kubelet whose watch is dead sees no event, and learns of either method only at its rescan.
+    is_heard = job.site.kubelet and is_watching(job.site.kubelet) is not False
+    return "exchange" if is_own and is_plain and is_allowed and is_heard else "rename"
 
 
 def _same_pod(job: Job, content: bytes, pod: str) -> bool:

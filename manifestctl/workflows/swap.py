@@ -39,7 +39,7 @@ def swap(job: Job, step: Step, slot: Slot, lookout: Lookout | None, traits: Trai
         except BaseException:
             slot.touch()
             raise
-        return swapped._replace(since=started) if step.before == step.after else swapped
+        return swapped._replace(since=started) if step.bounces else swapped
     if step.before != step.after:
         slot.replace(step.before, step.after, traits)
     if step.bounces:

@@ -24,13 +24,14 @@ LATER = "manifestctl status and manifestctl history show the outcome"
 
 
 class Order(NamedTuple):
-    """`known` are the sandboxes from before the step, and `failing` says why the old pod did not work."""
+    """`known` are the sandboxes from before `time`, and `failing` says why the old pod did not work."""
 
     job: Job
     step: Step
     revision: Revision
     known: frozenset[str]
     failing: str
+    time: float
 
 
 class Question(NamedTuple):

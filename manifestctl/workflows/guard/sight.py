@@ -62,6 +62,7 @@ class Lookout:
     def __init__(self, runtime: Runtime, kubelet: Kubelet, step: Step, known: frozenset[str] | None = None) -> None:
         self.runtime, self.kubelet, self.step = runtime, kubelet, step
         self.known = frozenset(sandbox.id for sandbox in runtime.sandboxes()) if known is None else known
+        self.adopted = ""
         self._rising = step.starting.pod if step.starting else ""
         self._pods = {self._rising, *(effect.pod for effect in step.effects if effect.verb == "stop")}
 
@@ -72,10 +73,11 @@ class Lookout:
         new = [one for one in found if self._is_new(one.sandbox, since)]
         return Sight([one for one in found if one not in new], new[-1] if new else None)
 
-    def probe(self, pod: Json, generation: Generation) -> list[Result]:
+    def probe(self, pod: Json, generation: Generation) -> list[tuple[str, Result]]:
+        """Each result with its container's name."""
         address = pod_address(pod, generation.sandbox.id, self.runtime, self.kubelet)
         return [
-            result
+            (spec["name"], result)
             for spec in lasting_containers(pod)
             if (container := generation.latest(spec["name"])) and container.state == "running"
             for result in run_probes(spec, container, address, self.runtime)
@@ -113,14 +115,15 @@ class Lookout:
                 return f"its container {spec['name']} was not running"
             if _has_just_crashed(generations[-1], container):
                 return f"its container {spec['name']} kept ending"
-        failed = next((result for result in self.probe(pod, generations[-1]) if result.passed is False), None)
+        failed = next((result for _, result in self.probe(pod, generations[-1]) if result.passed is False), None)
         return f"a probe failed: {failed.detail}" if failed else ""
 
     def _pod_of(self, sandbox: Sandbox) -> str:
         return sandbox.pod(self.kubelet.node_name)
 
     def _is_new(self, sandbox: Sandbox, since: float) -> bool:
-        return sandbox.id not in self.known and sandbox.seen >= since and self._pod_of(sandbox) == self._rising
+        is_fresh = sandbox.id not in self.known and sandbox.seen >= since
+        return (is_fresh or sandbox.id == self.adopted) and self._pod_of(sandbox) == self._rising
 
 
 def _has_just_crashed(generation: Generation, container: Container) -> bool:

@@ -1,0 +1,20 @@
+import click
+
+from manifestctl.cli import options, writing
+from manifestctl.workflows.lifecycle import disable
+
+
+@click.command("disable")
+@options.pod_name
+@writing.session
+def command(session: writing.Session, name: str) -> int:
+    """Stop a static pod, and keep its manifest for enable.
+
+    The manifest moves into the state directory. On a live node, the command waits until the pod has stopped.
+
+    \b
+    Examples:
+      manifestctl disable kube-apiserver -m "restoring etcd"
+      manifestctl enable kube-apiserver
+    """
+    return session.run(disable(session.job, name))

@@ -1,0 +1,20 @@
+import click
+
+from manifestctl.cli import options, writing
+from manifestctl.workflows.lifecycle import enable
+
+
+@click.command("enable")
+@options.pod_name
+@writing.session
+def command(session: writing.Session, name: str) -> int:
+    """Bring back a disabled manifest, and verify its pod.
+
+    It returns with the owner and mode that it had, after the same checks as any other change.
+
+    \b
+    Examples:
+      manifestctl enable kube-apiserver
+      manifestctl enable haproxy.yaml --dry-run
+    """
+    return session.run(enable(session.job, name))

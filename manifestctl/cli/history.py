@@ -1,0 +1,39 @@
+import json
+import sys
+
+import click
+
+from manifestctl.cli import options
+from manifestctl.output.history import history_json, history_lines
+from manifestctl.output.style import Style
+from manifestctl.store.state import Store
+from manifestctl.workflows.history import past_of
+from manifestctl.workflows.names import directory_of
+from manifestctl.workflows.site import find_site
+
+
+@click.command("history")
+@options.pod_name
+@options.site
+@options.state_dir
+@options.output()
+def command(
+    name: str, directory: str | None, version: str | None, node_name: str | None, state_dir: str | None, output: str
+) -> None:
+    """List a manifest's revisions: who changed it, when, why, and how it ended.
+
+    What another program wrote is recorded before manifestctl overwrites it. The first revision and the newest 50
+    are kept, also after the file is removed.
+
+    \b
+    Examples:
+      manifestctl history kube-apiserver
+      manifestctl history etcd -o json
+    """
+    site = find_site(directory_of(name, directory), version, node_name)
+    past = past_of(site, Store(site.directory, state_dir), name)
+    print(
+        json.dumps(history_json(past), indent=2)
+        if output == "json"
+        else "\n".join(history_lines(past, Style(sys.stdout)))
+    )

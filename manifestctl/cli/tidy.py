@@ -1,0 +1,41 @@
+import json
+
+import click
+
+from manifestctl.cli import options, writing
+from manifestctl.output.changes import result_lines, tidy_json
+from manifestctl.workflows.job import Result
+from manifestctl.workflows.tidy import sort_out, take_out
+
+
+@click.command("tidy")
+@options.option("--keep-running", is_flag=True, help="Where a stray is what runs, give its content to the manifest.")
+@writing.session
+def command(session: writing.Session, keep_running: bool) -> int:
+    """Take backups and other strays out of the directory, without leaving a pod down.
+
+    Each goes into the history, from which rollback brings it back. A duplicate that does not run goes without the
+    pod noticing. Where the stray is what runs, tidy shows how the manifest differs from it and asks; the pod then
+    restarts from the manifest, and is verified.
+
+    \b
+    Examples:
+      manifestctl tidy --dry-run
+      manifestctl tidy
+      manifestctl tidy --keep-running --yes
+    """
+    job, terminal = session.job, session.terminal
+    strays, left = sort_out(job)
+    results: list[Result] = []
+    for result in (result for stray in strays for result in take_out(job, stray, keep_running, terminal)):
+        results.append(result)
+        if not terminal.is_json:
+            terminal.write(result_lines(result, terminal.style))
+        if result.exit_code and result.changed:
+            break
+    if terminal.is_json:
+        print(json.dumps(tidy_json(job, results, left), indent=2))
+    else:
+        terminal.write(terminal.style(f"{name} stays: {reason}") for name, reason in left)
+        terminal.write([] if strays else [terminal.style(f"no strays in {job.site.directory}")])
+    return max((result.exit_code for result in results), default=0)

@@ -1,0 +1,111 @@
+"""The editor on a private draft, again and again until the draft can be installed or the user gives up."""
+
+import shlex
+
+from manifestctl.errors import ManifestctlError, describe
+from manifestctl.store.drafts import Draft, left_drafts, new_draft
+from manifestctl.store.lock import claims
+from manifestctl.store.revisions import digest
+from manifestctl.store.slot import Conflict, Slot
+from manifestctl.workflows.change import make_change
+from manifestctl.workflows.editor import Editor
+from manifestctl.workflows.job import Change, Job, Operator, Outcome, Plan, Result, Step
+from manifestctl.workflows.plan import plan_change
+
+# After these the draft has nothing that the directory lacks.
+SPENT = ("unchanged", "installed", "running", "healthy", "stopped")
+
+
+def edit(job: Job, name: str, resume: bool | None, operator: Operator) -> Result:
+    """`resume` says whether to go on with an earlier draft; None asks."""
+    editor, slot = Editor(), Slot(job.store, name)
+    if (original := slot.read()) is None:
+        raise ManifestctlError(f"{slot.path} is a link that leads nowhere", "manifestctl apply creates its target")
+    _warn_of_obstacles(job, name, original, operator)
+    draft = _earlier_draft(job, slot, original, resume, operator) or _fresh_draft(job, slot, original)
+    try:
+        result = _rounds(job, name, original, draft, editor, operator)
+    except ManifestctlError as error:
+        error.hint = _keep(draft, original) or error.hint
+        raise
+    except KeyboardInterrupt:
+        operator.tell(_keep(draft, original) or "nothing was changed")
+        raise
+    if result.outcome.name in SPENT:
+        draft.delete()
+        return result
+    hints = (result.outcome.hint, "" if result.outcome.content == "new" else _keep(draft, original))
+    return result._replace(outcome=result.outcome._replace(hint="; ".join(filter(None, hints))))
+
+
+def _warn_of_obstacles(job: Job, name: str, content: bytes, operator: Operator) -> None:
+    """Says what stands in the way before the user has done the work."""
+    plan = plan_change(job, Change(name, lambda _: content, "edit"))
+    if shadow := next((finding for finding in plan.blockers if finding.rule == "duplicate-pod"), None):
+        operator.tell(f"warning: {shadow.message}; manifestctl tidy takes strays out")
+    for claim in claims(job.store):
+        operator.tell(f"warning: a change to {claim.name} by {claim.user} is still being verified")
+
+
+def _fresh_draft(job: Job, slot: Slot, content: bytes) -> Draft:
+    try:
+        return new_draft(job.store, slot.name, content)
+    except OSError as error:
+        message = f"cannot write a draft in {job.store.root}: {describe(error)}; {slot.path} is untouched"
+        raise ManifestctlError(message, "--state-dir puts drafts elsewhere") from None
+
+
+def _earlier_draft(job: Job, slot: Slot, current: bytes, resume: bool | None, operator: Operator) -> Draft | None:
+    drafts = [draft for draft in left_drafts(job.store, slot.name) if _keep(draft, current)]
+    if not drafts or resume is False:
+        return None
+    draft = drafts[-1]
+    is_stale = draft.base != digest(current)
+    operator.tell(f"{draft.user} left a draft of {slot.name}, saved {draft.saved}: {draft.path}")
+    if is_stale:
+        operator.tell("the manifest has changed since, and installing that draft would undo the change")
+    if resume and is_stale and job.options.yes and not job.options.force:
+        raise Conflict(slot.path)
+    answer = resume or operator.ask("Go on with that draft?", default=not is_stale)
+    if answer is None:
+        operator.tell("starting afresh; --resume goes on with the draft")
+    elif not answer and operator.ask("Delete it?"):
+        draft.delete()
+    return draft.take() if answer else None
+
+
+def _keep(draft: Draft, original: bytes) -> str:
+    """Says where the draft is kept. One that holds no work is deleted instead."""
+    content = draft.read()
+    # An editor that was killed leaves unsaved work in a file beside the draft.
+    has_rescue_file = any(path.suffix in (".swp", ".save") for path in draft.path.parent.iterdir())
+    if has_rescue_file or (content.strip() and content != original and digest(content) != draft.base):
+        return f"your draft is kept, and the next edit offers it: {shlex.quote(str(draft.path))}"
+    draft.delete()
+    return ""
+
+
+def _rounds(job: Job, name: str, original: bytes, draft: Draft, editor: Editor, operator: Operator) -> Result:
+    line = None
+    while True:
+        editor.open(draft.path, line)
+        content = draft.read()
+        if content == original or not content.strip():
+            detail = "nothing was changed" if content == original else "the draft is empty, so the edit is cancelled"
+            plan = Plan(str(job.store.directory / name), Step(name, original, original, "edit"))
+            return Result(plan, Outcome("unchanged", detail, "previous"))
+        result = make_change(job, _replacement(job, name, original, content), operator)
+        if not result.plan.blockers:
+            return result
+        line = next((finding.place.line for finding in result.plan.blockers if finding.place), None)
+        if not operator.ask(f"Edit again{f' at line {line}' if line else ''}?", default=True):
+            return result
+
+
+def _replacement(job: Job, name: str, original: bytes, content: bytes) -> Change:
+    def rewrite(current: bytes | None) -> bytes:
+        if current not in (original, content):
+            raise Conflict(job.store.directory / name)
+        return content
+
+    return Change(name, rewrite, "edit")

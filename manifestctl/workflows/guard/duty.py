@@ -1,0 +1,199 @@
+"""The guard itself: verifies a change, rolls it back if need be, and records the outcome."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+
+from manifestctl.errors import ManifestctlError
+from manifestctl.node.runtime import Runtime
+from manifestctl.store.files import write_whole
+from manifestctl.store.lock import claim_on, drop_claim, locked
+from manifestctl.store.process import process_of
+from manifestctl.store.revisions import History, Revision
+from manifestctl.store.shelf import Shelf
+from manifestctl.store.slot import Conflict, Slot
+from manifestctl.workflows import ledger
+from manifestctl.workflows.check import read_manifest
+from manifestctl.workflows.guard.health import Health, Verdict
+from manifestctl.workflows.guard.line import Line
+from manifestctl.workflows.guard.link import Order
+from manifestctl.workflows.guard.safety import hazards
+from manifestctl.workflows.guard.sight import Lookout
+from manifestctl.workflows.guard.trial import Trial
+from manifestctl.workflows.job import Content, Outcome, Step
+from manifestctl.workflows.plan import judged
+from manifestctl.workflows.swap import Swapped, swap
+
+SHOWN_LINES, SHOWN_WIDTH = 10, 1000
+# A short --timeout is meant for the new pod. The old one is known to work, and gets the time it needs.
+RESTORE_SECONDS = 120.0
+
+
+class Overtaken(ManifestctlError):
+    """The file is no longer the guard's to verify or to write."""
+
+
+def main() -> None:
+    line = Line()
+    order: Order | None = line.receive()
+    if order and order.job.site.kubelet:
+        line.send(True)
+        with Runtime.of(order.job.site.kubelet) as runtime:
+            lookout = Lookout(runtime, order.job.site.kubelet, order.step, order.known)
+            line.send(Duty(order, lookout, line).carry_out(line.receive()))
+
+
+class Duty:
+    """`step` and `revision` are those that the file is at: the change, and later its rollback."""
+
+    def __init__(self, order: Order, lookout: Lookout, line: Line) -> None:
+        self.order, self.lookout, self.line = order, lookout, line
+        self.job, self.step, self.revision = order.job, order.step, order.revision
+        self.slot, self.history = Slot(self.job.store, self.step.name), History(self.job.store, self.step.name)
+        self.process = process_of(os.getpid())
+        self._failure: Verdict | None = None
+
+    def carry_out(self, swapped: Swapped | None) -> Outcome:
+        """`swapped` is None where the command died before it could say how the swap went."""
+        try:
+            outcome = self._verify(swapped or self._step_in())
+        except (Overtaken, Conflict) as error:
+            outcome = self._unfinished(str(error))._replace(content="other")
+        except Exception as error:
+            # Nobody would see a traceback, and the history must not be left waiting.
+            outcome = self._unfinished(str(error) or repr(error))
+        outcome = self._with_log(outcome)
+        with suppress(OSError, ManifestctlError), locked(self.job.store, f"guard of {self.step.name}"):
+            self._sign_off(outcome)
+        return outcome
+
+    def require_turn(self) -> None:
+        if not self._has_claim():
+            raise Overtaken("another change took over")
+        if self.slot.read() != self.step.after:
+            raise Overtaken("another program changed the file, so it is left as it is")
+
+    def silence(self) -> None:
+        # This only saves time, so a full disk is no reason to give up.
+        with self._writing(), suppress(OSError):
+            if self.step.after is not None:
+                self.slot.exchange(self.step.after, self.step.after)
+
+    def announce(self) -> None:
+        with self._writing():
+            self.slot.touch()
+
+    def _has_claim(self) -> bool:
+        claim = claim_on(self.job.store, self.step.name)
+        return claim is not None and claim.guard == self.process
+
+    @contextmanager
+    def _writing(self) -> Iterator[None]:
+        with locked(self.job.store, f"guard of {self.step.name}"):
+            self.require_turn()
+            yield
+
+    def _step_in(self) -> Swapped:
+        with locked(self.job.store, f"guard of {self.step.name}"):
+            if self._has_claim():
+                self.slot.touch()
+            self.require_turn()
+            if self.history.get(self.revision.number) != self.revision:
+                raise Overtaken("the change was withdrawn")
+            self._mark_pending(self.revision)
+        return Swapped(self.order.time, owes_touch=self.step.method == "exchange")
+
+    def _mark_pending(self, revision: Revision) -> None:
+        self.revision = revision
+        with suppress(OSError):
+            self.history.update(revision._replace(outcome="pending", process=self.process))
+
+    def _verify(self, swapped: Swapped) -> Outcome:
+        trial = Trial(self.job, self.lookout, swapped, self, self.line)
+        verdict = trial.run()
+        if verdict.name != "failed":
+            return Outcome(verdict.name, verdict.detail, hint=verdict.hint)
+        self._failure = verdict
+        self._save_log(verdict)
+        if not verdict.may_roll_back:
+            return Outcome("failed", verdict.detail, hint=verdict.hint)
+        if objection := self._objection(trial.health):
+            hint = "mend it with manifestctl edit, or choose a revision from manifestctl history and use rollback"
+            return Outcome("failed", f"{verdict.detail}. It was not rolled back: {objection}", hint=hint)
+        return self._roll_back(verdict)
+
+    def _objection(self, health: Health) -> str:
+        step = self.step
+        if not self.job.options.rollback:
+            return "--no-rollback was given"
+        if step.before == step.after:
+            return "the manifest did not change"
+        if step.before is not None and read_manifest(step.before, self.job.policy).verdict != "accepted":
+            return "the kubelet ran no pod from the earlier content"
+        if self.order.failing:
+            return f"the earlier revision was already failing ({self.order.failing})"
+        old = next((effect.old for effect in step.effects if effect.old), {})
+        return next(hazards(old, health.pod, health.has_run, health.has_served), "")
+
+    def _roll_back(self, failure: Verdict) -> Outcome:
+        self.line.tell(f"rolling back: {failure.detail}")
+        self.line.turn_page()
+        job = self.job._replace(
+            options=self.job.options._replace(timeout=max(self.job.options.timeout, RESTORE_SECONDS))
+        )
+        with self._writing():
+            message = f"revision {self.revision.number} failed"
+            step = judged(job, Step(self.step.name, self.step.after, self.step.before, "auto-rollback", message))
+            lookout = Lookout(self.lookout.runtime, self.lookout.kubelet, step)
+            swapped = self._restore(step, lookout, failure)
+        verdict = Trial(job, lookout, swapped, self, self.line).run()
+        with suppress(OSError), self._writing():
+            self._close(verdict.name, verdict.detail)
+        if verdict.name in ("failed", "unknown"):
+            detail = f"{failure.detail}. The rollback did not help: {verdict.detail}"
+            return Outcome("failed", detail, "previous", verdict.hint)
+        state = "The pod has stopped" if verdict.name == "stopped" else f"The earlier pod is back, and {verdict.name}"
+        return Outcome("rolled-back", f"{failure.detail}. {state}", "previous")
+
+    def _restore(self, step: Step, lookout: Lookout, failure: Verdict) -> Swapped:
+        with ledger.explained(self.slot, step):
+            if self.step.action == "enable" and step.before is not None:
+                Shelf(self.job.store).put(step.name, step.before)
+            with ledger.recorded(self.history, self.slot, step) as revision:
+                swapped = swap(self.job, step, self.slot, lookout, ledger.former_traits(self.history, step))
+        with suppress(OSError):
+            self._close("rolled-back", failure.detail)
+        self.step = step
+        self._mark_pending(revision)
+        with suppress(OSError):
+            self.slot.sync()
+        return swapped
+
+    def _unfinished(self, reason: str) -> Outcome:
+        content: Content = "new" if self.step is self.order.step else "previous"
+        if self._failure:
+            return Outcome("failed", f"{self._failure.detail}. No rollback was seen through: {reason}", content)
+        return Outcome("unknown", f"the change was not verified: {reason}", content)
+
+    def _save_log(self, verdict: Verdict) -> None:
+        text = "".join(f"{line[:SHOWN_WIDTH]}\n" for line in verdict.log or (verdict.detail,))
+        with suppress(OSError):
+            write_whole(self.history.path(self.revision.number, "log"), text.encode(errors="replace"))
+
+    def _with_log(self, outcome: Outcome) -> Outcome:
+        path = self.history.path(self.order.revision.number, "log")
+        if not (self._failure and self._failure.log):
+            return outcome
+        lines = tuple(line[:SHOWN_WIDTH] for line in self._failure.log[-SHOWN_LINES:])
+        return outcome._replace(log=lines, log_file=str(path) if path.exists() else "")
+
+    def _close(self, outcome: str, detail: str) -> None:
+        """Only a record that is still ours: a withdrawn revision's number is given out again."""
+        stored = self.history.get(self.revision.number)
+        if stored and stored.process == self.process:
+            self.history.close(stored, outcome, detail)
+
+    def _sign_off(self, outcome: Outcome) -> None:
+        if self._has_claim():
+            drop_claim(self.job.store, self.step.name)
+        self._close(outcome.name if self.step is self.order.step else "unknown", outcome.detail)

@@ -1,0 +1,53 @@
+"""When going back would do more harm than staying."""
+
+import posixpath
+from collections.abc import Iterator
+
+from manifestctl.findings import Json
+from manifestctl.rules.control_plane.command_line import CommandLine, read_command_line
+
+STATEFUL = ("etcd", "kube-apiserver")
+
+
+def command_lines(pod: Json) -> dict[str, CommandLine]:
+    """The control-plane programs that a pod runs."""
+    containers = pod["spec"].get("containers", ()) if pod else ()
+    lines = (read_command_line(("spec", "containers", index), spec) for index, spec in enumerate(containers))
+    return {line.program: line for line in lines if line}
+
+
+def hazards(old: Json, new: Json, has_run: bool = True, has_served: bool = True) -> Iterator[str]:
+    """The reasons not to go back from the pod `new` to `old`, given how far `new` got."""
+    before, after = command_lines(old), command_lines(new)
+    for program in STATEFUL:
+        if (was := before.get(program)) and (now := after.get(program)):
+            yield from _versions(was, now, has_run)
+            if program == "etcd" and _place(old, was, "data-dir") != _place(new, now, "data-dir"):
+                yield "etcd's data directory has changed, and the two may hold different data"
+            flag = "encryption-provider-config"
+            if has_served and _place(old, was, flag) != _place(new, now, flag):
+                yield "the encryption config has changed, and the new server may have written what the old cannot read"
+
+
+def _versions(was: CommandLine, now: CommandLine, has_run: bool) -> Iterator[str]:
+    risk = "the one may have stored what the other cannot read"
+    if was.build and now.build:
+        if was.build.version != now.build.version:
+            old, new = ("{}.{}".format(*build.version) for build in (was.build, now.build))
+            yield f"{was.program} has gone from {old} to {new}, and {risk}"
+    elif has_run and was.container["image"] != now.container["image"]:
+        yield f"{was.program} has gone to an image whose version cannot be compared, and {risk}"
+
+
+def _place(pod: Json, line: CommandLine, flag: str) -> str | None:
+    """Where on the host the flag's path is; the path itself where no hostPath is behind it."""
+    found = line.flag(flag)
+    if not (found and found.value):
+        return None
+    path = posixpath.normpath(found.value)
+    sources = {volume["name"]: volume.get("hostPath", {}).get("path") for volume in pod["spec"].get("volumes", ())}
+    for mount in sorted(line.container.get("volumeMounts", ()), key=lambda mount: -len(mount["mountPath"])):
+        top = mount["mountPath"].rstrip("/")
+        if f"{path}/".startswith(f"{top}/") and (source := sources.get(mount["name"])):
+            return posixpath.normpath(f"{source}/{mount.get('subPath', '')}/{path.removeprefix(top)}")
+    return f"container:{path}"

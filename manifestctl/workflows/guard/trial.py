@@ -1,0 +1,147 @@
+"""Watches one swap until there is a verdict: the old pod stops, the new one starts, and it proves itself."""
+
+import time
+from typing import Protocol
+
+from manifestctl.node.journal import kubelet_complaint
+from manifestctl.node.kubelet import find_kubelet
+from manifestctl.node.preflight import absent_images, host_paths
+from manifestctl.node.runtime import RuntimeUnavailable
+from manifestctl.workflows.guard.deadlock import Deadlock
+from manifestctl.workflows.guard.health import Health, Verdict, differing
+from manifestctl.workflows.guard.line import Line
+from manifestctl.workflows.guard.sight import POLL_SECONDS, Lookout, Sight
+from manifestctl.workflows.job import Effect, Job
+from manifestctl.workflows.notices import grace_seconds
+from manifestctl.workflows.plan import LONGEST_RESCAN
+from manifestctl.workflows.swap import Swapped, pause_for_release
+
+PROBE_SECONDS = 1.0
+# What the kubelet may need to notice that something has happened.
+SLACK_SECONDS = 5.0
+# A successor that came too early waits for up to 15 s, and no --timeout may count that against it.
+RETRY_SECONDS = 20.0
+PULL_FAILURES = ("ErrImageNeverPull", "ImagePullBackOff", "InvalidImageName")
+
+
+class Warden(Protocol):
+    """Each method raises where the file is no longer the guard's."""
+
+    def require_turn(self) -> None: ...
+
+    def silence(self) -> None:
+        """Makes the kubelet forget the file."""
+
+    def announce(self) -> None:
+        """Makes the kubelet read the file."""
+
+
+class Trial:
+    def __init__(self, job: Job, lookout: Lookout, swapped: Swapped, warden: Warden, line: Line) -> None:
+        self.job, self.lookout, self.swapped, self.warden, self.line = job, lookout, swapped, warden, line
+        self.step = step = lookout.step
+        self.health = Health(step.starting.new if step.starting else {}, lookout, line.tell)
+        self._deadlock = Deadlock(job, step.name, line)
+        self._grace = max(grace_seconds(effect.old or effect.new) for effect in step.effects)
+        self._rescan = min(job.site.rescan_seconds, LONGEST_RESCAN)
+        self._began = time.monotonic()
+        self._cleared: float | None = None
+        self._has_sandbox = False
+
+    def run(self) -> Verdict:
+        while True:
+            self.warden.require_turn()
+            try:
+                verdict = self._advance()
+            except RuntimeUnavailable as error:
+                self.health.start_over()
+                verdict = Verdict("unknown", str(error), hint=error.hint)
+            if verdict.final:
+                return verdict
+            if time.monotonic() > self._deadline() and not self.health.is_settling:
+                return self._at_timeout(verdict)
+            time.sleep(POLL_SECONDS if self.swapped.owes_touch else PROBE_SECONDS)
+
+    def _deadline(self) -> float:
+        timeout = self.job.options.timeout
+        if self._cleared is None:
+            return self._began + max(timeout, self._grace + self._rescan + RETRY_SECONDS)
+        return self._cleared + (timeout if self._has_sandbox else max(timeout, RETRY_SECONDS))
+
+    def _at_timeout(self, verdict: Verdict) -> Verdict:
+        if verdict.name == "failed" and not find_kubelet():
+            return Verdict("unknown", "the kubelet has stopped running, so the change could not be verified")
+        return verdict._replace(detail=f"after {time.monotonic() - self._began:.0f} s, {verdict.detail}")
+
+    def _advance(self) -> Verdict:
+        sight, effect = self._look(), self.step.starting
+        if sight.old_is_running or not (sight.new or sight.old_has_stopped):
+            return self._await_stop(sight)
+        if self._cleared is None:
+            self._cleared = time.monotonic()
+            if any(effect.old for effect in self.step.effects):
+                self.line.tell("the old pod has stopped")
+        if effect is None:
+            return Verdict("stopped", f"{self.step.effects[0].pod} no longer runs", True)
+        if self.swapped.owes_touch:
+            self._touch(sight)
+        if sight.new and not self._has_sandbox:
+            self._has_sandbox, self._cleared = True, time.monotonic()
+            self.line.tell("the new pod is starting")
+        return (sight.new and self.health.judge(sight.new)) or self._no_container(effect, sight)
+
+    def _look(self) -> Sight:
+        sight, effect = self.lookout.look(self.swapped.since), self.step.starting
+        if effect and not sight.new and self._adopt(effect, sight):
+            return self.lookout.look(self.swapped.since)
+        return sight
+
+    def _adopt(self, effect: Effect, sight: Sight) -> bool:
+        """An old sandbox is the new pod's where a restarted kubelet reuses it, or a file was mended in time."""
+        kubelet = find_kubelet()
+        restarted = kubelet.started if kubelet and kubelet.pid != self.lookout.kubelet.pid else float("inf")
+        has_outlived = effect.verb == "start" and time.monotonic() - self._began > self._grace + SLACK_SECONDS
+        for generation in sight.old:
+            running = [one for one in generation.containers if one.state == "running"]
+            is_current = running and (has_outlived or all(one.created > restarted for one in running))
+            if is_current and not differing(effect.new, generation, self.lookout):
+                self.health.excuse(one for one in generation.containers if one not in running)
+                self.lookout.adopted = generation.sandbox.id
+                return True
+        return False
+
+    def _await_stop(self, sight: Sight) -> Verdict:
+        self.line.tell("waiting for the old pod to stop")
+        self.health.start_over()
+        if sight.new:
+            # They may fail only because the old pod still has their port.
+            self.health.excuse(sight.new.containers)
+        due = self._rescan + SLACK_SECONDS + (self._grace if sight.old_is_running else 0)
+        waited = time.monotonic() - self._began
+        if waited > SLACK_SECONDS and (verdict := self._deadlock.judge(sight, waited > due)):
+            return verdict
+        return Verdict("unknown", "the old pod has not stopped", hint="manifestctl doctor looks for the reason")
+
+    def _touch(self, sight: Sight) -> None:
+        self.swapped = self.swapped._replace(owes_touch=False)
+        if not sight.new:
+            # A rescan has probably announced the new pod while the old one was ending, and left it waiting.
+            self.warden.silence()
+            pause_for_release(self.step, self.lookout)
+            self.warden.announce()
+
+    def _no_container(self, effect: Effect, sight: Sight) -> Verdict:
+        waited = time.monotonic() - (self._cleared or 0)
+        unmountable = [one.message for one in host_paths(effect.new) if one.severity == "error"]
+        if unmountable and not sight.new:
+            return Verdict("failed", f"a volume cannot be mounted: {unmountable[0]}", waited > SLACK_SECONDS)
+        # An old pod that never got a sandbox holds the name all the same.
+        if not sight.new and waited > RETRY_SECONDS and (verdict := self._deadlock.judge(sight, False)):
+            return verdict
+        complaint = kubelet_complaint(self.lookout.kubelet, effect.pod, self.swapped.since) if waited > 2 else ""
+        reason = complaint and f"; the kubelet says: {complaint}"
+        if sight.new and (absent := absent_images(effect.new, self.lookout.runtime)):
+            self.line.tell(f"waiting for the image {absent[0]}")
+            is_hopeless = any(failure in complaint for failure in PULL_FAILURES)
+            return Verdict("failed", f"the image {absent[0]} is not on the node{reason}", is_hopeless)
+        return Verdict("failed", f"{'a container' if sight.new else 'the new pod'} has not started{reason}")
