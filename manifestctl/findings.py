@@ -6,6 +6,7 @@ from typing import Any, Literal, NamedTuple
 Json = dict[str, Any]
 FieldPath = tuple[str | int, ...]
 Severity = Literal["error", "warning", "note"]
+SEVERITIES: tuple[Severity, ...] = ("error", "warning", "note")
 Verdict = Literal["accepted", "rejected", "shadowed", "ignored"]
 
 

@@ -13,7 +13,8 @@ from typing import Any
 Json = dict[str, Any]
 
 POD = "io.k8s.api.core.v1.Pod"
-QUANTITY = r"^ *(?=[^ ])[+-]?[0-9]*(\.[0-9]*)?([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]+)? *$"
+# No look-arounds: validators written in Go cannot compile them.
+QUANTITY = r"^ *[+-]?[0-9]*(\.[0-9]*)?([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]+)? *$"
 TIME = r"^[0-9]{4}-[0-9]{2}-[0-9]{2}T[0-9]{1,2}:[0-9]{2}:[0-9]{2}([.,][0-9]+)?(Z|[+-][0-9]{2}:[0-9]{2})$"
 
 
@@ -23,7 +24,7 @@ def integer(bits: int) -> Json:
 
 # OpenAPI calls these strings or objects, but they decode themselves.
 SELF_DECODING: dict[str, Json] = {
-    "Quantity": {"type": ["string", "number", "null"], "pattern": QUANTITY},
+    "Quantity": {"type": ["string", "number", "null"], "minLength": 1, "pattern": QUANTITY},
     "IntOrString": {"type": ["string", "integer", "null"], **integer(32)},
     "Time": {"type": ["string", "null"], "pattern": TIME},
     "FieldsV1": {},
@@ -62,14 +63,12 @@ def pod_schema(definitions: Json, release: str) -> Json:
     }
 
 
-def render(value: Json, indent: str = "") -> str:
+def render(value: Any, indent: str = "") -> str:
     """One field a line, so that the difference between two releases is easy to read."""
-    if not {"properties", "definitions"} & value.keys() and not all(isinstance(v, dict) for v in value.values()):
+    is_table = value and isinstance(value, dict) and all(isinstance(item, dict) for item in value.values())
+    if not is_table and not (isinstance(value, dict) and "properties" in value):
         return json.dumps(value)
-    lines = [
-        f"{indent} {json.dumps(key)}: {render(item, indent + ' ') if item and isinstance(item, dict) else json.dumps(item)}"
-        for key, item in value.items()
-    ]
+    lines = [f"{indent} {json.dumps(key)}: {render(item, indent + ' ')}" for key, item in value.items()]
     return "{\n" + ",\n".join(lines) + f"\n{indent}}}"
 
 

@@ -1,12 +1,16 @@
 """Small things that many tests need."""
 
+import json
 import os
+import shutil
 import subprocess
 import sys
 import time
 from pathlib import Path
 
 import pytest
+
+from manifestctl import validate_content
 
 ROOT = Path(__file__).resolve().parent.parent
 CASES = ROOT / "tests/cases"
@@ -66,3 +70,20 @@ def missing(reason):
     if os.environ.get("REQUIRE_ALL_TESTS"):
         pytest.fail(reason)
     pytest.skip(reason)
+
+
+def program(name):
+    """The path of a program that a test needs, from this environment or from PATH."""
+    path = shutil.which(name, path=os.pathsep.join([os.path.dirname(sys.executable), os.environ.get("PATH", "")]))
+    return path or missing(f"{name} is not installed")
+
+
+def validated(*arguments, **options):
+    """The exit code of `validate`, and its JSON for each file by name."""
+    result = manifestctl("validate", "-o", "json", *arguments, **options)
+    return result.returncode, {Path(file["path"]).name: file for file in json.loads(result.stdout)["files"]}
+
+
+def findings(content, **options):
+    """Rule, line and column of everything that is found in one manifest."""
+    return [(found.rule, found.line, found.column) for found in validate_content(content, **options).findings]

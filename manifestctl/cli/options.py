@@ -1,22 +1,25 @@
 """Options that several commands share. Each has a MANIFESTCTL_* variable."""
 
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any, Protocol, TypeVar
 
 import click
 
 Function = TypeVar("Function", bound=Callable[..., Any])
-Decorator = Callable[[Function], Function]
 
 
-def option(*names: str, **settings: Any) -> Decorator[Function]:
+class Decorator(Protocol):
+    def __call__(self, function: Function, /) -> Function: ...
+
+
+def option(*names: str, **settings: Any) -> Decorator:
     """A click option whose variable follows from its long name: --state-dir has MANIFESTCTL_STATE_DIR."""
     long_name = next(name for name in names if name.startswith("--")).partition("/")[0]
     variable = f"MANIFESTCTL_{long_name[2:].replace('-', '_').upper()}"
     return click.option(*names, **{"envvar": variable, **settings})
 
 
-def together(*decorators: Decorator[Any]) -> Decorator[Function]:
+def together(*decorators: Decorator) -> Decorator:
     def decorate(function: Function) -> Function:
         for decorator in reversed(decorators):
             function = decorator(function)
@@ -38,7 +41,7 @@ def node_name(function: Function) -> Function:
 def site(function: Function) -> Function:
     """Gives `directory`, `version` and `node_name`, the arguments of `find_site`."""
     text = "The kubelet's release, such as 1.34. Default: this node's, else the newest recorded one."
-    version: Decorator[Function] = option("-k", "--kubernetes-version", "version", metavar="RELEASE", help=text)
+    version = option("-k", "--kubernetes-version", "version", metavar="RELEASE", help=text)
     return directory(version(node_name(function)))
 
 
@@ -49,7 +52,7 @@ def state_dir(function: Function) -> Function:
 
 def checks(function: Function) -> Function:
     """Gives `ignore` and `schemas`, the arguments of `policy_for`."""
-    decorate: Decorator[Function] = together(
+    decorate = together(
         option("--ignore", multiple=True, metavar="RULE", help="Silence a rule. Repeatable. Rejections always show."),
         option(
             "--schema",
@@ -63,7 +66,7 @@ def checks(function: Function) -> Function:
     return decorate(function)
 
 
-def output(*formats: str) -> Decorator[Function]:
+def output(*formats: str) -> Decorator:
     choice = click.Choice(["text", "json", *formats])
     return option("-o", "--output", type=choice, default="text", show_default=True, help="The output format.")
 

@@ -5,6 +5,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING
 
 from manifestctl.document import limits
+from manifestctl.document.simple_yaml import read_simple
 from manifestctl.document.source import Refused, Source
 from manifestctl.document.values import Parsed
 from manifestctl.findings import FieldPath, Place
@@ -60,6 +61,8 @@ def _parse(source: Source) -> Parsed:
         from manifestctl.document.json_reader import read_json
 
         return read_json(source)
+    if (value := read_simple(source.text)) is not None:
+        return Parsed(value, source.text)
     from manifestctl.document.yaml_reader import read_yaml
 
     return read_yaml(source)

@@ -29,7 +29,7 @@ def read_json(source: Source) -> Parsed:
 
     def constant(word: str) -> NoReturn:
         offset = next(token.start() for token in re.finditer(TOKEN, text) if token[0].startswith(word))
-        raise json.JSONDecodeError(f"{word} is not a JSON value", text, offset)
+        raise json.JSONDecodeError(word, text, offset)
 
     _check_depth(source)
     try:

@@ -82,7 +82,7 @@ def _yaml_node(event: Event, stream: Iterator[Event], anchors: dict[str, Node]) 
     start, end = event.start_mark.index, event.end_mark.index
     if type(event) is ALIAS:
         node = Node("alias", start, end)
-        node.target = anchors[event.anchor]
+        node.target = anchors[str(event.anchor)]
         return node
     if type(event) is SCALAR:
         node = Node("scalar", start, end, event.style or "", event.value)

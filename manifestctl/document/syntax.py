@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
+from manifestctl.document.limits import too_deep
 from manifestctl.document.source import Source
 from manifestctl.findings import Finding, rejection
 
@@ -13,6 +14,12 @@ if TYPE_CHECKING:
 FORBIDDEN = "[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x84\x86-\x9f\ufffe\uffff]"
 ODD_SPACE = "[\xa0\u2000-\u200b\u202f\u205f\u2060\u3000\ufeff]"
 SAVE_AS_UTF8 = "save the file as UTF-8"
+
+ODD_SPACE_CAUSE = (
+    "odd-space",
+    "this looks like a space but is a no-break or other Unicode space, as web pages have them",
+    "replace it, and every other one, with a plain space",
+)
 
 # Signs that are never YAML, wherever the parser gave up: pattern, rule, message, fix.
 DEBRIS = (
@@ -25,6 +32,7 @@ DEBRIS = (
         "delete it",
     ),
     (r"^EO[FT][ \t]*\r?$", "pasted-text", "the end of a shell here-document was pasted with the manifest", "delete it"),
+    (rf"^ *{ODD_SPACE}+", *ODD_SPACE_CAUSE),
 )
 # Signs that count only on the lines that the parser names.
 SLIPS = (
@@ -34,12 +42,7 @@ SLIPS = (
         "a tab is used as indentation, which YAML forbids",
         "replace the tab with spaces",
     ),
-    (
-        rf"^(?:[ -]*|[^#\"']*:)({ODD_SPACE})",
-        "odd-space",
-        "this looks like a space but is a no-break or other Unicode space, as web pages have them",
-        "replace it with a plain space",
-    ),
+    (rf"^(?:[ -]*|[^#\"']*:)({ODD_SPACE})", *ODD_SPACE_CAUSE),
     (
         r"^[^#\"']*?(\{\{|\{%)",
         "unrendered-template",
@@ -134,6 +137,8 @@ def explain_malformed(source: Source, malformed: "Malformed") -> Finding:
 
 
 def _explanations(source: Source, malformed: "Malformed") -> Iterator[Finding]:
+    if "depth" in malformed.problem:
+        yield too_deep(source.place(malformed.offset))
     for pattern, rule, message, fix in DEBRIS:
         if match := re.search(pattern, source.text, re.MULTILINE):
             yield rejection(rule, message, fix=fix, place=source.place(*match.span()))
@@ -166,6 +171,8 @@ def explain_bad_json(text: str, problem: str, offset: int) -> tuple[str, str, in
         return "this template marker was never filled in", "render the template first", offset
     if re.match(ODD_SPACE, text[offset : offset + 1]):
         return "this is a no-break or other Unicode space", "replace it with a plain space", offset
+    if text.startswith(("NaN", "Infinity", "-Infinity"), offset):
+        return "JSON has no NaN and no Infinity", "quote the value", offset
     if problem.startswith("Extra data"):
         return "text follows the end of the JSON object", "keep one pod in a file", offset
     if problem.startswith("Expecting property name"):

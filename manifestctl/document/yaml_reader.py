@@ -26,6 +26,7 @@ from manifestctl.findings import Place, quoted, rejection
 
 TAG = "tag:yaml.org,2002:"
 TAGGED_TYPES = {"int": (int,), "float": (int, float), "bool": (bool,), "null": (type(None),)}
+ESCAPE = re.compile(r"\\.")
 # Go checks characters a block at a time, so it never sees a bad one well past the first document.
 GO_READ_BLOCK = 512
 
@@ -34,6 +35,7 @@ class Anchored(NamedTuple):
     value: Any
     values: int
     characters: int
+    height: int
 
 
 def read_yaml(source: Source) -> Parsed:
@@ -42,7 +44,7 @@ def read_yaml(source: Source) -> Parsed:
         offset, finding = bad
         seen = source.encode(text[:offset])
         text = Source(seen[: len(seen) - len(seen) % GO_READ_BLOCK]).text
-        if not re.search(r"^[^#%\s-].*\n(?s:.*?)^(?:---|\.\.\.)\s", text[: text.rfind("\n")], re.MULTILINE):
+        if not re.search(r"\n(?:---|\.\.\.)\s", re.sub(r"\A(?:\s|#.*|%.*|---)*", "", text)):
             raise Refused(finding)
     try:
         return _Reader(source, events(text)).document(text)
@@ -55,7 +57,7 @@ class _Reader:
         self.source, self.stream = source, stream
         self.anchors: dict[str, Anchored | None] = {}
         self.values = self.characters = self.aliased_values = self.aliased_characters = 0
-        self.flow_depth = 0
+        self.flow_depth = self.deepest = 0
         self.repeats_keys = False
         self.not_finite: Event = None
 
@@ -81,19 +83,26 @@ class _Reader:
     def node(self, event: Event, depth: int) -> Any:
         self.values += 1
         if type(event) is ALIAS:
-            return self.alias(event)
+            return self.alias(event, depth)
         if event.anchor is None:
             return self.scalar(event) if type(event) is SCALAR else self.collection(event, depth + 1)
         self.anchors[event.anchor] = None
-        values, characters = self.values, self.characters
+        values, characters, deepest = self.values, self.characters, self.deepest
+        self.deepest = depth
         value = self.scalar(event) if type(event) is SCALAR else self.collection(event, depth + 1)
         if self.anchors[event.anchor] is None:
-            self.anchors[event.anchor] = Anchored(value, self.values - values + 1, self.characters - characters)
+            size = self.values - values + 1, self.characters - characters, self.deepest - depth
+            self.anchors[event.anchor] = Anchored(value, *size)
+        self.deepest = max(self.deepest, deepest)
         return value
 
-    def collection(self, start: Event, depth: int) -> Any:
+    def reach(self, depth: int, event: Event) -> None:
+        self.deepest = max(self.deepest, depth)
         if depth > limits.MAX_DEPTH:
-            raise Refused(limits.too_deep(self.place(start)))
+            raise Refused(limits.too_deep(self.place(event)))
+
+    def collection(self, start: Event, depth: int) -> Any:
+        self.reach(depth, start)
         self.flow_depth += bool(start.flow_style)
         value = self.mapping(depth) if type(start) is MAPPING else self.sequence(depth)
         self.flow_depth -= bool(start.flow_style)
@@ -141,13 +150,14 @@ class _Reader:
             self.refuse("this key is not text to the kubelet", event, "quote the key")
         return text
 
-    def alias(self, event: Event) -> Any:
+    def alias(self, event: Event, depth: int) -> Any:
         if event.anchor not in self.anchors:
             self.refuse(
                 f"no anchor &{event.anchor} comes before this alias", event, "if the * is text, quote the value"
             )
         if (anchored := self.anchors[event.anchor]) is None:
             self.refuse(f"the anchor &{event.anchor} contains itself", event)
+        self.reach(depth + anchored.height, event)
         self.values += anchored.values
         self.characters += anchored.characters
         self.aliased_values += anchored.values
@@ -166,9 +176,17 @@ class _Reader:
             self.refuse(
                 "inside [ ] or { } the kubelet ends an unquoted value at ?", event, f"write {quoted(word, 200)}"
             )
+        if event.style == '"' and "/" in word:
+            self.check_escapes(event)
         if event.tag is not None:
             return self.tagged(event)
         return word if event.style else scalars.resolve(word)
+
+    def check_escapes(self, event: Event) -> None:
+        for escape in ESCAPE.finditer(self.source.text, event.start_mark.index, event.end_mark.index):
+            if escape[0] == "\\/":
+                message, place = "the kubelet's YAML has no escape \\/", self.source.place(*escape.span())
+                raise Refused(rejection("yaml-syntax", message, fix="remove the backslash", place=place))
 
     def tagged(self, event: Event) -> scalars.Scalar:
         word: str = event.value

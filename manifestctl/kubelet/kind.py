@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from manifestctl.document.document import Document
 from manifestctl.findings import Finding, quoted, rejection
 
-HEADER = {"apiVersion": ("v1", "/v1"), "kind": ("Pod",)}
+HEADER = {"kind": ("Pod",), "apiVersion": ("v1", "/v1")}
 
 
 def header_faults(document: Document) -> Iterator[Finding]:
@@ -27,6 +27,8 @@ def header_faults(document: Document) -> Iterator[Finding]:
             if type(root[key]) is not str or (key == keys[-1] and root[key] not in accepted):
                 message = f"{name} is {quoted(root[key])}, but the kubelet runs only {name} {accepted[0]}"
                 yield rejection("not-a-pod", message, (key,), _fix(document, name, str(root[key])))
+                # Another kind's apiVersion is no second fault.
+                return
 
 
 def _nothing(document: Document) -> Finding:

@@ -6,14 +6,13 @@ from xml.etree.ElementTree import Element, SubElement, indent, tostring
 from manifestctl.findings import fails
 from manifestctl.output.findings import finding_lines
 from manifestctl.output.style import Style, safe
-from manifestctl.output.validation import all_findings
+from manifestctl.output.validation import all_findings, releases
 from manifestctl.workflows.validate import Validation
 
 
 def junit_lines(validation: Validation, _style: Style) -> Iterator[str]:
     root = Element("testsuites", name="manifestctl")
-    releases = ", ".join(str(site.release) for site in validation.sites)
-    suite = SubElement(root, "testsuite", name=f"manifestctl (Kubernetes {releases})")
+    suite = SubElement(root, "testsuite", name=f"manifestctl (Kubernetes {releases(validation)})")
     for reports in validation.files:
         path, findings = reports[0].path, all_findings(validation, reports)
         case = SubElement(suite, "testcase", classname="manifestctl", name=safe(path), file=safe(path))

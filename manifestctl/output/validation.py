@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
-from manifestctl.findings import Finding, Json
+from manifestctl.findings import SEVERITIES, Finding, Json
 from manifestctl.output.findings import finding_json, finding_lines
 from manifestctl.output.style import Style, plural
 from manifestctl.workflows.check import FileReport
@@ -14,15 +14,15 @@ def all_findings(validation: Validation, reports: Sequence[FileReport]) -> Seque
     """One file's findings for every release, once each. One that some releases lack names those that have it."""
     if len(reports) == 1:
         return reports[0].findings
-    releases: dict[Finding, list[str]] = {}
+    having: dict[Finding, list[str]] = {}
     for site, report in zip(validation.sites, reports, strict=True):
         for finding in report.findings:
-            releases.setdefault(finding, []).append(str(site.release))
+            having.setdefault(finding, []).append(str(site.release))
     labelled = [
         finding
         if len(names) >= len(reports)
         else finding._replace(message=f"{finding.message} (on {', '.join(names)})")
-        for finding, names in releases.items()
+        for finding, names in having.items()
     ]
     return sorted(labelled, key=lambda finding: finding.place or (0, 0))
 
@@ -43,17 +43,16 @@ def notes(validation: Validation) -> list[str]:
 
 def summary(validation: Validation) -> str:
     verdicts = Counter(report.verdict for report in validation.reports)
-    severities = Counter(
-        finding.severity for reports in validation.files for finding in all_findings(validation, reports)
-    )
+    severities = Counter(found.severity for reports in validation.files for found in all_findings(validation, reports))
     by_verdict = ", ".join(f"{verdicts[verdict]:,} {verdict}" for verdict in VERDICT_RANKS if verdict in verdicts)
-    by_severity = ", ".join(
-        plural(severities[name], name) for name in ("error", "warning", "note") if name in severities
-    )
-    releases = ", ".join(str(site.release) for site in validation.sites)
-    origin = {"given": "", "assumed": " (assumed; -k names another)"}.get(validation.sites[0].release_origin)
-    origin = f" ({validation.sites[0].release_origin})" if origin is None else origin
-    return f"{plural(len(validation.files), 'file')}: {by_verdict}; {by_severity or 'no findings'}. Kubernetes {releases}{origin}."
+    by_severity = ", ".join(plural(severities[name], name) for name in SEVERITIES if name in severities)
+    counts = f"{plural(len(validation.files), 'file')}: {by_verdict}; {by_severity or 'no findings'}"
+    origin = validation.sites[0].release_origin
+    return f"{counts}. Kubernetes {releases(validation)}{'' if origin == 'given' else f' ({origin})'}."
+
+
+def releases(validation: Validation) -> str:
+    return ", ".join(str(site.release) for site in validation.sites)
 
 
 def json_lines(validation: Validation, _style: Style) -> Iterator[str]:

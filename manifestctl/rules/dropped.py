@@ -98,5 +98,5 @@ def sourceless_volumes(subject: Subject) -> Iterator[Finding]:
                 f"volume {quoted(volume.get('name', ''))} has no source that the kubelet knows",
                 ("spec", "volumes", index),
                 'give it one, such as hostPath with "path" indented under it, or write "emptyDir: {}"',
-                "it becomes an emptyDir: the container sees an empty folder, and what it writes there goes with the pod",
+                "it becomes an emptyDir: the container finds it empty, and what it writes there goes with the pod",
             )

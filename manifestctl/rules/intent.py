@@ -23,12 +23,18 @@ def _guesses(misfit: Misfit, subject: Subject) -> Iterator[Hint]:
     parent, key = misfit.field[:-1], str(misfit.field[-1])[:100]
     known = {name.lower(): name for name in misfit.shape.fields}
     letters = "".join(filter(str.isalnum, key.lower()))
+    if key[:1].isspace() and not key.isascii():
+        yield "; it is indented with no-break spaces", "replace them with plain spaces"
     if letters in known:
         yield _spelling(key, known[letters])
     yield from _other_release(parent, key, subject.release)
     yield from _other_place(parent, key, subject)
     for near in get_close_matches(letters, known, 1, 0.75):
         yield _spelling(key, known[near])
+    # A pod's securityContext and resources have fewer fields than a container's.
+    in_container = ("spec", "containers", 0, *parent[1:])
+    if len(parent) == 2 and (shape := _shape_at(in_container, subject.release)) and key in shape.fields:
+        yield f"; it belongs under {dotted(in_container)}", f"move it into each container's {parent[1]}"
 
 
 def _spelling(key: str, name: str) -> Hint:

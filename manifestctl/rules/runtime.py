@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from functools import lru_cache
 
 from manifestctl.findings import Finding, quoted
+from manifestctl.rules.slips import find_marker
 from manifestctl.rules.subject import Subject
 
 HOST_LABEL = r"[a-zA-Z0-9](?:[a-zA-Z0-9-]*[a-zA-Z0-9])?"
@@ -22,8 +23,8 @@ FILE_ENDINGS = (
 def images(subject: Subject) -> Iterator[Finding]:
     for field, container in subject.containers():
         image = container.get("image", "")
-        # The kubelet itself refuses an image that is empty or padded.
-        if image and image == image.strip() and (fault := _image_fault(image)):
+        # The kubelet itself refuses an image that is empty or padded, and a marker has a rule of its own.
+        if image and image == image.strip() and (fault := _image_fault(image)) and not find_marker(image):
             message = f"{quoted(image, 120)} is not an image reference: {fault}"
             effect = "the container never starts, with InvalidImageName"
             yield Finding("invalid-image", "error", message, (*field, "image"), "write registry/name:tag", effect)

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 from urllib.parse import urlsplit
 from urllib.request import url2pathname
 
@@ -80,12 +80,10 @@ class SiteSchema:
 
 def _load(path: str) -> Any:
     schema = read_settings_file(path).value
-    if not isinstance(schema, dict | bool) or (
-        isinstance(schema, dict) and not isinstance(schema.get("$schema", ""), str)
-    ):
+    if type(schema) is not bool and not (type(schema) is dict and type(schema.get("$schema", "")) is str):
         raise UsageError(f"{path} is not a JSON Schema")
     try:
-        validators.validator_for(schema, Draft202012Validator).check_schema(schema)
+        validators.validator_for(schema, Draft202012Validator).check_schema(cast(Any, schema))
     except SchemaError as error:
         raise UsageError(f"{path} is not a JSON Schema: {dotted(tuple(error.path))}: {error.message}") from None
     return schema

@@ -78,16 +78,20 @@ def template_markers(subject: Subject) -> Iterator[Finding]:
         is_for_program = field[-2] in ("command", "args") or field[-1] == "value"
         # A shell expands ${NAME} itself, and a probe's or a hook's command usually starts one.
         is_script = is_for_program and (field[:3] in in_shell or "exec" in field)
-        marker = re.search(MARKER, value) or (None if is_script else re.search(SHELL_VARIABLE, value))
+        marker = find_marker(value, is_script)
         if marker and not (is_for_program and _is_meant(subject, field, value, marker, is_script)):
             yield Finding(
                 "unrendered-template",
-                "warning",
+                "error" if field[-1] == "image" else "warning",
                 f"{quoted(marker[0])} looks like a template marker that was never filled in",
                 field,
                 "render the template first" + ("; the kubelet expands only $(NAME)" if marker[0][0] == "$" else ""),
                 "the kubelet takes the marker literally",
             )
+
+
+def find_marker(value: str, is_script: bool = False) -> re.Match[str] | None:
+    return re.search(MARKER, value) or (None if is_script else re.search(SHELL_VARIABLE, value))
 
 
 def _is_meant(subject: Subject, field: FieldPath, value: str, marker: re.Match[str], is_script: bool) -> bool:

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from manifestctl.findings import Finding
 from manifestctl.kubelet.manifest import MIRROR_ANNOTATION
+from manifestctl.kubelet.references import api_references
 from manifestctl.rules.subject import Subject
 
 SYSTEM_PRIORITIES = {"system-node-critical": 2000001000, "system-cluster-critical": 2000000000}
@@ -51,8 +52,6 @@ def priority_class_only(subject: Subject) -> Iterator[Finding]:
 def tolerated_references(subject: Subject) -> Iterator[Finding]:
     if subject.release.has("rejects-api-references"):
         return
-    from manifestctl.kubelet.references import api_references
-
     for field, what in api_references(subject.pod):
         yield Finding(
             "api-reference",

@@ -34,7 +34,7 @@ def listing(directory: str) -> list[str]:
     try:
         return [name for name in names_in(directory) if is_visible(name) or entries.is_swap_file(name)]
     except OSError as error:
-        raise ManifestctlError(f"cannot read {directory}: {describe(error)}", hint_for(error)) from None
+        raise unreadable(directory, error) from None
 
 
 def check_member(path: str, policy: Policy) -> FileReport | None:
@@ -47,7 +47,12 @@ def check_member(path: str, policy: Policy) -> FileReport | None:
     except FileNotFoundError:
         return None
     except OSError as error:
-        raise ManifestctlError(f"cannot read {path}: {describe(error)}", hint_for(error)) from None
+        raise unreadable(path, error) from None
+
+
+def unreadable(path: str, error: OSError) -> ManifestctlError:
+    name = "standard input" if path == "-" else path
+    return ManifestctlError(f"cannot read {name}: {describe(error)}", hint_for(error))
 
 
 def hint_for(error: OSError) -> str:

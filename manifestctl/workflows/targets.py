@@ -5,9 +5,9 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from manifestctl.errors import ManifestctlError, describe
+from manifestctl.errors import ManifestctlError
 from manifestctl.store.reading import is_visible, read_stream
-from manifestctl.workflows.survey import hint_for, listing
+from manifestctl.workflows.survey import listing, unreadable
 
 STANDARD_INPUT = "-"
 
@@ -63,11 +63,6 @@ def _stream(path: str) -> Target | ManifestctlError:
         return Target((path,), streamed=read_stream(int(name) if name.isdecimal() else 0))
     except OSError as error:
         return unreadable(path, error)
-
-
-def unreadable(path: str, error: OSError) -> ManifestctlError:
-    name = "standard input" if path == STANDARD_INPUT else path
-    return ManifestctlError(f"cannot read {name}: {describe(error)}", hint_for(error))
 
 
 def _directories(top: str, selection: Selection) -> Iterator[Target | ManifestctlError]:

@@ -7,16 +7,16 @@ from itertools import islice
 from typing import NamedTuple
 
 from manifestctl.errors import Exit, ManifestctlError, UsageError
-from manifestctl.findings import fails
+from manifestctl.findings import SEVERITIES, Verdict, fails
 from manifestctl.kubelet.releases import Release
 from manifestctl.store.reading import read_entry
 from manifestctl.workflows.check import FileReport, Policy, check_content, check_entry
 from manifestctl.workflows.parallel import in_batches
 from manifestctl.workflows.site import Site
-from manifestctl.workflows.survey import check_member, relate
-from manifestctl.workflows.targets import Selection, Target, find_targets, unreadable
+from manifestctl.workflows.survey import check_member, relate, unreadable
+from manifestctl.workflows.targets import Selection, Target, find_targets
 
-VERDICT_RANKS = {"accepted": 0, "shadowed": 1, "ignored": 2, "rejected": 3}
+VERDICT_RANKS: dict[Verdict, int] = {"accepted": 0, "shadowed": 1, "ignored": 2, "rejected": 3}
 
 Progress = Callable[[int, int], None]
 # One report for each release; none where the file has gone.
@@ -66,7 +66,7 @@ class Validation(NamedTuple):
 
 def _badness(report: FileReport) -> tuple[int, ...]:
     severities = [finding.severity for finding in report.findings]
-    return VERDICT_RANKS[report.verdict], *map(severities.count, ("error", "warning", "note"))
+    return VERDICT_RANKS[report.verdict], *map(severities.count, SEVERITIES)
 
 
 def validate(

@@ -1,0 +1,106 @@
+"""The Python API. Its types are its own, so that the ones inside can change."""
+
+import os
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from manifestctl.errors import ManifestctlError
+from manifestctl.findings import Severity, Verdict
+from manifestctl.output.findings import finding_json
+from manifestctl.store.reading import StrPath, read_entry
+from manifestctl.workflows.check import FileReport, Policy, check_content, check_entry, policy_for, read_manifest
+from manifestctl.workflows.site import find_site
+from manifestctl.workflows.survey import check_directory, unreadable
+
+
+@dataclass(frozen=True, kw_only=True)
+class Finding:
+    """As in `validate -o json`. Lines and columns count from 1, and are None for the file as a whole."""
+
+    rule: str
+    severity: Severity
+    line: int | None
+    column: int | None
+    field: str | None
+    message: str
+    effect: str | None
+    fix: str | None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Report:
+    """One file, as in `validate -o json`. `pod` is `namespace/name`."""
+
+    path: str
+    verdict: Verdict
+    pod: str | None
+    fingerprint: str | None
+    findings: tuple[Finding, ...]
+
+    @property
+    def ok(self) -> bool:
+        """Whether no finding is an error."""
+        return all(finding.severity != "error" for finding in self.findings)
+
+
+def validate_content(
+    content: bytes | str,
+    *,
+    kubernetes_version: str | None = None,
+    node_name: str | None = None,
+    ignore: Iterable[str] = (),
+    schemas: Iterable[StrPath] = (),
+) -> Report:
+    """Judge one manifest. A fault in it is a finding; ManifestctlError is raised only for a bad argument."""
+    policy = _policy(None, kubernetes_version, node_name, ignore, schemas)
+    return _report(check_content("-", _as_bytes(content), policy))
+
+
+def validate_path(
+    path: StrPath,
+    *,
+    kubernetes_version: str | None = None,
+    node_name: str | None = None,
+    ignore: Iterable[str] = (),
+    schemas: Iterable[StrPath] = (),
+) -> list[Report]:
+    """Judge a directory as a kubelet reads it, or a file alone. Raises ManifestctlError for what cannot be read."""
+    path = os.fspath(path)
+    if os.path.isdir(path):
+        return list(map(_report, check_directory(path, _policy(path, kubernetes_version, node_name, ignore, schemas))))
+    policy = _policy(os.path.dirname(path) or ".", kubernetes_version, node_name, ignore, schemas)
+    try:
+        return [_report(check_entry(path, read_entry(path), policy))]
+    except OSError as error:
+        raise unreadable(path, error) from None
+
+
+def would_restart(
+    before: bytes | str, after: bytes | str, *, kubernetes_version: str | None = None, node_name: str | None = None
+) -> bool:
+    """Whether the kubelet replaces the pod when its file changes so. Raises ManifestctlError if it rejects either."""
+    policy = _policy(None, kubernetes_version, node_name, (), ())
+    old, new = (read_manifest(_as_bytes(content), policy) for content in (before, after))
+    for label, manifest in (("before", old), ("after", new)):
+        if manifest.rejections:
+            raise ManifestctlError(f"the kubelet rejects `{label}`: {manifest.rejections[0].message}")
+    return old.fingerprint != new.fingerprint
+
+
+def _policy(
+    directory: str | None, version: str | None, node_name: str | None, ignore: Iterable[str], schemas: Iterable[StrPath]
+) -> Policy:
+    site = find_site(directory, version, node_name)
+    policy = policy_for(site, list(ignore), [os.fspath(schema) for schema in schemas])
+    return policy._replace(on_node=directory is not None and site.is_live)
+
+
+def _as_bytes(content: bytes | str) -> bytes:
+    return content.encode(errors="surrogatepass") if isinstance(content, str) else content
+
+
+def _report(report: FileReport) -> Report:
+    findings = tuple(Finding(**finding_json(finding)) for finding in report.findings)
+    return Report(
+        path=report.path, verdict=report.verdict, pod=report.pod, fingerprint=report.fingerprint, findings=findings
+    )

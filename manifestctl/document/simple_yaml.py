@@ -1,0 +1,93 @@
+"""A short cut for the YAML that kubeadm and most people write: blocks of one-line keys and values.
+
+libyaml's events cost most of a run, in the objects that PyYAML makes for them. This reader gives up on anything
+else, faults included, so it decides nothing: where it has a result, the event reader has the same one.
+"""
+
+import math
+import re
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from manifestctl.document.limits import MAX_DEPTH
+from manifestctl.document.scalars import NUMBER_STARTS, WORDS, as_json, resolve
+
+PRINTABLE = bytes([ord("\n"), *range(32, 127)])
+# The last group takes whatever the others could not, so a match never fails and never backtracks far.
+LINE = re.compile(
+    r"( *)(- +|)"
+    r"(?:([A-Za-z][\w./-]{0,200}):(?: +|(?=\n))|)"
+    r"(?:((?:[\w/.~$+(]|-(?![ \n]))[^ :\n]*(?:(?::(?![ \n])| +(?![ #\n]))[^ :\n]*)*)"
+    r"""|("[^"\\\n]*"|'[^'\n]*'|\{\}|\[\])|)"""
+    r" *(?:\n|(?<![^ \n])#.*\n|(.+\n))",
+    re.ASCII,
+)
+LARGE = 1 << 20
+GIVE_UP = object()
+
+
+def read_simple(text: str) -> dict[str, Any] | None:
+    if "\r" in text:
+        text = text.replace("\r\n", "\n")
+    if not text.isascii() or text.encode().translate(None, PRINTABLE):
+        return None
+    text = text.removeprefix("---\n") + "\n"
+    return (
+        _build(LINE.findall(text) if len(text) < LARGE else (line.groups("") for line in LINE.finditer(text))) or None
+    )
+
+
+def _build(lines: Iterable[Sequence[str]]) -> dict[str, Any] | None:
+    """A level is twice the column, plus one for a list, which may stand in its key's own column."""
+    root: dict[str, Any] = {}
+    current: Any = root
+    outer: list[tuple[int, Any]] = []
+    here, open_key = 0, ""
+    for indent, dash, key, word, marked, unknown in lines:
+        value: Any
+        if unknown:
+            return None
+        if word:
+            value = word
+            if (word in WORDS or (word[0] in NUMBER_STARTS and word[:2] != "--")) and (
+                value := _typed(word)
+            ) is GIVE_UP:
+                return None
+        elif marked:
+            value = {} if marked == "{}" else [] if marked == "[]" else marked[1:-1]
+        elif key:
+            value = None
+        elif dash:
+            return None
+        else:
+            continue
+
+        level = 2 * len(indent) + 1 if dash else 2 * len(indent)
+        if level != here:
+            if open_key and level > here and len(outer) < MAX_DEPTH - 2:
+                outer.append((here, current))
+                current[open_key] = current = [] if dash else {}
+                here = level
+            while level < here:
+                here, current = outer.pop()
+            if level != here:
+                return None
+
+        if dash and not key:
+            current.append(value)
+            open_key = ""
+            continue
+        if dash:
+            outer.append((here, current))
+            current.append(current := {})
+            here += 2 * len(dash) - 1
+        if not key or key in current or key in WORDS:
+            return None
+        current[key] = value
+        open_key = "" if word or marked else key
+    return root
+
+
+def _typed(word: str) -> object:
+    value = resolve(word)
+    return GIVE_UP if type(value) is float and not math.isfinite(value) else as_json(value)

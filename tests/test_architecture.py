@@ -1,0 +1,54 @@
+import ast
+import subprocess
+import sys
+from collections import defaultdict
+
+from tests.support import CASES, ROOT
+
+LAYERS = [
+    "findings errors",
+    "document",
+    "kubelet",
+    "rules store node",
+    "workflows",
+    "output",
+    "cli api __init__ __main__",
+]
+LEVELS = {name: level for level, names in enumerate(LAYERS) for name in names.split()}
+
+
+def imports():
+    """Pairs of a module, as its path's parts, and a dotted name that it imports."""
+    for path in (ROOT / "manifestctl").rglob("*.py"):
+        module = path.relative_to(ROOT / "manifestctl").with_suffix("").parts
+        for node in ast.walk(ast.parse(path.read_text())):
+            if isinstance(node, ast.Import | ast.ImportFrom):
+                prefix = f"{node.module}." if isinstance(node, ast.ImportFrom) else ""
+                yield from ((module, (prefix + alias.name).split(".")) for alias in node.names)
+
+
+def test_imports_run_one_way():
+    upward = [
+        (module, name)
+        for module, name in imports()
+        if name[0] == "manifestctl" and LEVELS.get(name[1], 0) > LEVELS[module[0]]
+    ]
+    assert upward == []
+
+
+def test_each_third_party_package_is_imported_in_one_place():
+    places = defaultdict(set)
+    for module, (package, *_) in imports():
+        if package not in sys.stdlib_module_names and package != "manifestctl":
+            places[package].add(module[:1] if package == "click" else module)
+    assert {"click", "yaml", "jsonschema", "watchdog", "filelock", "grpc"} <= places.keys()
+    assert {package: found for package, found in places.items() if len(found) > 1} == {}
+
+
+def test_validating_clean_files_loads_nothing_heavy_or_posix_only():
+    script = "import atexit, sys; atexit.register(lambda: print(*sys.modules)); import manifestctl.__main__"
+    command = [sys.executable, "-c", script, "validate", CASES / "kubeadm/1.34"]
+    loaded = set(subprocess.run(command, capture_output=True, text=True, check=True).stdout.split())
+    assert "manifestctl.kubelet.manifest" in loaded
+    heavy = {"yaml", "jsonschema", "watchdog", "filelock", "grpc", "google.protobuf", "subprocess", "multiprocessing"}
+    assert loaded & (heavy | {"fcntl", "pwd", "grp", "termios", "resource"}) == set()
