@@ -61,8 +61,8 @@ def kubelet_complaint(kubelet: Kubelet, pod: str, since: float) -> str:
 
 
 def _entries_about(name: str, log: bytes) -> Iterator[klog.Entry]:
-    """Complaints, newest first."""
+    """Complaints, newest first, without the one that only says that a mount is being waited for."""
     wanted = os.fsencode(name)
     for line in reversed(log.splitlines()):
-        if wanted in line and COMPLAINTS.search(line):
+        if wanted in line and COMPLAINTS.search(line) and b"unmounted volumes=" not in line:
             yield klog.parse(line.decode(errors="replace"))

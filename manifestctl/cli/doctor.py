@@ -1,0 +1,67 @@
+import json
+import sys
+
+import click
+
+from manifestctl.cli import options
+from manifestctl.output.doctor import examination_json, text_lines
+from manifestctl.output.style import Style
+from manifestctl.rules.catalog import known_rules
+from manifestctl.workflows.doctor.log import examine_log
+
+
+@click.command("doctor")
+@options.option(
+    "--log",
+    type=click.Path(readable=False, allow_dash=True),
+    metavar="FILE",
+    help="Explain this kubelet log instead of checking the node. - is standard input.",
+)
+@options.site
+@options.option(
+    "--root-dir",
+    type=click.Path(exists=True, file_okay=False, readable=False),
+    metavar="DIR",
+    help="The kubelet's --root-dir, where its sockets are. Default: this node's.",
+)
+@options.state_dir
+@options.option("--ignore", multiple=True, metavar="RULE", help="Silence a rule. Repeatable.")
+@options.option("--strict", is_flag=True, help="Fail on warnings too.")
+@options.output()
+def command(
+    log: str | None,
+    directory: str | None,
+    version: str | None,
+    node_name: str | None,
+    root_dir: str | None,
+    state_dir: str | None,
+    ignore: tuple[str, ...],
+    strict: bool,
+    output: str,
+) -> int:
+    """Explain why static pods will not start.
+
+    It checks this node: the kubelet and its settings, the directory, the runtime, the API server's release and
+    the plugins' sockets. With --log it reads a kubelet's log from anywhere: klog, journald or JSON, gzipped or
+    not, also in UTF-16. It changes nothing.
+
+    \b
+    Examples:
+      manifestctl doctor
+      manifestctl doctor --log kubelet.log.gz
+      journalctl -u kubelet | manifestctl doctor --log -
+    """
+    silenced = known_rules(ignore)
+    if log is None:
+        # Only this half needs Linux.
+        from manifestctl.workflows.doctor.node import examine_node
+        from manifestctl.workflows.status.place import find_place
+
+        examination = examine_node(find_place(directory, version, node_name), root_dir, state_dir).without(silenced)
+    else:
+        examination = examine_log(log).without(silenced)
+    if output == "json":
+        print(json.dumps(examination_json(examination), indent=2))
+    else:
+        print(*text_lines(examination, Style(sys.stdout)), sep="\n")
+    return examination.exit_code(strict)

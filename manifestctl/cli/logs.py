@@ -1,0 +1,55 @@
+import sys
+
+import click
+
+from manifestctl.cli import options
+from manifestctl.errors import Exit
+from manifestctl.output.logs import line_json, line_text
+from manifestctl.output.style import Style
+from manifestctl.workflows.names import directory_of
+from manifestctl.workflows.status.logs import Request, pod_log
+from manifestctl.workflows.status.place import find_place
+
+
+@click.command("logs")
+@options.pod_name
+@options.option("-c", "--container", metavar="NAME", help="Default: the pod's first container.")
+@options.option("-f", "--follow", is_flag=True, help="Keep printing, across restarts, until interrupted.")
+@options.option("-p", "--previous", is_flag=True, help="The container before this one, or that of a failed change.")
+@options.option("--tail", type=click.IntRange(-1, 10**9), metavar="N", help="Only the last N lines.")
+@options.option("--timestamps", is_flag=True, help="Begin each line with its time.")
+@options.site
+@options.state_dir
+@options.output()
+def command(
+    name: str,
+    container: str | None,
+    follow: bool,
+    previous: bool,
+    tail: int | None,
+    timestamps: bool,
+    directory: str | None,
+    version: str | None,
+    node_name: str | None,
+    state_dir: str | None,
+    output: str,
+) -> int:
+    """Print a static pod's log, with the API server down.
+
+    NAME is a file's name or path, a pod's name or its mirror pod's.
+
+    \b
+    Examples:
+      manifestctl logs kube-apiserver --tail 20
+      manifestctl logs kube-apiserver --previous
+      manifestctl logs -f etcd
+    """
+    place = find_place(directory_of(name, directory), version, node_name)
+    request = Request(name, container, previous, follow, None if tail == -1 else tail, state_dir)
+    for line in pod_log(place, request, _tell):
+        print(line_json(line) if output == "json" else line_text(line, timestamps), flush=follow)
+    return Exit.OK
+
+
+def _tell(remark: str) -> None:
+    print(Style(sys.stderr)(f"manifestctl: {remark}", "dim"), file=sys.stderr)

@@ -1,0 +1,57 @@
+"""The result of `doctor` as text and as JSON."""
+
+from collections import Counter
+from collections.abc import Iterator
+
+from manifestctl.findings import Json
+from manifestctl.output.findings import finding_json, finding_lines
+from manifestctl.output.style import Style, plural
+from manifestctl.workflows.doctor.diagnosis import SEVERITIES, Diagnosis, Examination
+
+UPSTREAM = "kubernetes/kubernetes#{}"
+
+
+def text_lines(examination: Examination, style: Style) -> Iterator[str]:
+    for diagnosis in examination.diagnoses:
+        yield from _diagnosis_lines(diagnosis, style)
+        yield ""
+    yield from (f"{style('note', 'cyan')}: {style(note)}" for note in examination.notes)
+    counts = Counter(diagnosis.finding.severity for diagnosis in examination.diagnoses)
+    found = ", ".join(plural(counts[severity], severity) for severity in SEVERITIES if severity in counts)
+    yield style(f"{examination.scope}: {found or 'no known fault'}.", "bold")
+
+
+def _diagnosis_lines(diagnosis: Diagnosis, style: Style) -> Iterator[str]:
+    finding, fault = diagnosis.finding, diagnosis.fault
+    if not fault:
+        yield from finding_lines(diagnosis.path, finding, style)
+        return
+    yield from finding_lines(diagnosis.path, finding._replace(effect="", fix=""), style)
+    facts = [
+        *(("evidence", line) for line in diagnosis.evidence),
+        ("repeats", f"{diagnosis.lines:,} lines" if diagnosis.lines > 1 else ""),
+        ("cause", fault.cause),
+        ("releases", fault.releases),
+        ("see", UPSTREAM.format(fault.issue) if fault.issue else ""),
+        ("fix", "" if diagnosis.cleared else finding.fix),
+    ]
+    yield from (f"  {f'{label}:':9} {style(text)}" for label, text in facts if text)
+
+
+def examination_json(examination: Examination) -> Json:
+    findings = [_diagnosis_json(diagnosis) for diagnosis in examination.diagnoses]
+    return {"version": 1, "examined": examination.scope, "notes": list(examination.notes), "findings": findings}
+
+
+def _diagnosis_json(diagnosis: Diagnosis) -> Json:
+    fault = diagnosis.fault
+    return {
+        **finding_json(diagnosis.finding),
+        "path": diagnosis.path,
+        "evidence": list(diagnosis.evidence),
+        "count": diagnosis.lines,
+        "cleared": diagnosis.cleared,
+        "cause": fault.cause if fault else None,
+        "releases": fault.releases if fault else None,
+        "upstream": UPSTREAM.format(fault.issue) if fault and fault.issue else None,
+    }

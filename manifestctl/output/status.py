@@ -1,0 +1,144 @@
+"""The result of `status` as text and as JSON."""
+
+from collections.abc import Iterator, Sequence
+
+from manifestctl.findings import Json
+from manifestctl.output.style import Style, safe
+from manifestctl.store.process import timestamp
+from manifestctl.store.revisions import GOOD, Revision
+from manifestctl.workflows.status.containers import ContainerStatus
+from manifestctl.workflows.status.overview import Overview
+from manifestctl.workflows.status.place import Place
+from manifestctl.workflows.status.pods import UP, PodStatus
+
+HEADINGS = ("POD", "FILE", "STATE", "RESTARTS", "AGE", "MATCHES", "LAST CHANGE")
+COLOURS = {**dict.fromkeys(UP, "green"), "starting": "yellow", "unknown": "yellow", "disabled": "dim"}
+
+
+def text_lines(overview: Overview, style: Style) -> Iterator[str]:
+    rows = [_row(pod, overview.time) for pod in overview.pods]
+    widths = [max(len(safe(cell)) for cell in column) for column in zip(HEADINGS, *rows, strict=True)]
+    if rows:
+        yield style(_aligned(HEADINGS, widths, Style()), "bold")
+    else:
+        yield style(f"no static pods in {overview.place.site.directory}")
+    for pod, row in zip(overview.pods, rows, strict=True):
+        yield _aligned(row, widths, style, COLOURS.get(pod.state, "red"))
+        yield from (f"  {style(line)}" for line in _remarks(pod))
+    yield from (f"{style('note', 'cyan')}: {style(note)}" for note in overview.notes)
+
+
+def _aligned(cells: Sequence[str], widths: Sequence[int], style: Style, state_colour: str = "") -> str:
+    padded = (safe(cell).ljust(width) for cell, width in zip(cells, widths, strict=True))
+    painted = (style(cell, state_colour * (head == "STATE")) for cell, head in zip(padded, HEADINGS, strict=True))
+    return "  ".join(painted).rstrip()
+
+
+def _row(pod: PodStatus, now: float) -> tuple[str, ...]:
+    return (
+        pod.pod or "-",
+        pod.file or "-",
+        pod.state,
+        str(pod.restarts) if pod.sandbox else "-",
+        _age(now - pod.sandbox.created) if pod.sandbox else "-",
+        "-" if pod.differences is None else "no" if pod.differences else "yes",
+        f"{pod.changes[0].action}: {pod.changes[0].state}" if pod.changes else "-",
+    )
+
+
+def _age(seconds: float) -> str:
+    for unit, length in (("d", 86400), ("h", 3600), ("m", 60)):
+        if seconds >= 2 * length:
+            return f"{seconds // length:.0f}{unit}"
+    return f"{max(seconds, 0):.0f}s"
+
+
+def _remarks(pod: PodStatus) -> Iterator[str]:
+    if pod.reason:
+        yield pod.reason
+    if pod.differences:
+        yield f"what runs differs from the file in: {', '.join(pod.differences)}"
+    if pod.generations > 1:
+        yield f"{pod.generations} versions of it run side by side; see manifestctl doctor"
+    if pod.shadowed:
+        yield f"this file wins over {', '.join(pod.shadowed)}; see manifestctl tidy"
+    if pod.changes and pod.changes[0].state not in (*GOOD, "installed", "stopped"):
+        yield from map(_change_text, pod.changes)
+
+
+def _change_text(change: Revision) -> str:
+    said = f"revision {change.number}, {change.action} by {change.user} at {change.time}: {change.state}"
+    detail = "it was cut off before it had an outcome" if change.is_unfinished else change.detail
+    return f"{said}; {detail}" if detail else said
+
+
+def overview_json(overview: Overview) -> Json:
+    return {
+        "version": 1,
+        "directory": overview.place.site.directory,
+        "kubelet": kubelet_json(overview.place),
+        "notes": list(overview.notes),
+        "pods": [_pod_json(pod) for pod in overview.pods],
+    }
+
+
+def kubelet_json(place: Place) -> Json | None:
+    if not (kubelet := place.kubelet):
+        return None
+    return {
+        "running": bool(kubelet.pid),
+        "pid": kubelet.pid or None,
+        "started": _time(kubelet.started),
+        "version": kubelet.version or None,
+        "distribution": kubelet.distribution,
+        "nodeName": kubelet.node_name,
+        "directory": kubelet.directory or None,
+        "rescanSeconds": kubelet.rescan_seconds,
+        "runtimeSocket": kubelet.runtime_socket,
+    }
+
+
+def _pod_json(pod: PodStatus) -> Json:
+    return {
+        "pod": pod.pod,
+        "file": pod.file,
+        "shadowed": list(pod.shadowed),
+        "state": pod.state,
+        "reason": pod.reason or None,
+        "restarts": pod.restarts,
+        "created": _time(pod.sandbox.created if pod.sandbox else 0),
+        "matches": None if pod.differences is None else not pod.differences,
+        "differences": list(pod.differences or ()),
+        "generations": pod.generations,
+        "containers": [_container_json(container) for container in pod.containers],
+        "lastChange": _change_json(*pod.changes) if pod.changes else None,
+    }
+
+
+def _container_json(container: ContainerStatus) -> Json:
+    latest = container.latest
+    return {
+        "name": container.name,
+        "state": container.state,
+        "reason": container.reason or None,
+        "id": latest.id if latest else None,
+        "restarts": latest.attempt if latest else 0,
+        "started": _time(latest.started if latest else 0),
+        "exitCode": latest.exit_code if latest and latest.state == "exited" else None,
+    }
+
+
+def _change_json(change: Revision, restore: Revision | None = None) -> Json:
+    return {
+        "revision": change.number,
+        "action": change.action,
+        "time": change.time,
+        "user": change.user,
+        "outcome": change.state,
+        "detail": change.detail or None,
+        "rollback": _change_json(restore) if restore else None,
+    }
+
+
+def _time(seconds: float) -> str | None:
+    return timestamp(seconds) if seconds else None

@@ -1,0 +1,1 @@
+"""What runs on the node and why not, with the API server down."""

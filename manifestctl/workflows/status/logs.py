@@ -1,0 +1,158 @@
+"""Finds a container's log. It goes by the kubelet's log directory, so that it works with the runtime down too."""
+
+import os
+import re
+import time
+from collections import deque
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from functools import partial
+from glob import escape, glob
+from typing import NamedTuple
+
+from manifestctl.errors import ManifestctlError, UsageError, describe
+from manifestctl.findings import Json
+from manifestctl.kubelet.manifest import Manifest
+from manifestctl.node import preflight
+from manifestctl.node.kubelet import Kubelet
+from manifestctl.node.logs import POLL_SECONDS, Line, read_log
+from manifestctl.store.reading import read_entry
+from manifestctl.store.revisions import History
+from manifestctl.store.state import Store
+from manifestctl.workflows.names import NotFound, resolve
+from manifestctl.workflows.site import Site
+from manifestctl.workflows.status.overview import pod_named_in
+from manifestctl.workflows.status.place import Place
+
+DEFAULT_CONTAINER = "kubectl.kubernetes.io/default-container"
+Tell = Callable[[str], None]
+
+
+class Request(NamedTuple):
+    name: str
+    container: str | None = None
+    previous: bool = False
+    follow: bool = False
+    tail: int | None = None
+    state_dir: str | None = None
+
+
+class Attempt(NamedTuple):
+    """One run of a container. They sort by the age of their pod's folder, then by number."""
+
+    order: tuple[float, int]
+    container: str
+    path: str
+
+
+def pod_log(place: Place, request: Request, tell: Tell) -> Iterator[Line]:
+    """`tell` gets remarks about where the lines come from."""
+    if not (kubelet := place.reader):
+        hint = "try sudo" if place.kubelet and place.kubelet.unread else ""
+        raise ManifestctlError(f"{place.why_unread}, so there are no logs", hint)
+    file, pod, spec = _identify(place.site, kubelet, request.name)
+    container = _choose(request.container, spec, _attempts(kubelet, pod), tell)
+
+    def paths() -> list[str]:
+        return [attempt.path for attempt in _attempts(kubelet, pod) if attempt.container == container]
+
+    if request.follow and not request.previous:
+        return _follow(paths, request.tail, tell)
+    if found := paths()[: -1 if request.previous else None]:
+        return read_log(found[-1], request.tail)
+    if request.previous and file and (saved := _saved(Store(place.site.directory, request.state_dir), file, tell)):
+        return iter(deque(saved, request.tail))
+    which = "no log of an earlier container" if request.previous else "no log"
+    raise ManifestctlError(f"{pod} has {which}", "" if paths() else "manifestctl status says why it has not started")
+
+
+def _identify(site: Site, kubelet: Kubelet, name: str) -> tuple[str | None, str, Json]:
+    """The file, `namespace/name` and the pod. One whose file is gone or wrecked is looked up among the logs."""
+    try:
+        file = resolve(site, name)
+    except NotFound:
+        if pod := _logged_pod(kubelet, name):
+            return None, pod, {}
+        raise
+    manifest = Manifest(read_entry(os.path.join(site.directory, file)).content, site.release, site.node_name)
+    pod = pod_named_in(manifest) or _logged_pod(kubelet, name) or _logged_pod(kubelet, os.path.splitext(file)[0])
+    if not pod:
+        raise ManifestctlError(f"{file} defines no pod, so there is no log", "manifestctl validate says what is wrong")
+    return file, pod, manifest.pod
+
+
+def _logged_pod(kubelet: Kubelet, name: str) -> str | None:
+    suffix = f"-{kubelet.node_name}"
+    for folder in _names_in(kubelet.pod_log_dir):
+        namespace, _, mirror = folder.rpartition("_")[0].partition("_")
+        pod = mirror.removesuffix(suffix)
+        if pod != mirror and name.removeprefix(f"{namespace}/") in (pod, mirror):
+            return f"{namespace}/{pod}"
+    return None
+
+
+def _attempts(kubelet: Kubelet, pod: str) -> list[Attempt]:
+    """Oldest first, from NAMESPACE_NAME_UID/CONTAINER/RESTARTS.log."""
+    prefix = f"{pod.replace('/', '_')}-{kubelet.node_name}_"
+    found = []
+    for generation in filter(lambda name: name.startswith(prefix), _names_in(kubelet.pod_log_dir)):
+        for container in _names_in(f"{kubelet.pod_log_dir}/{generation}"):
+            folder = f"{kubelet.pod_log_dir}/{generation}/{container}"
+            with suppress(FileNotFoundError):
+                made = os.stat(os.path.dirname(folder)).st_mtime
+                numbers = [int(name[:-4]) for name in _names_in(folder) if re.fullmatch(r"[0-9]+\.log", name)]
+                found += [Attempt((made, number), container, f"{folder}/{number}.log") for number in numbers]
+    return sorted(found)
+
+
+def _names_in(folder: str) -> list[str]:
+    try:
+        return sorted(os.listdir(folder))
+    except PermissionError as error:
+        raise ManifestctlError(f"cannot read {folder}: {describe(error)}", "try sudo") from None
+    except OSError:
+        return []
+
+
+def _choose(wanted: str | None, pod: Json, attempts: list[Attempt], tell: Tell) -> str:
+    logged = [attempt.container for attempt in attempts]
+    specs = sorted(preflight.containers(pod), key=lambda pair: pair[0][1] != "containers") if pod else []
+    names = list(dict.fromkeys([spec["name"] for _, spec in specs if "name" in spec] + logged))
+    if wanted and wanted not in names:
+        raise UsageError(f"the pod has no container {wanted!r}", f"it has {', '.join(names)}" if names else "")
+    if wanted or len(names) < 2:
+        return wanted or "".join(names)
+    # While an init container fails, the main one has nothing to say.
+    default = pod.get("metadata", {}).get("annotations", {}).get(DEFAULT_CONTAINER, names[0])
+    chosen = str(default if default in logged or not logged else logged[-1])
+    tell(f"showing {chosen}; -c chooses among {', '.join(names)}")
+    return chosen
+
+
+def _follow(paths: Callable[[], list[str]], tail: int | None, tell: Tell) -> Iterator[Line]:
+    """Goes on with each new container, until interrupted."""
+    if not paths():
+        tell("waiting for a container")
+    while True:
+        while not (found := paths()):
+            time.sleep(POLL_SECONDS)
+        with suppress(FileNotFoundError):
+            yield from read_log(found[-1], tail, partial(_is_newest, found[-1], paths))
+        tell("the container has ended; going on with the next")
+        tail = None
+
+
+def _is_newest(path: str, paths: Callable[[], list[str]]) -> bool:
+    """While the kubelet rotates a log, its name is absent for a moment, and only the renamed part is there."""
+    found = paths()
+    return found[-1] == path if path in found else bool(glob(f"{escape(path)}.*"))
+
+
+def _saved(store: Store, file: str, tell: Tell) -> list[Line]:
+    """The kubelet deletes the logs of a pod that is replaced, so the guard keeps those of a failed change."""
+    history = History(store, file)
+    for revision in reversed(history.revisions()):
+        if (path := history.path(revision.number, "log")).exists():
+            tell(f"showing the lines saved from revision {revision.number}, which failed at {revision.time}")
+            return [Line("", "", text) for text in path.read_text("utf-8", "replace").splitlines()]
+    return []
