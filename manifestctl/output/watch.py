@@ -52,7 +52,7 @@ def _details(account: Account, style: Style) -> Iterator[str]:
     if account.habit:
         yield f"looks like {style(account.habit)}"
     if account.operations:
-        yield style(f"kubelet's log: {_brief(', '.join(map(str, account.operations)))}", "dim")
+        yield style(f"operations: {_brief(', '.join(map(str, account.operations)))}", "dim")
     if not account.certain:
         yield style(UNCERTAIN, "yellow")
     if account.change in ("ready", "kubelet"):

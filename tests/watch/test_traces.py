@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import tempfile
 import warnings
 from concurrent.futures import ThreadPoolExecutor
@@ -9,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.support import CASES
+from tests.support import CASES, missing
 from tests.watch.watcher import Watcher, operations, shell
 
 SCENARIOS = json.loads((CASES / "traces.json").read_text())

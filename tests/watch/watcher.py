@@ -8,7 +8,9 @@ import tempfile
 import threading
 import time
 
-from tests.support import MANIFESTCTL, wait_until
+from tests.support import MANIFESTCTL, ROOT, manifestctl, wait_until
+
+UNIT = ROOT / "contrib/systemd/manifestctl-watch.service"
 
 
 class Watcher:
@@ -97,3 +99,23 @@ def shell(script, directory, **environment):
         check=True,
         timeout=120,
     )
+
+
+def put(directory, name, text):
+    (staged := directory.parent / "staged").write_text(text)
+    staged.rename(directory / name)
+
+
+def validated(directory):
+    """A fresh `validate` in the form of the first and the last line."""
+    files = json.loads(manifestctl("validate", "-o", "json", directory).stdout)["files"]
+    names = [os.path.basename(file["path"]) for file in files]
+    return {
+        "files": [
+            {"file": name, **{key: file[key] for key in ("verdict", "pod", "fingerprint")}}
+            for name, file in zip(names, files, strict=True)
+        ],
+        "findings": [
+            {"file": name, **finding} for name, file in zip(names, files, strict=True) for finding in file["findings"]
+        ],
+    }

@@ -3,12 +3,14 @@
 from collections.abc import Iterator, Sequence
 
 from manifestctl.store.reading import Entry
-from manifestctl.workflows.watch.files import Files, Sight, look
+from manifestctl.workflows.watch.files import Files, Sight, look, stamp_of
 from manifestctl.workflows.watch.habits import VIM_PROBES, is_scratch, is_stream_editors, original_of
 from manifestctl.workflows.watch.notifier import BACKLOG, Event
 
 # Seconds. A burst ends after a QUIET spell, and when it is PROMPT old. A save that is visibly unfinished gets PATIENCE.
-QUIET, PROMPT, PATIENCE = 0.010, 0.025, 0.3
+QUIET, PROMPT, PATIENCE = 0.010, 0.025, 1.0
+# vim makes its backup just before it writes and deletes it just after, so a burst with one waits for a longer spell.
+BACKUP_QUIET = 0.03
 # Content that lasts for less than this may be gone before the kubelet reads it.
 FLEETING = 0.03
 # More separate changes than this in one burst are told as one.
@@ -22,9 +24,12 @@ class Burst:
         self.events: list[Event] = []
         self.is_announced = False
         self._unfinished: set[str] = set()
+        self._expects_more = False
 
     def add(self, event: Event) -> None:
         self.events.append(event)
+        if event.name.endswith("~") or event.name in VIM_PROBES:
+            self._expects_more = event.kind not in REMOVALS or event.name in VIM_PROBES
         if event.kind == "left" and event.other == f"{event.name}~":
             self._unfinished.add(event.name)
         elif event.kind in REMOVALS:
@@ -38,28 +43,30 @@ class Burst:
 
     def _is_written(self, event: Event) -> bool:
         """Tells a write, which a close will end, from a new link or a change of mode, which nothing follows."""
-        sight = event.sight
-        if sight is None or event.name.startswith("."):
-            return False
-        if event.kind == "created":
-            return bool(sight.entry and sight.entry.kind == "file" and not sight.is_shared)
+        sight, known = event.sight, self._files.sights.get(event.name, Sight())
         is_closed = any(earlier.kind == "closed" and earlier.name == event.name for earlier in self.events[-4:])
-        return not is_closed and sight.substance != self._files.sights.get(event.name, Sight()).substance
+        if event.name.startswith(".") or (is_closed and event.kind == "modified"):
+            return False
+        if sight is None:
+            return event.kind == "modified" and stamp_of(self._files.path_of(event.name))[:2] != known.stamp[:2]
+        if not sight.entry or sight.entry.kind != "file":
+            return False
+        return not sight.is_shared if event.kind == "created" else sight.substance != known.substance
 
     @property
     def is_unfinished(self) -> bool:
-        # vim's probe and backup come before the write that they are made for.
-        last = self.events[-1]
-        is_prelude = last.name in VIM_PROBES or (last.name.endswith("~") and last.kind not in REMOVALS)
-        has_backup = any(event.name == f"{last.name}~" for event in self.events)
-        return bool(self._unfinished) or is_prelude or has_backup
+        return bool(self._unfinished)
 
     @property
     def due(self) -> float:
         first, last = self.events[0].time, self.events[-1].time
         if len(self.events) >= BACKLOG:
             return last
-        return first + PATIENCE if self.is_unfinished else min(last + QUIET, first + PROMPT)
+        if self._unfinished:
+            return first + PATIENCE
+        if self._expects_more:
+            return min(last + BACKUP_QUIET, first + PATIENCE)
+        return min(last + QUIET, first + (PATIENCE if self.is_announced else PROMPT))
 
     def saves(self) -> list[list[Event]]:
         """The events, each with its sight, cut wherever no file's story goes on."""

@@ -2,10 +2,9 @@
 
 import os
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Generator, Iterator
 from contextlib import closing
 from queue import Empty, SimpleQueue
-from typing import Any
 
 from manifestctl.errors import ManifestctlError
 from manifestctl.workflows.check import Policy
@@ -15,9 +14,9 @@ from manifestctl.workflows.watch.account import Account
 from manifestctl.workflows.watch.notifier import Event
 from manifestctl.workflows.watch.session import Session
 
-# Seconds between searches for a kubelet while there is none, and the longest that a stop can go unnoticed.
-SEARCH, NAP = 5.0, 0.5
-OBSERVED_SEVERITIES = {"exited": "error", "overdue": "error", "unknown": "warning"}
+# Seconds between searches for a kubelet, the same after one has ended, and the longest sleep.
+SEARCH, EAGER_SEARCH, NAP = 5.0, 1.0, 0.5
+KUBELET_DOWN = "the kubelet has stopped, and nothing happens until it is back"
 
 
 class Daemon:
@@ -27,9 +26,9 @@ class Daemon:
         self, locate: Callable[[], Site], policy_for: Callable[[Site], Policy], is_wanted: Callable[[], bool]
     ) -> None:
         self._locate, self._policy_for, self._is_wanted = locate, policy_for, is_wanted
-        self._inbox: SimpleQueue[Any] = SimpleQueue()
-        self._is_stopping = False
-        self._search_due = time.monotonic() + SEARCH
+        self._inbox: SimpleQueue[Event | Account | None] = SimpleQueue()
+        self._is_stopping = self._is_kubelet_down = False
+        self._searched = time.monotonic()
 
     def stop(self) -> None:
         """Safe in a signal handler."""
@@ -37,30 +36,38 @@ class Daemon:
         self._inbox.put(None)
 
     def accounts(self) -> Iterator[Account]:
-        site: Site | None = self._locate()
-        change, lead, is_down = "ready", "", False
+        with closing(self._session(self._locate())) as session:
+            _refuse_unreadable(session)
+            yield session.opening("ready")
+            site = yield from self._run(session)
         while site:
-            self._inbox = SimpleQueue()
-            with closing(Session(site, self._policy_for(site), self._inbox)) as session:
-                if change == "ready":
-                    _refuse_unreadable(session)
-                yield session.opening(change, lead)._replace(least_severity="warning" if is_down else "note")
-                while self._goes_on() and not (successor := self._successor(site)):
-                    yield from (
-                        account._replace(certain=False) if is_down else account for account in self._step(session)
-                    )
-                if not self._goes_on():
-                    yield from session.closing()
-                    return
-            site = successor
-            is_down = not (site and site.kubelet)
-            change = "kubelet"
-            lead = (
-                "the kubelet has stopped, and nothing happens until it is back" if is_down else "a kubelet has started"
-            )
+            self._is_kubelet_down = site.kubelet is None
+            with closing(self._session(site)) as session:
+                opening = session.opening("kubelet", KUBELET_DOWN if self._is_kubelet_down else "a kubelet has started")
+                yield opening._replace(least_severity="warning")
+                site = yield from self._run(session)
 
-    def _goes_on(self) -> bool:
-        return not self._is_stopping and self._is_wanted()
+    def _session(self, site: Site) -> Session:
+        self._inbox = SimpleQueue()
+        return Session(site, self._policy_for(site), self._inbox)
+
+    def _run(self, session: Session) -> Generator[Account, None, Site | None]:
+        """Returns the site to go on with, or None at the end."""
+        while not self._is_stopping and self._is_wanted():
+            if successor := self._successor(session.site):
+                yield from self._drain(session)
+                return successor
+            for account in self._step(session):
+                yield account._replace(certain=False) if self._is_kubelet_down else account
+        yield from self._drain(session)
+        yield session.tracker.survey("stopped", "no longer watching")
+        return None
+
+    def _drain(self, session: Session) -> Iterator[Account]:
+        session.close()
+        while not self._inbox.empty():
+            yield from self._step(session)
+        yield from session.catch_up()
 
     def _step(self, session: Session) -> Iterator[Account]:
         due, action = session.next_timer()
@@ -76,29 +83,30 @@ class Daemon:
                 yield from timer[1](timer[0])
             yield from session.take(message)
         elif message:
-            yield session.tracker.say("observed", message.message, message.file)._replace(
-                least_severity=OBSERVED_SEVERITIES.get(message.state, "note"),  # type: ignore[arg-type]
-                details={"pod": message.pod, "state": message.state},
-            )
+            yield message._replace(pods=session.tracker.pods())
 
     def _successor(self, site: Site) -> Site | None:
         """Another site where the directory's kubelet has started or ended, and with it all that it remembered."""
-        if time.monotonic() < self._search_due:
+        pid = _pid(site)
+        has_ended = self._is_kubelet_down or (pid and not os.path.exists(f"/proc/{pid}"))
+        if time.monotonic() < self._searched + (EAGER_SEARCH if has_ended else SEARCH):
             return None
-        self._search_due = time.monotonic() + SEARCH
+        self._searched = time.monotonic()
         found = self._locate()._replace(directory=site.directory)
-        old, new = (each.kubelet[:1] if each.kubelet and each.is_live else None for each in (site, found))
-        if old == new:
+        if _pid(found) == pid:
             return None
-        return found if new else site._replace(kubelet=None)
+        return found if found.is_live else site._replace(kubelet=None)
+
+
+def _pid(site: Site) -> int:
+    return site.kubelet.pid if site.kubelet and site.is_live else 0
 
 
 def _refuse_unreadable(session: Session) -> None:
-    """A missing directory is waited for, as the kubelet does, unless its path looks like a slip."""
+    """A missing directory is waited for, as the kubelet does, unless its parent is missing too."""
     files = session.files
-    if not files.is_single and (
-        files.exists or not (session.site.is_live or os.path.isdir(os.path.dirname(files.path)))
-    ):
+    is_awaited = not files.exists and (session.site.is_live or os.access(os.path.dirname(files.path), os.X_OK))
+    if not files.is_single and not is_awaited:
         listing(session.site.directory)
     for name, sight in files.sights.items():
         if sight.error:

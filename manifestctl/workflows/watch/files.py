@@ -144,6 +144,16 @@ class Files:
         names = {*self._list(), *self.sights}
         return {name for name in names if stamp_of(self.path_of(name)) != self.sights.get(name, Sight()).stamp}
 
+    def changed(self) -> dict[str, Sight]:
+        """The same by reading every file, since two writes within one tick of the clock leave one stamp."""
+        sights = {name: look(self.path_of(name)) for name in {*self._list(), *self.sights}}
+        before = {name: (sight.stamp, sight.substance) for name, sight in self.sights.items()}
+        return {name: s for name, s in sights.items() if (s.stamp, s.substance) != before.get(name, ((), None))}
+
+    def refresh(self) -> None:
+        for name, sight in self.changed().items():
+            self.keep(name, sight)
+
     def reading(self, name: str) -> Reading:
         return self.versions[name].reading if name in self.versions else None
 

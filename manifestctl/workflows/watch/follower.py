@@ -3,11 +3,12 @@
 import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
-from typing import NamedTuple
 
+from manifestctl.findings import Severity
 from manifestctl.kubelet.directory import Operation
 from manifestctl.node.kubelet import Kubelet
 from manifestctl.node.runtime import Container, Runtime, RuntimeUnavailable
+from manifestctl.workflows.watch.account import Account
 
 # Seconds. A serving API server takes 30 to end, and its successor is tried up to 15 later.
 INTERVAL, OVERDUE, GIVE_UP = 0.5, 90.0, 600.0
@@ -15,15 +16,7 @@ INTERVAL, OVERDUE, GIVE_UP = 0.5, 90.0, 600.0
 PROBATION = 10.0
 # We learn of a change a little after the kubelet does.
 SLACK = 0.2
-
-
-class Observation(NamedTuple):
-    """`state` is stopped, started, exited, overdue or unknown."""
-
-    pod: str
-    file: str
-    state: str
-    message: str
+SEVERITIES: dict[str, Severity] = {"exited": "error", "overdue": "error", "unknown": "warning"}
 
 
 class Expectation:
@@ -67,7 +60,7 @@ class Expectation:
 class Follower:
     """Asks from a thread of its own, because a runtime in trouble can take long to answer."""
 
-    def __init__(self, kubelet: Kubelet, node_name: str, report: Callable[[Observation], None]) -> None:
+    def __init__(self, kubelet: Kubelet, node_name: str, report: Callable[[Account], None]) -> None:
         self._runtime, self._node_name, self._report = Runtime.of(kubelet), node_name, report
         self._expected: dict[tuple[str, str], Expectation] = {}
         self._lock, self._wanted, self._closed = threading.Lock(), threading.Event(), threading.Event()
@@ -111,4 +104,5 @@ class Follower:
             # A pod that was stopped while we asked has not failed, whatever its exit code.
             is_current = self._expected.get((pod.name, expectation.operation.verb)) is expectation
         for state, message in seen if is_current else ():
-            self._report(Observation(pod.name, pod.file, state, message))
+            severity, details = SEVERITIES.get(state, "note"), {"pod": pod.name, "state": state}
+            self._report(Account("observed", message, pod.file, least_severity=severity, details=details))

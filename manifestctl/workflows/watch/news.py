@@ -1,10 +1,11 @@
 """What is worth telling about the files of one change: their findings and how their pods differ, less secrets."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
 from manifestctl.findings import Finding
 from manifestctl.workflows.check import FileReport
 from manifestctl.workflows.differences import Difference, compare
+from manifestctl.workflows.secrets import redacted
 from manifestctl.workflows.watch.files import Files, Version
 
 # kubeadm moves a manifest away before it installs the next, so pods are remembered after their files have gone.
@@ -48,11 +49,5 @@ class News:
         return version.secrets.finding(finding) if version else finding
 
 
-def _differences(old: Version, new: Version) -> Iterator[Difference]:
-    if old.entry.content == new.entry.content:
-        return
-    for difference in compare(old.decoded, new.decoded):
-        yield difference._replace(
-            before=old.secrets.shown(difference, difference.before),
-            after=new.secrets.shown(difference, difference.after),
-        )
+def _differences(old: Version, new: Version) -> list[Difference]:
+    return [redacted(difference, old.secrets, new.secrets) for difference in compare(old.decoded, new.decoded)]

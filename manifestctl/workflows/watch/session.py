@@ -8,15 +8,16 @@ from typing import TYPE_CHECKING, Any
 
 from manifestctl.errors import describe
 from manifestctl.kubelet.directory import Operation
+from manifestctl.node.watches import is_watching
 from manifestctl.workflows.check import Policy
 from manifestctl.workflows.site import Site
 from manifestctl.workflows.watch import wording
 from manifestctl.workflows.watch.account import Account
 from manifestctl.workflows.watch.burst import PROMPT, Burst
-from manifestctl.workflows.watch.files import Files, look
+from manifestctl.workflows.watch.files import Files
 from manifestctl.workflows.watch.habits import subject_of
 from manifestctl.workflows.watch.notifier import Event, Notifier
-from manifestctl.workflows.watch.poller import Poller, place_of
+from manifestctl.workflows.watch.poller import OVERDUE, Poller, place_of
 from manifestctl.workflows.watch.rescans import TOLERANCE, RescanClock
 from manifestctl.workflows.watch.tracker import Tracker
 
@@ -28,6 +29,7 @@ SETTLE, RESTLESS = 0.35, 3.0
 # The kubelet looks for a missing directory this often.
 ATTACH = 1.0
 NEVER = math.inf
+DEAD_WATCH = "was moved or deleted: until the kubelet restarts, it notices changes only at its rescans"
 
 Timer = tuple[float, Callable[[float], Iterator[Account]]]
 
@@ -48,9 +50,10 @@ class Session:
         self.files.stale()
         if self._place:
             self._attach()
-        for name in self.files.stale():
-            self.files.keep(name, look(self.files.path_of(name)))
+        self.files.refresh()
         self.tracker = Tracker(self.files)
+        if site.kubelet and site.is_live and is_watching(site.kubelet) is False:
+            self.tracker.state.hearing, self._trouble = "dead", f"the directory {DEAD_WATCH}"
         self._own_reads_until = time.monotonic() + SETTLE
 
     def close(self) -> None:
@@ -61,16 +64,17 @@ class Session:
     def opening(self, change: str, lead: str = "") -> Account:
         account = self.tracker.survey(change, "")
         standing = wording.standing(self.site, self.files, self.tracker.news.reports)
-        return account._replace(message="; ".join(filter(None, (lead, standing, self._trouble))))
+        message = "; ".join(filter(None, (lead, standing, self._trouble)))
+        return account._replace(message=message, least_severity="warning" if self._trouble else "note")
 
-    def closing(self) -> Iterator[Account]:
+    def catch_up(self) -> Iterator[Account]:
+        """Tells at once all that is still waiting for its time."""
         now = time.monotonic()
         yield from self._flush(now)
-        if stale := self.files.stale():
-            yield from self.tracker.missed({name: look(self.files.path_of(name)) for name in stale})
-        if self._first_change < NEVER or stale:
-            yield from self.tracker.forecast(self._within(now))
-        yield self.tracker.survey("stopped", "no longer watching")
+        yield from self._poll(now)
+        yield from self._poll(now + OVERDUE + 1)
+        if self._first_change < NEVER:
+            yield from self._settle(now)
 
     def next_timer(self, may_poll: bool = True) -> Timer:
         """A poll sees the present, so it must not run while events from the past are waiting."""
@@ -98,7 +102,7 @@ class Session:
 
     def _announce_save(self, _now: float) -> Iterator[Account]:
         self._burst.is_announced = True
-        yield self.tracker.say("writing", "is being written", subject_of(self._burst.events))
+        yield self.tracker.say("writing", f"{subject_of(self._burst.events)} is being written")
 
     def _flush(self, _now: float) -> Iterator[Account]:
         burst, self._burst = self._burst, Burst(self.files)
@@ -173,11 +177,11 @@ class Session:
         if self._place is None:
             message = "is gone"
         elif self.tracker.state.hearing != "waiting":
-            message = "is back" if self._place == self._watched else f"now leads to another {self._place.path}"
+            is_link = self._place.path != self.files.path
+            message = f"now leads to {self._place.path}" if is_link else "has been put back or replaced"
         else:
             message = "has appeared; the kubelet watches it within a second, but reads it only at a rescan"
-            for name in self.files.stale():
-                self.files.keep(name, look(self.files.path_of(name)))
+            self.files.refresh()
             self.tracker.state.hearing, self._watched, self._appeared = "on", self._place, now - ATTACH / 4
             self._attach()
         account = self.tracker.say("directory", f"{self.files.path} {message}")
@@ -187,14 +191,13 @@ class Session:
         if self.tracker.state.hearing == "on":
             self.tracker.state.hearing, self._poller.due = "dead", now
             self._notifier.detach()
-            message = "was moved or deleted: until the kubelet restarts, it notices changes only at its rescans"
-            yield self.tracker.say("directory", f"{self.files.path} {message}")._replace(least_severity="warning")
+            yield self.tracker.say("directory", f"{self.files.path} {DEAD_WATCH}")._replace(least_severity="warning")
 
     def _lost(self) -> Iterator[Account]:
         self._notifier.is_dropping = False
         now = time.monotonic()
         self._changed(now, now)
-        yield from self.tracker.missed({name: look(self.files.path_of(name)) for name in self.files.stale()})
+        yield from self.tracker.missed(self.files.changed())
 
     def _attach(self) -> None:
         try:

@@ -31,8 +31,11 @@ class Tracker:
         future = self.state.fork()
         return future.rescan(self.files.scan()), future
 
-    def say(self, change: str, message: str, file: str | None = None) -> Account:
-        return Account(change, message, file, pods=self.foresee()[1].pods)
+    def pods(self) -> dict[str, str]:
+        return self.foresee()[1].pods
+
+    def say(self, change: str, message: str) -> Account:
+        return Account(change, message, pods=self.pods())
 
     def survey(self, change: str, message: str) -> Account:
         """The whole directory, as `validate` gives it."""
@@ -123,10 +126,8 @@ class Tracker:
             if event.kind in REMOVALS:
                 operations += state.removed(event.name)
             elif event.kind != "closed":
-                is_read = entry and not event.name.startswith(".")
-                operations += state.written(
-                    event.name, self.files.judge(event.name, entry).reading if entry and is_read else None
-                )
+                version = self.files.judge(event.name, entry) if entry and not event.name.startswith(".") else None
+                operations += state.written(event.name, version.reading if version else None)
             elif event.name == state.stuck_on:
                 operations += state.release(self.files.reading)
         return operations
@@ -149,7 +150,7 @@ class Tracker:
             account._replace(
                 message=f"{account.message}: {effect}",
                 certain=self._is_exact and not self.state.is_erratic,
-                pods=self.foresee()[1].pods,
+                pods=self.pods(),
                 findings=findings,
                 differences=self.news.differences([subject, *names]),
                 least_severity="error" if self.state.stuck_on else "note",

@@ -73,7 +73,7 @@ def _fate(name: str, operations: Sequence[Operation], rejected: Collection[str],
     if last.verb == "REMOVE" or not last.pod.runs:
         return f"{name} stops {within}{unless}" if first.verb == "REMOVE" else f"{name} is taken for a mirror pod"
     if first.verb == "ADD":
-        return f"{name} stays down until it starts from {last.pod.file}, {within}"
+        return f"{name} is down until it starts from {last.pod.file}, {within}"
     if last.verb == "UPDATE":
         return f"{name} is updated in place {within}"
     loser = f" instead of {first.pod.file}" if first.pod.file != last.pod.file else ""
