@@ -31,8 +31,8 @@ class Document:
         """The offset of the first content after the first document, which the kubelet never parses."""
         if len(self.text) == len(self.source.text):
             return None
-        gap = re.compile(r"(?:\s+|#[^\r\n]*|(?:---|\.\.\.)(?!\S))*").match(self.source.text, len(self.text))
-        return gap.end() if gap and gap.end() < len(self.source.text) else None
+        words = re.compile(r"#[^\r\n]*|(?:---|\.\.\.)(?!\S)|(\S)").finditer(self.source.text, len(self.text))
+        return next((word.start() for word in words if word[1]), None)
 
     @cached_property
     def layout(self) -> "Node":

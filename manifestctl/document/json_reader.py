@@ -31,7 +31,7 @@ def read_json(source: Source) -> Parsed:
         offset = next(token.start() for token in re.finditer(TOKEN, text) if token[0].startswith(word))
         raise json.JSONDecodeError(word, text, offset)
 
-    _check_depth(source)
+    _check_limits(source)
     try:
         value = json.loads(
             _without_lone_surrogates(text),
@@ -63,14 +63,18 @@ def _without_lone_surrogates(text: str) -> str:
     return re.sub(escape, lambda match: r"\ufffd" if match[1] else match[0], text, flags=re.IGNORECASE)
 
 
-def _check_depth(source: Source) -> None:
-    if source.text.count("{") + source.text.count("[") <= limits.MAX_DEPTH:
+def _check_limits(source: Source) -> None:
+    text = source.text
+    if len(text) <= limits.MAX_VALUES and text.count("{") + text.count("[") <= limits.MAX_DEPTH:
         return
-    depth = 0
-    for token in re.finditer(TOKEN, source.text):
-        depth += (token[0] in "[{") - (token[0] in "]}")
-        if depth > limits.MAX_DEPTH:
+    depth = closed = 0
+    for count, token in enumerate(re.finditer(TOKEN, text), 1):
+        if token[0] in "]}":
+            depth, closed = depth - 1, closed + 1
+        elif token[0] in "[{" and (depth := depth + 1) > limits.MAX_DEPTH:
             raise Refused(limits.too_deep(source.place(token.start())))
+        elif count - closed > limits.MAX_VALUES:
+            raise Refused(limits.too_many(source.place(token.start())))
 
 
 def _refuse(source: Source, error: json.JSONDecodeError) -> NoReturn:

@@ -4,6 +4,7 @@ from manifestctl.findings import Finding, Place, rejection
 
 MAX_BYTES = 10 * 1024 * 1024
 MAX_DEPTH = 100
+MAX_VALUES = 2_000_000
 MAX_ALIASED_VALUES = 200_000
 MAX_ALIASED_CHARACTERS = 2 * MAX_BYTES
 
@@ -23,3 +24,7 @@ def too_complex(what: str, place: Place) -> Finding:
 
 def too_deep(place: Place) -> Finding:
     return too_complex(f"values are nested more than {MAX_DEPTH} deep", place)
+
+
+def too_many(place: Place) -> Finding:
+    return too_complex(f"the file holds more than {MAX_VALUES:,} keys and values", place)

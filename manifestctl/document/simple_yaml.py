@@ -9,15 +9,16 @@ import re
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from manifestctl.document.limits import MAX_DEPTH
+from manifestctl.document.limits import MAX_DEPTH, MAX_VALUES
 from manifestctl.document.scalars import NUMBER_STARTS, WORDS, as_json, resolve
 
 PRINTABLE = bytes([ord("\n"), *range(32, 127)])
 # The last group takes whatever the others could not, so a match never fails and never backtracks far.
+# Repeats are bounded because the regex engine keeps memory for each.
 LINE = re.compile(
     r"( *)(- +|)"
     r"(?:([A-Za-z][\w./-]{0,200}):(?: +|(?=\n))|)"
-    r"(?:((?:[\w/.~$+(]|-(?![ \n]))[^ :\n]*(?:(?::(?![ \n])| +(?![ #\n]))[^ :\n]*)*)"
+    r"(?:((?:[\w/.~$+(]|-(?![ \n]))[^ :\n]*(?:(?::(?![ \n])| +(?![ #\n]))[^ :\n]*){0,200})"
     r"""|("[^"\\\n]*"|'[^'\n]*'|\{\}|\[\])|)"""
     r" *(?:\n|(?<![^ \n])#.*\n|(.+\n))",
     re.ASCII,
@@ -32,9 +33,11 @@ def read_simple(text: str) -> dict[str, Any] | None:
     if not text.isascii() or text.encode().translate(None, PRINTABLE):
         return None
     text = text.removeprefix("---\n") + "\n"
-    return (
-        _build(LINE.findall(text) if len(text) < LARGE else (line.groups("") for line in LINE.finditer(text))) or None
-    )
+    if len(text) < LARGE:
+        return _build(LINE.findall(text)) or None
+    if text.count("\n") + 2 * text.count(":") > MAX_VALUES:
+        return None
+    return _build(line.groups("") for line in LINE.finditer(text)) or None
 
 
 def _build(lines: Iterable[Sequence[str]]) -> dict[str, Any] | None:

@@ -3,7 +3,7 @@
 import base64
 import math
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple, NoReturn
 
 from manifestctl.document import limits, scalars
@@ -44,7 +44,8 @@ def read_yaml(source: Source) -> Parsed:
         offset, finding = bad
         seen = source.encode(text[:offset])
         text = Source(seen[: len(seen) - len(seen) % GO_READ_BLOCK]).text
-        if not re.search(r"\n(?:---|\.\.\.)\s", re.sub(r"\A(?:\s|#.*|%.*|---)*", "", text)):
+        content = re.search(r"^[ \t]*[^\s#%-]", text, re.MULTILINE)
+        if not content or not re.search(r"\n(?:---|\.\.\.)\s", text[content.start() :]):
             raise Refused(finding)
     try:
         return _Reader(source, events(text)).document(text)
@@ -82,6 +83,8 @@ class _Reader:
 
     def node(self, event: Event, depth: int) -> Any:
         self.values += 1
+        if self.values > limits.MAX_VALUES:
+            raise Refused(limits.too_many(self.place(event)))
         if type(event) is ALIAS:
             return self.alias(event, depth)
         if event.anchor is None:
@@ -121,19 +124,18 @@ class _Reader:
             key = self.node(event, depth)
             if type(key) is not str:
                 key = self.odd_key(key, event)
-            value = self.value(next(self.stream), depth)
+            value = self.value(start := next(self.stream), depth)
             if key == "<<" and type(event) is SCALAR and (event.implicit[0] or event.tag == f"{TAG}merge"):
-                self.merge(mapping, value, event)
+                self.merge(mapping, reversed(value) if type(start) is SEQUENCE else [value], event)
                 continue
             self.repeats_keys = self.repeats_keys or key in written
             written.add(key)
             mapping[key] = value
         return mapping
 
-    def merge(self, mapping: dict[str, Any], value: Any, event: Event) -> None:
+    def merge(self, mapping: dict[str, Any], parts: Iterable[Any], event: Event) -> None:
         """Unlike the YAML standard, Go lets a merge overwrite the keys written above it."""
-        is_list = type(value) is list and not any(known and known.value is value for known in self.anchors.values())
-        for part in reversed(value) if is_list else [value]:
+        for part in parts:
             if type(part) is not dict:
                 self.refuse("<< can merge only mappings", event)
             mapping.update(part)

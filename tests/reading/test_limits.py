@@ -36,6 +36,11 @@ def test_depth_reached_through_aliases_is_refused():
     assert rules(text) == ["too-complex"]
 
 
+@pytest.mark.parametrize("form", ["x: [%s1]", '{"x": [%s1]}'])
+def test_too_many_values_are_refused(form):
+    assert rules(form % ("1," * 2_000_000)) == ["too-complex"]
+
+
 def test_an_alias_bomb_is_refused():
     levels = "".join(f"x{n + 1}: &a{n + 1} [{', '.join([f'*a{n}'] * 9)}]\n" for n in range(12))
     assert rules(f"x0: &a0 lol\n{levels}{pod()}") == ["yaml-syntax"]
