@@ -1,0 +1,152 @@
+"""The module and the playbook, run by real ansible-core over its local connection."""
+
+import json
+import os
+import re
+import shlex
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+import yaml
+
+from tests.support import CASES, ROOT, missing, pod, wait_until
+
+CONTRIB = ROOT / "contrib/ansible"
+SEARCH_PATH = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+
+
+@pytest.fixture
+def play(tmp_path):
+    """Runs the playbook on hosts given by their variables. Gives each host's counts, and the output."""
+    program = shutil.which("ansible-playbook", path=SEARCH_PATH) or missing("needs ansible-core")
+    (tmp_path / "ansible.cfg").touch()
+    environment = {
+        **os.environ,
+        "PATH": SEARCH_PATH,
+        "LC_ALL": "C.UTF-8",
+        "ANSIBLE_CONFIG": str(tmp_path / "ansible.cfg"),
+        "ANSIBLE_HOME": str(tmp_path / "home"),
+        "ANSIBLE_REMOTE_TMP": str(tmp_path / "remote"),
+    }
+    common = {"ansible_connection": "local", "ansible_python_interpreter": sys.executable, "ansible_become": False}
+    common["require_up"] = "{{ on_node is defined }}"
+
+    def run(hosts, tasks, *options):
+        (tmp_path / "hosts.json").write_text(json.dumps({"control_plane": {"hosts": hosts, "vars": common}}))
+        (tmp_path / "tasks.yml").write_text(json.dumps(tasks))
+        command = [program, "-i", "hosts.json", CONTRIB / "rollout.yml", "-e", f"changes={tmp_path}/tasks.yml"]
+        result = subprocess.run(
+            [*command, *options], cwd=tmp_path, env=environment, input="", capture_output=True, text=True, timeout=600
+        )
+        print(result.stdout, result.stderr)
+        recap = re.findall(r"^(\w+) +: ok=\d+ +changed=(\d+) .* failed=(\d+)", result.stdout, re.MULTILINE)
+        states = {host: "failed" if int(failed) else "changed" if int(n) else "ok" for host, n, failed in recap}
+        assert states
+        assert (result.returncode != 0) == ("failed" in states.values())
+        return states, result.stdout
+
+    return run
+
+
+def host(node):
+    """Ansible's commands run inside the node, through a shell that enters it."""
+    shell = node.folder / "shell"
+    shell.write_text(f'#!/bin/sh\nexec {shlex.join(node.command("/bin/sh"))} "$@"\n')
+    shell.chmod(0o755)
+    return {
+        "ansible_shell_executable": str(shell),
+        "ansible_executable": str(shell),
+        "on_node": True,
+        "ansible_remote_tmp": str(node.folder / "ansible"),
+    }
+
+
+def test_check_mode_diff_and_changed(play, directory):
+    manifest = shutil.copy(CASES / "kubeadm/1.34/kube-scheduler.yaml", directory / "kube-scheduler.yaml")
+    before = manifest.read_text()
+    changes = {"name": "kube-scheduler", "flags": {"profiling": False, "v": 2}, "env": {"WHERE": "$HOME/~"}}
+    tasks = [{"manifestctl": {**changes, "unset_flags": ["leader-elect"], "dir": str(directory), "wait": False}}]
+    states, output = play({"a": {}}, tasks, "--check", "--diff")
+    assert (states, manifest.read_text()) == ({"a": "changed"}, before)
+    assert "-    - --leader-elect=true\n+    - --profiling=false\n+    - --v=2\n" in output
+    assert play({"a": {}}, tasks)[0] == {"a": "changed"}
+    assert "      value: $HOME/~\n" in manifest.read_text()
+    assert play({"a": {}}, tasks)[0] == {"a": "ok"}
+
+
+@pytest.mark.parametrize(
+    ("parameters", "complaint"),
+    [
+        ({"content": pod().replace("image:", "imag:")}, "refused: the kubelet would reject it"),
+        ({"content": pod()}, "so nothing was verified"),
+        ({"content": ""}, "content is empty"),
+        ({"name": "absent", "image": "i"}, "no manifest or pod 'absent'"),
+        ({"name": "web", "flags": {"v": None}}, "must be text"),
+    ],
+)
+def test_the_next_node_is_spared_what_fails(play, directory, parameters, complaint):
+    states, output = play({"a": {}, "b": {}}, [{"manifestctl": {**parameters, "dir": str(directory)}}])
+    assert states == {"a": "failed"}
+    assert complaint in output
+
+
+def test_the_documented_options_are_the_real_ones():
+    pytest.importorskip("ansible")
+    names = {"__name__": "manifestctl_module"}
+    exec((CONTRIB / "library/manifestctl.py").read_text(), names)
+    documented = yaml.safe_load(names["DOCUMENTATION"])["options"]
+    assert all(option.pop("description") for option in documented.values())
+    assert documented == names["PARAMETERS"]
+
+
+def test_two_nodes_are_changed_in_turn_until_the_first_rollback(play, start_node):
+    first, second = start_node(), start_node()
+    hosts = {"first": host(first), "second": host(second)}
+    manifest = pod(command='[ -z "$BREAK" ] || { echo broken by BREAK; exit 1; }; sleep 1000')
+    assert play(hosts, [{"manifestctl": {"content": manifest}}])[0] == dict.fromkeys(hosts, "changed")
+    assert first.running("web")
+    assert second.running("web")
+
+    breaking = [{"manifestctl": {"name": "web", "env": {"BREAK": 1}}}]
+    states, output = play(hosts, breaking)
+    assert states == {"first": "failed"}
+    assert "rolled-back: " in output
+    assert "broken by BREAK" in output
+    assert second.operations() == ["ADD default/web"]
+    assert [(node.manifests / "web.yaml").read_text() for node in (first, second)] == [manifest, manifest]
+    assert play(hosts, [{"manifestctl": {"content": manifest}}])[0] == dict.fromkeys(hosts, "ok")
+
+    # A second run finds nothing to change on a node that was left broken, and still stops there.
+    first.manifestctl("set", "web", "--env", "BREAK=1", "--no-rollback", "--yes")
+    assert play(hosts, breaking, "-e", "settle_seconds=0")[0] == {"first": "failed"}
+    assert second.operations() == ["ADD default/web"]
+
+
+def test_validate_guards_a_copy(play, node):
+    def copy(text, **more):
+        settings = {"dest": "/etc/kubernetes/manifests/web.yaml", "mode": "0600", "validate": "manifestctl validate %s"}
+        return play({"a": host(node)}, [{"copy": {"content": text, **settings, **more}}], "-e", "require_up=false")
+
+    assert copy(pod())[0] == {"a": "changed"}
+    wait_until(lambda: node.running("web"))
+    states, output = copy(pod().replace("hostNetwork", "hostnetwork"))
+    assert (states, "unknown-field" in output) == ({"a": "failed"}, True)
+    assert (node.operations(), os.listdir(node.manifests)) == (["ADD default/web"], ["web.yaml"])
+
+    # The manual warns against backup: its copy stays in the directory and wins.
+    copy(pod(command="sleep 2000"), backup=True)
+    files = json.loads(node.manifestctl("validate", "-o", "json").stdout)["files"]
+    assert [file["verdict"] for file in files] == ["shadowed", "accepted"]
+
+
+@pytest.mark.slow
+def test_the_example_on_a_control_plane(play, node):
+    node.call("control-plane")
+    hosts, tasks = {"a": host(node)}, yaml.safe_load((CONTRIB / "examples/audit.yml").read_text())
+    assert play(hosts, tasks, "--check")[0] == {"a": "changed"}
+    assert play(hosts, tasks)[0] == {"a": "changed"}
+    assert (node.folder / "log/kubernetes/audit.log").stat().st_size
+    assert play(hosts, tasks)[0] == {"a": "ok"}
