@@ -43,7 +43,7 @@ def is_other_release(one: Outline, other: Outline) -> bool:
 
 
 def _rebased(base: Outline, edited: Outline, upgraded: Outline) -> Outline:
-    flags = _unedited(base.flags, edited.flags, upgraded.flags)
+    flags = dict(_unedited(base.flags, edited.flags, upgraded.flags))
     for name, words in edited.flags.items():
         # Where the new release has its own value for a patched flag, the patch's comes after it.
         if words != base.flags.get(name) and upgraded.flags.get(name, [])[-len(words) :] == words:
@@ -53,17 +53,13 @@ def _rebased(base: Outline, edited: Outline, upgraded: Outline) -> Outline:
 
 def _unedited(base: Any, edited: Any, upgraded: Any) -> Any:
     """`upgraded` without those edits that were carried over into it. None is absence."""
-    if _are_mappings(base, edited, upgraded) and base is not None:
-        base, edited = base or {}, edited or {}
-        parts = {key: _unedited(base.get(key), edited.get(key), upgraded.get(key)) for key in {**upgraded, **base}}
-        return type(upgraded)({key: part for key, part in parts.items() if part is not None})
-    if base is None and isinstance(upgraded, Keyed):
-        return _unedited(Keyed(), edited, upgraded)
-    return base if upgraded == edited else upgraded
-
-
-def _are_mappings(base: Any, edited: Any, upgraded: Any) -> bool:
-    return isinstance(upgraded, dict) and isinstance(base, dict | None) and isinstance(edited, dict)
+    if upgraded == edited:
+        return base
+    if not (isinstance(base, dict | None) and isinstance(edited, dict) and isinstance(upgraded, dict)):
+        return upgraded
+    base = base or {}
+    parts = {key: _unedited(base.get(key), edited.get(key), upgraded.get(key)) for key in {**upgraded, **base}}
+    return type(upgraded)({key: part for key, part in parts.items() if part is not None})
 
 
 def _lost(base: Outline, edited: Outline, step: Step, current: Outline) -> list[str]:
