@@ -79,7 +79,7 @@ def apply_defaults(pod: Json, release: Release) -> None:
     if spec["terminationGracePeriodSeconds"] < 0:
         spec["terminationGracePeriodSeconds"] = 1
     for container in (*spec.get("initContainers", ()), *spec.get("containers", ())):
-        _complete_container(container, "hostNetwork" in spec)
+        _complete_container(container, "hostNetwork" in spec, release)
     for volume in spec.get("volumes", ()):
         _complete_volume(volume, release)
 
@@ -96,9 +96,9 @@ def _fill(struct: Json, defaults: Defaults) -> None:
             struct[key] = value
 
 
-def _complete_container(container: Json, is_on_host_network: bool) -> None:
+def _complete_container(container: Json, is_on_host_network: bool, release: Release) -> None:
     if "imagePullPolicy" not in container:
-        container["imagePullPolicy"] = default_pull_policy(container.get("image", ""))
+        container["imagePullPolicy"] = default_pull_policy(container.get("image", ""), release)
     resources = container.get("resources", {})
     if "limits" in resources:
         resources["requests"] = resources["limits"] | resources.get("requests", {})
@@ -111,4 +111,5 @@ def _complete_volume(volume: Json, release: Release) -> None:
     if len(volume) == ("name" in volume):
         volume["emptyDir"] = {}
     elif "image" in volume and release.has("image-volume-pull-default"):
-        volume["image"].setdefault("pullPolicy", default_pull_policy(volume["image"].get("reference", "")))
+        source = volume["image"]
+        source.setdefault("pullPolicy", default_pull_policy(source.get("reference", ""), release))

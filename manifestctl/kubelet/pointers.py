@@ -4,6 +4,7 @@
 SCALAR_POINTERS = {
     "AppArmorProfile": "localhostProfile",
     "AzureDiskVolumeSource": "cachingMode fsType kind readOnly",
+    "CSIVolumeSource": "fsType readOnly",
     "ClaimSource": "resourceClaimName resourceClaimTemplateName",
     "ClusterTrustBundleProjection": "name optional signerName user",
     "ConfigMapEnvSource": "optional",

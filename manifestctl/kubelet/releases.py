@@ -36,6 +36,7 @@ def until(minor: int) -> range:
 
 
 # With default feature gates. What starts or ends after NEWEST_RECORDED comes from release notes and source.
+# Much starts with 1.35, the first kubelet whose validation follows its feature gates.
 TRAITS: dict[str, range] = {
     # Static pods
     "rejects-api-references": since(34),
@@ -43,6 +44,7 @@ TRAITS: dict[str, range] = {
     "fixed-uid-ignores-command": since(31),
     # Containers
     "any-env-name": since(35),
+    "image-limit-skips-registry": since(32),
     "host-ips-in-env": since(30),
     "zero-sleep": since(35),
     "init-resize-policy": since(35),
@@ -57,10 +59,9 @@ TRAITS: dict[str, range] = {
     "selinux-only-recursive": range(35, 37),
     # Volumes
     "unchecked-image-volume": range(31, 32),
-    "image-volume-bans-subpath": range(31, 33),
+    "image-volume-bans-subpath": range(32, 33),
     "image-volume-pull-default": since(35),
     "checks-token-path": since(30),
-    "checks-data-source-group": since(30),
     "image-volume-needs-reference": since(36),
     # Scheduling and names
     "checks-node-affinity-values": since(33),

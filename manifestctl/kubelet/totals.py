@@ -38,7 +38,8 @@ def pod_resources(spec: Json, release: Release) -> dict[str, Amounts]:
         if limits:
             needs = {name: total for name, total in container_totals(spec, "requests").items() if name in BASICS}
             inherited = {name: limit for name, limit in limits.items() if name in BASICS or is_huge_pages(name)}
-            sides = {"limits": limits, "requests": inherited | needs | requests}
+            requests = inherited | needs | requests
+            sides |= {"limits": limits, "requests": requests} if requests else {"limits": limits}
     return {side: {name: given.rounded() for name, given in amounts.items()} for side, amounts in sides.items()}
 
 

@@ -33,26 +33,28 @@ def _is_cost(cost: str) -> bool:
 
 def _tolerations(written: str, field: FieldPath, review: Review) -> None:
     try:
-        items = json.loads(written or "null", parse_constant=int)
+        items = json.loads(written or "null", parse_constant=int, object_pairs_hook=tuple)
         if not isinstance(items, list | None):
             raise ValueError(items)
-        tolerations = [_toleration({} if item is None else item) for item in items or ()]
+        tolerations = [_toleration(() if item is None else item) for item in items or ()]
     except (ValueError, RecursionError):
         review.invalid(field, "must be a JSON list of tolerations", "remove it, and use spec.tolerations")
     else:
         TOLERATIONS(tolerations, field, review)
 
 
-def _toleration(item: Any) -> Json:
-    """Here Go matches keys in any case."""
-    if not isinstance(item, dict):
-        raise ValueError(item)
-    known = {TOLERATION_KEYS[key.lower()]: value for key, value in item.items() if key.lower() in TOLERATION_KEYS}
-    for key, value in known.items():
-        fits = type(value) is int and -(2**63) <= value < 2**63 if key == "tolerationSeconds" else type(value) is str
-        if not fits and value is not None:
-            raise ValueError(value)
-    return {key: value for key, value in known.items() if value not in (None, "")}
+def _toleration(pairs: Any) -> Json:
+    """Here Go matches keys in any case, and checks each occurrence of one."""
+    if not isinstance(pairs, tuple):
+        raise ValueError(pairs)
+    toleration = {}
+    for written, value in pairs:
+        if (key := TOLERATION_KEYS.get(written.lower())) and value is not None:
+            is_integer = type(value) is int and -(2**63) <= value < 2**63
+            if not (is_integer if key == "tolerationSeconds" else type(value) is str):
+                raise ValueError(value)
+            toleration[key] = value
+    return {key: value for key, value in toleration.items() if value != ""}
 
 
 BY_KEY = {

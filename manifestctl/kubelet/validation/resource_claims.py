@@ -5,7 +5,6 @@ from manifestctl.kubelet.validation.checks import anything, by_release, choice, 
 from manifestctl.kubelet.validation.formats import LABEL, SUBDOMAIN
 from manifestctl.kubelet.validation.review import Review
 
-MIRROR_ANNOTATION = "kubernetes.io/config.mirror"
 TARGET = struct(
     choice(["resourceClaimName", "resourceClaimTemplateName"]),
     resourceClaimName=SUBDOMAIN,
@@ -14,14 +13,13 @@ TARGET = struct(
 
 
 def _refused(claim: Json, field: FieldPath, review: Review) -> None:
-    if review.release.has("rejects-resource-claims") or MIRROR_ANNOTATION in review.annotations:
-        review.reject("api-reference", field, "a static pod cannot use a ResourceClaim", "remove resourceClaims")
+    review.reject("api-reference", field, "a static pod cannot use a ResourceClaim", "remove resourceClaims")
 
 
 POD_CLAIM = every(
     struct(required="name", name=LABEL),
     by_release("nested-claim-source", struct(required="source", source=TARGET), TARGET),
-    _refused,
+    by_release("rejects-resource-claims", _refused),
 )
 POD_CLAIMS = by_release("rejects-api-references", anything, each(POD_CLAIM, unique="name"))
 CONTAINER_CLAIMS = each(struct(required="name", request=LABEL))

@@ -2,7 +2,7 @@
 
 from manifestctl.findings import FieldPath, Json, quoted
 from manifestctl.kubelet.quantity import amount
-from manifestctl.kubelet.validation.checks import anything, by_release, each, one_of, struct
+from manifestctl.kubelet.validation.checks import anything, each, one_of, struct
 from manifestctl.kubelet.validation.formats import LABEL, SUBDOMAIN, is_subdomain, labels
 from manifestctl.kubelet.validation.metadata import annotations
 from manifestctl.kubelet.validation.review import Check, Review
@@ -60,7 +60,7 @@ def _sources_agree(spec: Json, field: FieldPath, review: Review) -> None:
 DATA_SOURCE = struct(
     _core_kind,
     required="kind name",
-    apiGroup=by_release("checks-data-source-group", _unless_empty(SUBDOMAIN)),
+    apiGroup=_unless_empty(SUBDOMAIN),
     namespace=_unless_empty(LABEL),
 )
 TEMPLATE = struct(
