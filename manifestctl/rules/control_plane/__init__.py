@@ -1,35 +1,48 @@
-"""What the control plane's own programs make of their command lines."""
+"""What the control plane's own programs make of their command lines.
+
+The rules and their tables are loaded only for a pod that runs one of those programs.
+"""
 
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
 
-from manifestctl.findings import FieldPath, Finding
+from manifestctl.findings import Finding
 from manifestctl.rules.control_plane.command_line import command_lines_of
+from manifestctl.rules.control_plane.launch import Component, build_of, program_of
 from manifestctl.rules.subject import Subject
 
-
-class Component(NamedTuple):
-    """A control-plane program in a pod, and the field of the image that gives its version."""
-
-    program: str
-    version: tuple[int, int]
-    field: FieldPath
+__all__ = ["Component", "change_advice", "command_lines", "components", "version_skew"]
 
 
 def command_lines(subject: Subject) -> Iterator[Finding]:
-    yield from ()
+    for line in command_lines_of(subject):
+        from manifestctl.rules.control_plane import inspection, review
+
+        yield from review.review(inspection.Inspection(subject, line))
 
 
 def components(subject: Subject) -> tuple[Component, ...]:
-    lines = command_lines_of(subject)
-    return tuple(Component(line.program, line.build.version, (*line.field, "image")) for line in lines if line.build)
+    return tuple(
+        Component(program, build.version, (*field, "image"))
+        for field, container in subject.containers()
+        if (program := program_of(container)) and (build := build_of(program, container.get("image", "")))
+    )
 
 
 def version_skew(files: Sequence[tuple[str, Component]]) -> Iterator[tuple[str, Finding]]:
     """Findings, by file name, for the components that run side by side from one directory."""
-    yield from ()
+    if files:
+        from manifestctl.rules.control_plane.skew import skewed
+
+        yield from skewed(files)
 
 
 def change_advice(before: Subject, after: Subject) -> Iterator[Finding]:
     """Findings that only the step from one revision to the next can show."""
-    yield from ()
+    from manifestctl.rules.control_plane.changes import step_faults
+    from manifestctl.rules.control_plane.inspection import Inspection
+
+    earlier = {(line.program, line.container.get("name")): line for line in command_lines_of(before)}
+    by_program = {line.program: line for line in earlier.values()}
+    for line in command_lines_of(after):
+        if old := earlier.get((line.program, line.container.get("name"))) or by_program.get(line.program):
+            yield from step_faults(Inspection(before, old), Inspection(after, line))

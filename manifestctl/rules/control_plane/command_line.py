@@ -10,9 +10,9 @@ from manifestctl.rules.subject import Subject
 
 
 class Flag(NamedTuple):
-    """`value` is None for a bare flag. `value_field` differs from `field` where the value is the next item.
+    """`value` is None for a bare flag. `is_split` where the value is the next word, which stands at `value_field`.
 
-    Inside `sh -c`, both are the script's item. `known` is false where the value is filled in later.
+    Inside `sh -c`, both fields are the script's item. `known` is false where the value is filled in later.
     """
 
     name: str
@@ -21,6 +21,7 @@ class Flag(NamedTuple):
     value_field: FieldPath
     known: bool = True
     dashes: int = 2
+    is_split: bool = False
 
 
 class CommandLine:
@@ -35,22 +36,42 @@ class CommandLine:
         self._last = {flag.name: flag for flag in self.flags}
 
     def _read(self, words: Sequence[Word]) -> None:
-        index = 0
-        while index < len(words):
-            text, field, known = words[index]
-            index += 1
+        takes_underscores = self.program.startswith("kube-")
+        for word in words:
+            text, field, known = word
             bare = text.lstrip("-")
-            if not bare or bare == text:
-                self.strays.append(words[index - 1])
+            if text[:2] != "--" and self._take_as_value(word):
+                continue
+            if not bare or bare == text or bare[0] == " ":
+                self.strays.append(word)
                 continue
             name, equals, value = bare.partition("=")
-            dashes = len(text) - len(bare)
-            if equals or index == len(words) or words[index].text.startswith("-"):
-                self.flags.append(Flag(name, value if equals else None, field, field, known, dashes))
-            else:
-                following = words[index]
-                self.flags.append(Flag(name, following.text, field, following.field, following.known, dashes))
-                index += 1
+            if takes_underscores and "_" in name and " " not in name:
+                name = name.replace("_", "-")
+            self.flags.append(Flag(name, value if equals else None, field, field, known, len(text) - len(bare)))
+
+    def _take_as_value(self, word: Word) -> bool:
+        """Gives the word to a bare flag before it, unless it looks like a flag itself."""
+        if not self.flags or (last := self.flags[-1]).value is not None:
+            return False
+        if word.text[:1] == "-" and word.text[1:2].isalpha() and last.name != "controllers":
+            return False
+        self.flags[-1] = last._replace(value=word.text, value_field=word.field, known=word.known, is_split=True)
+        return True
+
+    @property
+    def is_open_ended(self) -> bool:
+        """Whether a variable may stand for further flags."""
+        return any(not known and text.lstrip("-")[:1] in "$`{<" for text, _, known in self.launch.arguments)
+
+    @property
+    def has_repeats(self) -> bool:
+        return len(self._last) < len(self.flags)
+
+    def uses(self, name: str) -> list[Flag]:
+        if name not in self._last:
+            return []
+        return [flag for flag in self.flags if flag.name == name] if self.has_repeats else [self._last[name]]
 
     def flag(self, name: str) -> Flag | None:
         """The last use, which is the one that counts unless the flag takes a list. `name` has no dashes in front."""

@@ -10,6 +10,8 @@ from manifestctl.rules.control_plane.words import Word, container_words, script_
 PROGRAMS = ("kube-apiserver", "kube-controller-manager", "kube-scheduler", "kube-proxy", "etcd")
 LOG_RUNNERS = ("go-runner", "kube-log-runner")
 WRAPPERS = (*LOG_RUNNERS, "exec", "env", "nice", "ionice", "chrt", "taskset", "tini", "dumb-init", "hyperkube")
+# With one of these, etcd is another program with other flags.
+SUBCOMMANDS = ("gateway", "grpc-proxy")
 SHELLS = ("sh", "bash", "ash", "dash")
 
 
@@ -22,12 +24,37 @@ class Build(NamedTuple):
 
 
 class Launch(NamedTuple):
-    """`arguments` follow the program's name and `prelude` precedes it. `script` is the `sh -c` text that runs it."""
+    """`arguments` follow the program's name and `prelude` precedes it.
+
+    `script` is the `sh -c` text that runs it, and `lost` are flags that the shell does not hand to it.
+    """
 
     program: str
     arguments: Sequence[Word]
     prelude: Sequence[Word] = ()
     script: Word | None = None
+    lost: Sequence[Word] = ()
+
+    @property
+    def is_hyperkube(self) -> bool:
+        """hyperkube is either very old or OpenShift's, which has flags of its own."""
+        return any(base_name(word) == "hyperkube" for word in self.prelude)
+
+
+class Component(NamedTuple):
+    """A control-plane program in a pod, and the field of the image that gives its version."""
+
+    program: str
+    version: tuple[int, int]
+    field: FieldPath
+
+
+def program_of(container: Json) -> str | None:
+    command = container.get("command")
+    if command and command[0] in PROGRAMS:
+        return str(command[0])
+    launch = find_launch((), container) if may_run_control_plane(container) else None
+    return launch.program if launch else None
 
 
 def may_run_control_plane(container: Json) -> bool:
@@ -82,7 +109,12 @@ def _direct(words: Sequence[Word], script: Word | None = None) -> Launch | None:
             name = "kube-" + name.removeprefix("kube-")
         is_setting = "=" in word.text or word.text.startswith("-") or word.text.isdigit()
         if name in PROGRAMS and not is_setting:
-            return Launch(name, words[index + 1 :], words[:index], script)
+            arguments = words[index + 1 :]
+            return (
+                None
+                if arguments and arguments[0].text in SUBCOMMANDS
+                else Launch(name, arguments, words[:index], script)
+            )
         is_option_value = index > 0 and words[index - 1].text.endswith("-log-file")
         if name in WRAPPERS:
             is_wrapped = True
@@ -94,10 +126,22 @@ def _direct(words: Sequence[Word], script: Word | None = None) -> Launch | None:
 def _in_script(words: Sequence[Word]) -> Launch | None:
     for index, word in enumerate(words[:-1]):
         if word.text.startswith("-") and re.fullmatch(r"-[a-z]*c[a-z]*", word.text):
-            if not any(base_name(earlier) in SHELLS for earlier in words[:index]):
-                return None
-            script = words[index + 1]
-            launches = [launch for command in script_commands(script) if (launch := _direct(command, script))]
-            # A script may ask for the version before it starts the server.
-            return max(launches, key=lambda launch: len(launch.arguments), default=None)
+            is_shell = any(base_name(earlier) in SHELLS for earlier in words[:index])
+            return _script_launch(words[index + 1], words[index + 2 :]) if is_shell else None
     return None
+
+
+def _script_launch(script: Word, parameters: Sequence[Word]) -> Launch | None:
+    commands = list(script_commands(script))
+    launches = {index: launch for index, command in enumerate(commands) if (launch := _direct(command, script))}
+    if not launches:
+        return None
+    # A script may ask for the version before it starts the server.
+    index = max(launches, key=lambda index: len(launches[index].arguments))
+    unused = () if re.search(r"\$\{?[@*0-9]", script.text) else parameters
+    after = [
+        command[0]
+        for command in commands[index + 1 : index + 2]
+        if all(word.known for word in launches[index].arguments)
+    ]
+    return launches[index]._replace(lost=[word for word in (*after, *unused) if word.text.startswith("--")])

@@ -6,6 +6,9 @@ from typing import NamedTuple
 
 from manifestctl.findings import FieldPath, Json
 
+# Besides the kubelet's own variables, those of templates that are yet to be rendered.
+MARKERS = ("$(", "${", "{{", "{%", "<%")
+
 
 class Word(NamedTuple):
     """`known` is false where `text` holds something that is filled in later, such as a variable."""
@@ -21,7 +24,8 @@ def container_words(field: FieldPath, container: Json) -> list[Word]:
     for key in ("command", "args"):
         for index, text in enumerate(container.get(key, ())):
             place = (*field, key, index)
-            words.append(_expanded(text, place, container) if "$" in text else Word(text, place))
+            is_plain = "$" not in text and "{" not in text and "<" not in text
+            words.append(Word(text, place) if is_plain else _expanded(text, place, container))
     return words
 
 
@@ -33,7 +37,7 @@ def _expanded(text: str, field: FieldPath, container: Json) -> Word:
         return match[0] if entry is None or "valueFrom" in entry else str(entry.get("value", ""))
 
     filled = re.sub(r"\$(?:\$|\(([^()]{1,253})\))", fill, text)
-    return Word(filled, field, "$(" not in filled)
+    return Word(filled, field, not any(marker in filled for marker in MARKERS))
 
 
 SHELL_TOKEN = r"""(?sx)
@@ -73,4 +77,4 @@ def _unquoted(text: str, field: FieldPath) -> Word:
             return re.sub(r'\\(["\\$`])|\\\n', r"\1", match[2])
         return match[1] if match[1] is not None else match[3].strip("\n")
 
-    return Word(re.sub(QUOTED, content, text), field, "$" not in text and "`" not in text)
+    return Word(re.sub(QUOTED, content, text), field, not any(marker in text for marker in ("$", "`", *MARKERS)))

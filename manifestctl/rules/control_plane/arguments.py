@@ -1,0 +1,155 @@
+"""Each item of the command line: is it a flag that the program has, written so that it can read it?"""
+
+import re
+from collections.abc import Iterator
+
+from manifestctl.findings import Finding, quoted
+from manifestctl.rules.control_plane import names, values
+from manifestctl.rules.control_plane.command_line import Flag
+from manifestctl.rules.control_plane.inspection import FALSE, TRUE, Inspection
+from manifestctl.rules.control_plane.words import Word
+
+QUOTES = ("'", '"')
+SWITCHES = ("bool", "switch")
+
+
+def arguments(inspection: Inspection) -> Iterator[Finding]:
+    line = inspection.line
+    for flag in line.flags:
+        for finding in _flag_faults(inspection, flag):
+            if finding.severity != "note":
+                inspection.faulty.add(flag.name)
+            if not _is_general_slip(inspection, flag):
+                yield finding
+    for word in line.strays:
+        if word.known and (stray := _stray(inspection, word)):
+            inspection.faulty.add(word.text)
+            yield stray
+    for word in line.launch.lost:
+        inspection.faulty.add(word.text)
+        yield _lost(inspection, word)
+    if line.has_repeats:
+        yield from _repeats(inspection)
+
+
+def _flag_faults(inspection: Inspection, flag: Flag) -> list[Finding]:
+    fact = inspection.table.kind(flag.name)
+    kind, _, deprecated = fact.partition(" ")
+    if flag.dashes != 2 or not kind:
+        if finding := _spelling(inspection, flag):
+            return [finding]
+        if not kind:
+            return [] if _is_vague(flag) else list(names.unknown_flag(inspection, flag))
+    finding = _value_form(inspection, flag, kind)
+    found = [finding] if finding else values.value_faults(inspection, flag, kind)
+    if deprecated and inspection.table.covers:
+        message, effect = f"--{flag.name} is deprecated", "it works now, but a later release will not start with it"
+        found.append(Finding("deprecated-flag", "note", message, flag.field, effect=effect))
+    return found
+
+
+def _is_vague(flag: Flag) -> bool:
+    """A name that is filled in later, or -v3 for -v=3."""
+    return not flag.known if "$" in flag.name or "{" in flag.name else re.fullmatch(r"h|v[0-9]+", flag.name) is not None
+
+
+def _spelling(inspection: Inspection, flag: Flag) -> Finding | None:
+    name, *rest = flag.name.split(None, 1) or [""]
+    value = "=".join([*rest, flag.value] if flag.value is not None and not flag.is_split else rest).strip()
+    if name != flag.name and not _is_vague(flag):
+        meant = f"--{name}={value}" if value else f"--{name}"
+        fix = "give each flag an item of its own" if value.startswith("--") else f"write {quoted(meant, 200)}"
+        message = f"no shell splits this item, so {quoted('--' + flag.name)} is taken for one flag's name"
+        return inspection.fatal("flag-with-space", message, flag.field, fix)
+    is_short = re.fullmatch(r"h|v[0-9]*", name) is not None
+    if flag.dashes == 2 or (flag.dashes == 1 and (is_short or inspection.program == "etcd")):
+        return None
+    message = f"{quoted('-' * flag.dashes + name)} needs two dashes"
+    return inspection.fatal("flag-dashes", message, flag.field, f"write --{name}")
+
+
+def _value_form(inspection: Inspection, flag: Flag, kind: str) -> Finding | None:
+    value = flag.value
+    if value is None:
+        return None if kind in SWITCHES or kind == "any" else _missing_value(inspection, flag)
+    if flag.is_split and kind in SWITCHES and flag.known:
+        message = f"--{flag.name} takes its value only after =, so {quoted(value)} is a stray argument"
+        fix = f"write --{flag.name}={value} as one item" if value in TRUE + FALSE else "remove it"
+        return inspection.fatal("stray-argument", message, flag.value_field, fix)
+    if " --" in value and re.search(r"\s--[a-z]", value):
+        message = f"no shell splits this item, so the second flag becomes part of the value of --{flag.name}"
+        finding = inspection.fatal("flag-with-space", message, flag.value_field, "give each flag an item of its own")
+        return finding._replace(effect=f"{inspection.program} gets a wrong value, and not the second flag")
+    if value[:1] in QUOTES and len(value) > 1 and value[-1] == value[0] and not inspection.line.launch.script:
+        return _literal_quotes(inspection, flag, kind, value[1:-1])
+    return None
+
+
+def _missing_value(inspection: Inspection, flag: Flag) -> Finding:
+    finding = inspection.fatal("flag-value", f"--{flag.name} needs a value", flag.field, f"write --{flag.name}=VALUE")
+    if flag.field == inspection.line.launch.arguments[-1].field:
+        return finding
+    return finding._replace(effect=f"{inspection.program} takes the next flag for its value")
+
+
+def _literal_quotes(inspection: Inspection, flag: Flag, kind: str, inner: str) -> Finding | None:
+    if kind == "list" and flag.value == f'"{inner}"' and "," not in inner:
+        return None
+    item = inner if flag.is_split else f"--{flag.name}={inner}"
+    message = f"no shell strips these quotes, so they become part of the value of --{flag.name}"
+    fix = "quote the whole item instead: - " + (f"'{item}'" if '"' in item or "\\" in item else f'"{item}"')
+    is_read = inspection.table.paths.get(flag.name) == "reads"
+    if is_read or any(fault.severity == "error" for fault in values.value_faults(inspection, flag, kind)):
+        return inspection.fatal("literal-quotes", message, flag.value_field, fix)
+    effect = f"{inspection.program} uses {flag.value}, quotes and all"
+    return Finding("literal-quotes", "warning", message, flag.value_field, fix, effect)
+
+
+def _stray(inspection: Inspection, word: Word) -> Finding | None:
+    text = word.text
+    is_harmless = text == "--" or (text == "" and inspection.program != "etcd")
+    if is_harmless or re.match(r"-?[\u2010-\u2015\u2212]", text):
+        return None
+    if text[:1] in QUOTES and text[1:2] == "-":
+        message, fix = "no shell strips these quotes, so this is not a flag", "keep only one pair of quotes"
+        return inspection.fatal("literal-quotes", message, word.field, fix)
+    bare = text.strip().lstrip("- ")
+    is_flag = inspection.table.kind(re.split(r"[= ]", bare)[0])
+    fix = f"write {quoted('--' + bare, 200)}" if is_flag else "remove it, or join it to its flag with ="
+    message = f"{quoted(text)} is not a flag, and {inspection.program} takes no other arguments"
+    return inspection.fatal(
+        "stray-argument", message, word.field, fix, is_sure=inspection.table.covers or bool(is_flag)
+    )
+
+
+def _lost(inspection: Inspection, word: Word) -> Finding:
+    is_in_script = inspection.line.launch.script is not None and word.field == inspection.line.launch.script.field
+    message = f"the shell does not hand {quoted(word.text)} to {inspection.program}"
+    fix = "end the line above it with a backslash" if is_in_script else "move it into the script"
+    return Finding("stray-argument", "error", message, word.field, fix, f"{inspection.program} runs without it")
+
+
+def _repeats(inspection: Inspection) -> Iterator[Finding]:
+    for flag in inspection.line.flags:
+        last = inspection.line.flag(flag.name)
+        kind = inspection.table.kind(flag.name).partition(" ")[0]
+        if last is None or last is flag or kind in ("", "any") or inspection.adds_up(flag.name):
+            continue
+        if last.value == flag.value:
+            message = f"--{flag.name} is given again below, with the same value"
+            yield Finding("repeated-flag", "note", message, flag.field, "keep one")
+        else:
+            message = f"--{flag.name} is given again below, and only the last counts"
+            effect = f"{inspection.program} uses {quoted('true' if last.value is None else last.value)}"
+            yield Finding("repeated-flag", "warning", message, flag.field, "keep one", effect)
+
+
+def _is_general_slip(inspection: Inspection, flag: Flag) -> bool:
+    """A typographic dash or an item folded into this one, which the rules for every pod report."""
+    if re.search(r"[\u2010-\u2015\u2212]", flag.name):
+        return True
+    document = inspection.subject.document
+    node = document.node(flag.value_field)
+    if inspection.line.launch.script or node is None or node.kind != "scalar" or node.style:
+        return False
+    return re.search(r"[\r\n][ \t]*-[ -]", document.text[node.start : node.end]) is not None

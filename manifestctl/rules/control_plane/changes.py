@@ -1,0 +1,99 @@
+"""Faults that neither revision has by itself, but the step from one to the other does."""
+
+import os
+from collections.abc import Iterator
+
+from manifestctl.findings import Finding, Severity
+from manifestctl.rules.control_plane.combinations import absent_required, given, lacks
+from manifestctl.rules.control_plane.inspection import Inspection
+from manifestctl.rules.control_plane.mounts import Mounts
+from manifestctl.rules.control_plane.skew import EFFECT, skew
+from manifestctl.rules.control_plane.table import version_text
+
+
+def step_faults(old: Inspection, new: Inspection) -> Iterator[Finding]:
+    if new.program in ("etcd", "kube-apiserver"):
+        yield from _version_step(old, new)
+    if not (old.is_whole and new.is_whole):
+        return
+    if new.program == "etcd":
+        yield from _data_moved(old, new)
+    elif new.program == "kube-apiserver":
+        yield from _stored_data(old, new)
+        absent = absent_required(new)
+        # One absent flag is reported for the manifest by itself.
+        yield from (lacks(new, name) for name in absent if len(absent) > 1 and given(old, name))
+
+
+def _version_step(old: Inspection, new: Inspection) -> Iterator[Finding]:
+    before, after, field = old.line.build, new.line.build, (*new.line.field, "image")
+    if not before or not after or before.version == after.version:
+        return
+    step = after.version[1] - before.version[1]
+    message = f"{new.program} goes from {version_text(before.version)} to {version_text(after.version)}"
+    if step > 1:
+        effect = "stored data is only sure to be readable by the next minor release"
+        yield Finding("version-skew", "warning", message, field, "go one minor release at a time", effect)
+    elif step < 0:
+        effect = "the older release may refuse or misread what the newer one has stored"
+        yield Finding("version-skew", "warning", message, field, "take a snapshot of etcd first", effect)
+    elif new.program == "kube-apiserver" and new.subject.on_node:
+        problem, fix = skew("kubelet", (1, new.subject.release.minor), after.version), "upgrade the kubelet first"
+        if problem:
+            yield Finding("version-skew", "warning", f"this node's {problem}", field, fix, EFFECT)
+
+
+def _data_moved(old: Inspection, new: Inspection) -> Iterator[Finding]:
+    for name, content in (("data-dir", "member"), ("wal-dir", "")):
+        before, after = _host_folder(old, name), _host_folder(new, name)
+        if before == after or (name == "data-dir" and not before):
+            continue
+        flag = new.line.flag(name)
+        # A directory that is not on the host at all is reported for the manifest by itself.
+        if flag and not after:
+            continue
+        is_seen = new.subject.on_node and os.access(os.path.dirname(after or "/"), os.X_OK)
+        has_data = is_seen and after is not None and _holds_files(os.path.join(after, content))
+        severity: Severity = "note" if has_data else "error" if is_seen or not flag else "warning"
+        message = f"etcd's --{name} moves from {before or 'its default'} to {after or 'its default'} on the node"
+        fix = "" if has_data else "stop etcd and move the data, or restore a snapshot there, before this change"
+        effect = "etcd starts with the data that is there"
+        if not has_data:
+            effect = "etcd starts without its data" + ("" if severity == "error" else ", unless that is there already")
+        yield Finding("etcd-data-moved", severity, message, flag.value_field if flag else new.line.field, fix, effect)
+
+
+def _host_folder(inspection: Inspection, name: str) -> str | None:
+    if not (written := inspection.line.value(name)):
+        return None
+    mounts = Mounts(inspection.subject.pod, inspection.line.container)
+    path = mounts.absolute(written)
+    host = mount.on_host(path) if (mount := mounts.covering(path)) else None
+    return os.path.realpath(host) if host and inspection.subject.on_node and "\0" not in host else host
+
+
+def _holds_files(folder: str) -> bool:
+    try:
+        return bool(os.listdir(folder))
+    except PermissionError:
+        return True
+    except (OSError, ValueError):
+        return False
+
+
+def _stored_data(old: Inspection, new: Inspection) -> Iterator[Finding]:
+    """Changes after which kube-apiserver starts and passes for healthy, but cannot use what the cluster holds."""
+    field = (*new.line.field, "command")
+    if given(old, "encryption-provider-config") and not given(new, "encryption-provider-config"):
+        fix = "first put the identity provider on top, and rewrite every encrypted object"
+        message, effect = "--encryption-provider-config is taken away", "what is stored encrypted cannot be read"
+        yield Finding("stored-data-cut-off", "warning", message, field, fix, effect)
+    before, after = (side.line.value("etcd-prefix") or "/registry" for side in (old, new))
+    if before.strip("/") != after.strip("/"):
+        message, effect = f"--etcd-prefix changes from {before} to {after}", "the cluster appears to be empty"
+        yield Finding("stored-data-cut-off", "warning", message, field, "keep the prefix", effect)
+    issuers = [[flag.value for flag in side.line.uses("service-account-issuer")] for side in (old, new)]
+    if all(issuers) and issuers[0][0] not in issuers[1]:
+        fix = "keep the old issuer as a second --service-account-issuer until its tokens have expired"
+        message = f"the service account issuer {issuers[0][0]} is taken away"
+        yield Finding("stored-data-cut-off", "warning", message, field, fix, "the tokens of running pods are refused")

@@ -1,0 +1,73 @@
+"""What etcd asks of its flags taken together."""
+
+from collections.abc import Iterator
+
+from manifestctl.findings import Finding
+from manifestctl.rules.control_plane import forms
+from manifestctl.rules.control_plane.combinations import conflict, given, needs
+from manifestctl.rules.control_plane.inspection import Inspection
+
+LONGEST_ELECTION = 50000
+
+
+def etcd_combinations(inspection: Inspection) -> Iterator[Finding]:
+    if flag := given(inspection, "listen-client-urls"):
+        yield from needs(inspection, flag, "advertise-client-urls")
+    yield from _tls(inspection, "listen-client-urls", "")
+    yield from _tls(inspection, "listen-peer-urls", "peer-")
+    yield from _timing(inspection)
+    yield from _renamed(inspection)
+    ciphers = given(inspection, "cipher-suites")
+    if ciphers and inspection.line.value("tls-min-version") == "TLS1.3":
+        yield conflict(
+            inspection, ciphers, "cipher suites cannot be chosen with only TLS 1.3", "remove --cipher-suites"
+        )
+
+
+def shadowed_variables(inspection: Inspection) -> Iterator[Finding]:
+    line = inspection.line
+    for index, entry in enumerate(line.container.get("env", ())):
+        variable = entry.get("name", "")
+        name = variable.removeprefix("ETCD_").lower().replace("_", "-")
+        if variable.startswith("ETCD_") and line.flag(name) and not inspection.config_flag and not line.launch.script:
+            message = f"{variable} and --{name} set the same thing, which etcd does not allow"
+            yield inspection.refused("conflicting-flags", message, (*line.field, "env", index, "name"), "remove one")
+
+
+def new_cluster(inspection: Inspection) -> Iterator[Finding]:
+    if (flag := inspection.line.flag("force-new-cluster")) and inspection.is_on(flag.name):
+        yield Finding(
+            "etcd-force-new-cluster",
+            "warning",
+            "--force-new-cluster acts at every start, not just the next",
+            flag.field,
+            "remove it as soon as etcd is up, and before another member joins",
+            "each restart throws every other member out of the cluster",
+        )
+
+
+def _tls(inspection: Inspection, name: str, side: str) -> Iterator[Finding]:
+    flag = inspection.line.flag(name)
+    if flag and "https://" in (flag.value or "") and not inspection.line.flag(f"{side}auto-tls"):
+        for partner in ("cert-file", "key-file"):
+            yield from needs(inspection, flag, side + partner, f"an https URL in --{name}")
+
+
+def _timing(inspection: Inspection) -> Iterator[Finding]:
+    beat, timeout = inspection.line.flag("heartbeat-interval"), inspection.line.flag("election-timeout")
+    if flag := timeout or beat:
+        interval = forms.integer(beat.value or "") if beat else 100
+        election = forms.integer(timeout.value or "") if timeout else 1000
+        if interval is not None and election is not None and not 0 < 5 * interval <= election <= LONGEST_ELECTION:
+            message = f"an election timeout of {election} ms does not fit a heartbeat of {interval} ms"
+            fix = f"make --election-timeout at least 5 times --heartbeat-interval, and at most {LONGEST_ELECTION}"
+            yield conflict(inspection, flag, message, fix)
+
+
+def _renamed(inspection: Inspection) -> Iterator[Finding]:
+    for flag in inspection.line.flags:
+        name = flag.name.removeprefix("experimental-")
+        if name != flag.name and inspection.line.flag(name):
+            yield conflict(
+                inspection, flag, f"--{flag.name} is the old name of --{name}, which is set too", "remove it"
+            )

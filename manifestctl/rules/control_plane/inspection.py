@@ -1,0 +1,84 @@
+"""What the rules of this family share: a command line with its pod and its table."""
+
+from manifestctl.findings import FieldPath, Finding, Severity
+from manifestctl.rules.control_plane.command_line import CommandLine, Flag
+from manifestctl.rules.control_plane.table import table_for, version_text
+from manifestctl.rules.subject import Subject
+
+TRUE = ("true", "True", "TRUE", "t", "T", "1")
+FALSE = ("false", "False", "FALSE", "f", "F", "0")
+# With one of these, the program takes its settings from a file, and its flags tell little or nothing.
+CONFIG_FILES = {"etcd": "config-file", "kube-proxy": "config", "kube-apiserver": "openshift-config"}
+ADDING = ("list", "repeated", "gates", "component-gates")
+
+
+class Inspection:
+    """`faulty` are the flags that have a finding already, so that one slip is reported once."""
+
+    def __init__(self, subject: Subject, line: CommandLine) -> None:
+        self.subject, self.line, self.program = subject, line, line.program
+        self.table = table_for(line.program, line.build)
+        self.faulty: set[str] = set()
+
+    @property
+    def label(self) -> str:
+        """The program with its version, as far as it is known."""
+        return f"{self.program} {version_text(self.table.version)}".rstrip()
+
+    @property
+    def config_flag(self) -> str | None:
+        name = "openshift-config" if self.line.flag("openshift-config") else CONFIG_FILES.get(self.program, "")
+        return name if self.line.flag(name) else None
+
+    @property
+    def is_whole(self) -> bool:
+        """Whether a flag that is not on the command line is surely not set."""
+        container = self.line.container
+        if self.config_flag or self.line.is_open_ended:
+            return False
+        names = (entry.get("name", "") for entry in container.get("env", ()))
+        return self.program != "etcd" or not ("envFrom" in container or any(name[:5] == "ETCD_" for name in names))
+
+    @property
+    def is_garbled(self) -> bool:
+        """Whether a slip may hide a flag or a value that other flags or the probes depend on."""
+        return bool(self.faulty - {"feature-gates", "runtime-config", "controllers"})
+
+    def adds_up(self, name: str) -> bool:
+        """Whether each use of the flag counts, rather than the last."""
+        return self.table.kind(name).partition(" ")[0] in ADDING
+
+    def items(self, name: str) -> list[str] | None:
+        """Those of every use of a list flag; None where one of them cannot be known."""
+        uses = self.line.uses(name)
+        return [item for use in uses for item in list_items(use)] if all(use.known for use in uses) else None
+
+    def is_on(self, name: str) -> bool:
+        flag = self.line.flag(name)
+        return flag is not None and flag.known and (flag.value is None or flag.value in TRUE)
+
+    def fatal(self, rule: str, message: str, field: FieldPath, fix: str = "", *, is_sure: bool = True) -> Finding:
+        """Something at which the program exits. Where that rests on another release's word, it does not block."""
+        severity: Severity = "error" if is_sure else "warning"
+        effect = f"{self.program} exits at start"
+        return Finding(
+            rule, severity, message, field, fix, effect if is_sure else f"{effect}, unless this build differs"
+        )
+
+    def refused(self, rule: str, message: str, field: FieldPath, fix: str = "") -> Finding:
+        """Something that the releases with a table refuse, but another one may take."""
+        return self.fatal(rule, message, field, fix, is_sure=self.table.is_exact)
+
+
+def list_items(flag: Flag) -> list[str]:
+    """A list flag's value is one line of CSV."""
+    if not flag.value:
+        return []
+    if '"' not in flag.value:
+        return flag.value.split(",")
+    import csv
+
+    try:
+        return next(csv.reader([flag.value]))
+    except csv.Error:
+        return [flag.value]

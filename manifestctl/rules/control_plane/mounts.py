@@ -1,0 +1,69 @@
+"""Where a path inside a container really is."""
+
+import posixpath
+from typing import NamedTuple
+
+from manifestctl.findings import FieldPath, Json
+
+
+class Mount(NamedTuple):
+    """`target` is the path in the container, without a slash at its end. `field` is the volume's."""
+
+    target: str
+    entry: Json
+    volume: Json
+    field: FieldPath
+
+    @property
+    def source(self) -> str | None:
+        """The host's path that shows at `target`; None for other volumes, and where a variable decides."""
+        path = self.volume.get("hostPath", {}).get("path")
+        if not path or "subPathExpr" in self.entry:
+            return None
+        return clean(f"{path}/{self.entry['subPath']}" if "subPath" in self.entry else path)
+
+    @property
+    def source_type(self) -> str:
+        """The hostPath's type, if it is that of `source`."""
+        has_subpath = self.entry.get("subPath") or self.entry.get("subPathExpr")
+        return "" if has_subpath else str(self.volume.get("hostPath", {}).get("type", ""))
+
+    def on_host(self, path: str) -> str | None:
+        source = self.source
+        return None if source is None else clean(source + path[len(self.target) :])
+
+
+class Mounts:
+    def __init__(self, pod: Json, container: Json) -> None:
+        self._volumes = pod["spec"].get("volumes", ())
+        self._folder = container.get("workingDir") or "/"
+        entries = (entry for entry in container.get("volumeMounts", ()) if entry.get("mountPath"))
+        self._entries = {clean("/" + entry["mountPath"]).rstrip("/"): entry for entry in entries}
+        self._found: dict[str, Mount] = {}
+
+    def absolute(self, path: str) -> str:
+        return clean(path if path[:1] == "/" else f"/{self._folder}/{path}")
+
+    def covering(self, path: str) -> Mount | None:
+        """The innermost mount at or above an absolute, clean path."""
+        while path not in self._entries:
+            if not path:
+                return None
+            path = path[: path.rfind("/")]
+        return self._found.get(path) or self._found.setdefault(path, self._mount(path))
+
+    def all(self) -> list[Mount]:
+        return [self._mount(target) for target in self._entries]
+
+    def _mount(self, target: str) -> Mount:
+        entry = self._entries[target]
+        for index, volume in enumerate(self._volumes):
+            if volume.get("name") == entry.get("name"):
+                return Mount(target, entry, volume, ("spec", "volumes", index))
+        return Mount(target, entry, {}, ())
+
+
+def clean(path: str) -> str:
+    if "//" in path or "/." in path or path[-1:] == "/":
+        return posixpath.normpath("/" + path.lstrip("/"))
+    return path

@@ -1,0 +1,81 @@
+"""Flags, feature gates, admission plugins and other names that a build does not know."""
+
+from collections.abc import Iterator
+
+from manifestctl.findings import FieldPath, Finding, Severity, quoted
+from manifestctl.rules.control_plane.command_line import Flag
+from manifestctl.rules.control_plane.inspection import Inspection
+from manifestctl.rules.control_plane.launch import PROGRAMS
+from manifestctl.rules.control_plane.table import table_for
+
+# The section of the table, with its rule and its noun.
+SECTIONS = {
+    "flags": ("unknown-flag", "flag"),
+    "gates": ("unknown-feature-gate", "feature gate"),
+    "plugins": ("unknown-admission-plugin", "admission plugin"),
+    "controllers": ("flag-value", "controller"),
+    "ciphers": ("flag-value", "cipher suite"),
+    "apis": ("flag-value", "API"),
+}
+NEAR, MISSPELT = 0.75, 0.9
+
+
+def unknown_flag(inspection: Inspection, flag: Flag) -> Iterator[Finding]:
+    for finding in unknown_name(inspection, "flags", flag.name, flag.field):
+        owner = next(_other_owners(inspection, flag.name), None)
+        yield finding._replace(fix=f"remove it: it is a flag of {owner}") if owner else finding
+
+
+def unknown_name(inspection: Inspection, section: str, name: str, field: FieldPath) -> Iterator[Finding]:
+    """Nothing if the build knows the name, or if nothing can be said."""
+    table = inspection.table
+    if table.fact(section, name):
+        return
+    arrival = table.arrival(section, name)
+    removal = "" if arrival else table.removal(section, name)
+    near, likeness = _nearest(name, table.names(section))
+    severity = _severity(inspection, section, name, bool(removal), likeness >= MISSPELT and not arrival)
+    if severity is None:
+        return
+    (rule, noun), dashes = SECTIONS[section], "--" if section == "flags" else ""
+    history = f": it was removed {removal}" if removal else f": it arrives in {arrival}" if arrival else ""
+    message = f"{inspection.label} has no {noun} {quoted(dashes + name, 80)}{history}"
+    if severity != "error" and not history:
+        message = f"{quoted(dashes + name, 80)} is no {noun} of any {inspection.program} that manifestctl knows"
+    is_successor = near == name.removeprefix("experimental-")
+    fix = f"did you mean {dashes}{near}?" if near and (is_successor or not history) else "remove it"
+    yield inspection.fatal(rule, message, field, fix, is_sure=severity == "error")._replace(severity=severity)
+
+
+def _severity(inspection: Inspection, section: str, name: str, is_removed: bool, is_typo: bool) -> Severity | None:
+    table, build = inspection.table, inspection.line.build
+    if table.is_exact and build:
+        # Vendors add names, and patch releases add gates and etcd's flags; neither brings back a removed one.
+        may_have_more = build.suffix or (table.is_later_patch and (section == "gates" or inspection.program == "etcd"))
+        return "warning" if may_have_more and not (is_removed or is_typo) else "error"
+    if table.covers:
+        is_likely_new = table.is_beyond and section != "flags" and not (is_removed or is_typo)
+        return "note" if is_likely_new else "warning"
+    if build or inspection.line.launch.is_hyperkube:
+        return "warning" if is_typo and not table.has_met(section, name) else None
+    return "warning"
+
+
+def _nearest(name: str, known: list[str]) -> tuple[str, float]:
+    from difflib import SequenceMatcher, get_close_matches
+
+    by_letters = {candidate.lower(): candidate for candidate in known}
+    letters = name.strip().lower()[:100]
+    if (plain := letters.removeprefix("experimental-")) in by_letters:
+        return by_letters[plain], 1
+    for near in get_close_matches(letters, by_letters, 1, NEAR):
+        return by_letters[near], SequenceMatcher(None, letters, near).ratio()
+    return "", 0
+
+
+def _other_owners(inspection: Inspection, name: str) -> Iterator[str]:
+    if not inspection.table.has_met("flags", name):
+        for program in PROGRAMS:
+            is_family = (program == "etcd") == (inspection.program == "etcd")
+            if is_family and table_for(program, inspection.line.build).kind(name):
+                yield program

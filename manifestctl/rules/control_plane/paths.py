@@ -1,0 +1,167 @@
+"""Flags that name a path which the container cannot read, cannot write, or loses when it ends."""
+
+import posixpath
+from collections.abc import Iterator
+
+from manifestctl.findings import Finding, Severity, quoted
+from manifestctl.rules.control_plane.command_line import Flag
+from manifestctl.rules.control_plane.inspection import Inspection
+from manifestctl.rules.control_plane.mounts import Mount, Mounts
+from manifestctl.rules.entries import shell_word
+
+IN_EVERY_IMAGE = ("/dev/", "/proc/", "/sys/", "/etc/ssl/certs/ca-certificates.crt", "/etc/pki/tls/certs/ca-bundle.crt")
+LOSSES = {
+    "writes": "the log stays inside the pod, and is lost with it",
+    "keeps": "etcd starts empty, and all that it stores is lost with the pod",
+}
+
+
+def paths(inspection: Inspection) -> Iterator[Finding]:
+    mounts = Mounts(inspection.subject.pod, inspection.line.container)
+    for flag, role, written in _named_paths(inspection):
+        path = mounts.absolute(written)
+        mount = mounts.covering(path)
+        if mount is None:
+            finding = _unmounted(inspection, flag, role, written, mounts)
+        elif not (finding := _misshapen(inspection, flag, role, written, mount, path)):
+            check = _unreadable if role == "reads" else _unwritable
+            finding = check(inspection, flag, path, mount, mounts)
+        if finding:
+            yield finding
+
+
+def _named_paths(inspection: Inspection) -> Iterator[tuple[Flag, str, str]]:
+    line, roles, config = inspection.line, inspection.table.paths, inspection.config_flag
+    for flag in line.flags:
+        role = roles.get(flag.name)
+        if not role or not flag.value or flag.value == "-" or not flag.known or flag.name in inspection.faulty:
+            continue
+        is_overridden = flag is not line.flag(flag.name) and not inspection.adds_up(flag.name)
+        if is_overridden or (config and flag.name != config) or _is_unused(inspection, flag.name):
+            continue
+        if flag.name == "tls-sni-cert-key":
+            yield from ((flag, role, path.strip()) for path in flag.value.partition(":")[0].split(","))
+        else:
+            yield flag, role, flag.value
+
+
+def _is_unused(inspection: Inspection, name: str) -> bool:
+    if name == "cloud-config":
+        return inspection.line.value("cloud-provider") in (None, "", "external")
+    return name == "kubeconfig" and inspection.line.flag("config") is not None
+
+
+def _unmounted(inspection: Inspection, flag: Flag, role: str, written: str, mounts: Mounts) -> Finding | None:
+    path = mounts.absolute(written)
+    if path.startswith(IN_EVERY_IMAGE) or (role == "reads" and _script_may_make(inspection, written)):
+        return None
+    fix = _mount_command(inspection, role, path) if written[:1] == "/" else "write the whole path, from /"
+    message = f"--{flag.name} names {quoted(written, 200)}, which no volumeMount covers{_elsewhere(path, mounts)}"
+    if role == "reads":
+        # Only the stock images are known to hold no files of their own.
+        is_stock = inspection.program in inspection.line.container.get("image", "") or inspection.table.is_exact
+        finding = inspection.fatal("unmounted-path", message, flag.value_field, fix)
+        if flag.name.endswith("crl-file"):
+            return finding._replace(effect="etcd refuses every connection that it would check against the list")
+        return (
+            finding
+            if is_stock
+            else finding._replace(severity="warning", effect=f"{finding.effect}, unless its image holds the file")
+        )
+    if inspection.line.container.get("securityContext", {}).get("readOnlyRootFilesystem"):
+        return inspection.fatal("read-only-path", f"{message}, and the root is read-only", flag.value_field, fix)
+    severity: Severity = "error" if role == "keeps" else "warning"
+    return Finding("unmounted-path", severity, message, flag.value_field, fix, LOSSES[role])
+
+
+def _elsewhere(path: str, mounts: Mounts) -> str:
+    """For a flag that gives the host's path of something that is mounted under another."""
+    for mount in mounts.all():
+        if (source := mount.source) and f"{path}/".startswith(f"{source}/"):
+            return f"; the container sees the node's file of that name at {mount.target}{path[len(source) :]}"
+    return ""
+
+
+def _misshapen(inspection: Inspection, flag: Flag, role: str, written: str, mount: Mount, path: str) -> Finding | None:
+    """A path that cannot be the file, whatever the node holds."""
+    if written[-1] in " \t\n\\,\xa0":
+        message, fix = f"the path of --{flag.name} ends with {quoted(written[-1])}", "remove that character"
+        finding = inspection.fatal("flag-value", message, flag.value_field, fix)
+        return finding if role == "reads" else finding._replace(effect="it is not the path that was meant")
+    is_mount = path == mount.target
+    if role != "keeps" and (written[-1] == "/" or (is_mount and mount.source_type.startswith("Directory"))):
+        message = f"--{flag.name} needs a file, but {quoted(written, 200)} is a directory"
+        fix = "name a file inside it" + (", or give the volume the type File" if is_mount else "")
+        return inspection.fatal("path-is-directory", message, flag.value_field, fix)
+    if not is_mount and mount.source_type.startswith("File"):
+        message = f"--{flag.name} names {quoted(written, 200)}, but a single file is mounted at {mount.target}"
+        fix = f"mount the file at {path}, or its directory at {mount.target}"
+        return inspection.fatal("unmounted-path", message, flag.value_field, fix)
+    return None
+
+
+def _unreadable(inspection: Inspection, flag: Flag, path: str, mount: Mount, mounts: Mounts) -> Finding | None:
+    is_scratch = "emptyDir" in mount.volume
+    if not (is_scratch or inspection.subject.on_node) or _may_be_filled(inspection, flag, mount):
+        return None
+    if not is_scratch:
+        from manifestctl.rules.control_plane.host_files import missing_on_host
+
+        return missing_on_host(inspection, flag, path, mounts)
+    if not _is_written_as_empty(inspection, mount):
+        return None
+    message = f"--{flag.name} names {quoted(path, 200)} in an emptyDir, and no container puts a file there"
+    return inspection.fatal("unmounted-path", message, flag.value_field, _mount_command(inspection, "reads", path))
+
+
+def _unwritable(inspection: Inspection, flag: Flag, path: str, mount: Mount, _: Mounts) -> Finding | None:
+    role = inspection.table.paths[flag.name]
+    if mount.entry.get("readOnly"):
+        message = f"--{flag.name} writes to {quoted(path, 200)}, but {mount.target or '/'} is mounted read-only"
+        return inspection.fatal(
+            "read-only-path", message, flag.value_field, _mount_command(inspection, role, path, mount)
+        )
+    is_shipped = role == "writes" and _may_be_filled(inspection, flag, mount)
+    if "emptyDir" in mount.volume and not is_shipped and _is_written_as_empty(inspection, mount):
+        message = f"--{flag.name} writes to {quoted(path, 200)} in an emptyDir, which a change to the manifest empties"
+        fix = _mount_command(inspection, role, path)
+        return Finding("unmounted-path", "warning", message, flag.value_field, fix, LOSSES[role])
+    return None
+
+
+def _mount_command(inspection: Inspection, role: str, path: str, mount: Mount | None = None) -> str:
+    """A log's directory is mounted, because rotation renames the file."""
+    is_file_mount = mount is not None and mount.target == path
+    target = posixpath.dirname(path) if role == "writes" and not is_file_mount else path
+    target = path if target == "/" else target
+    source = (mount and mount.on_host(target)) or target
+    spec = (target if source == target else f"{source}:{target}") + ("" if role == "reads" else ":rw")
+    pod = inspection.subject.pod
+    is_one_of_several = len(list(inspection.subject.containers())) > 1
+    choice = ["--container", inspection.line.container.get("name", "")] if is_one_of_several else []
+    words = ["manifestctl", "set", pod["metadata"].get("name") or "NAME", *choice, "--mount", spec]
+    return " ".join(map(shell_word, words))
+
+
+def _may_be_filled(inspection: Inspection, flag: Flag, mount: Mount) -> bool:
+    """Whether another container or the script has the volume in hand."""
+    others = (
+        container for _, container in inspection.subject.containers() if container is not inspection.line.container
+    )
+    is_reader = inspection.table.paths[flag.name] == "reads"
+    shared = (entry for container in others for entry in container.get("volumeMounts", ()))
+    return _script_may_make(inspection, flag.value or "") or any(
+        entry.get("name") == mount.entry.get("name") and not (is_reader and entry.get("readOnly")) for entry in shared
+    )
+
+
+def _script_may_make(inspection: Inspection, path: str) -> bool:
+    """Whether the script names the path's directory anywhere but in the program's own flags."""
+    launch, folder = inspection.line.launch, posixpath.dirname(path) or path
+    in_flags = sum(word.text.count(folder) for word in launch.arguments) if launch.script else 0
+    return launch.script is not None and launch.script.text.count(folder) > in_flags
+
+
+def _is_written_as_empty(inspection: Inspection, mount: Mount) -> bool:
+    """A volume that has lost its source is an emptyDir too, but has a finding of its own."""
+    return inspection.subject.document.node((*mount.field, "emptyDir")) is not None

@@ -1,0 +1,150 @@
+"""Probes that cannot succeed, given where and how the flags make the program listen."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from manifestctl.findings import FieldPath, Finding, Json
+from manifestctl.rules.control_plane import forms
+from manifestctl.rules.control_plane.inspection import FALSE, Inspection
+
+DEFAULT_PORTS = {"kube-apiserver": 6443, "kube-controller-manager": 10257, "kube-scheduler": 10259, "etcd": 2381}
+ETCD_LISTENERS = ("listen-metrics-urls", "listen-client-http-urls", "listen-client-urls", "listen-peer-urls")
+ETCD_DEFAULTS = {"listen-client-urls": "http://localhost:2379", "listen-peer-urls": "http://localhost:2380"}
+# The first patch of each old etcd that serves /livez and /readyz.
+ETCD_LIVEZ = {(3, 4): 29, (3, 5): 11}
+EVERYWHERE = ("", "0.0.0.0", "::")
+
+
+class Listener(NamedTuple):
+    scheme: str
+    host: str
+    port: int
+    flag: str
+
+
+class Fault(NamedTuple):
+    """`key` is the probe's field that is wrong."""
+
+    key: str
+    problem: str
+    fix: str
+
+
+def probes(inspection: Inspection) -> Iterator[Finding]:
+    """Probes that share a fault share a finding."""
+    line, found = inspection.line, dict[Fault, list[FieldPath]]()
+    listeners = _etcd_listeners(inspection) if inspection.program == "etcd" else _listeners(inspection)
+    for name in ("startupProbe", "livenessProbe", "readinessProbe") if listeners else ():
+        for kind in ("httpGet", "tcpSocket"):
+            action = line.container.get(name, {}).get(kind)
+            if action and (fault := _fault(inspection, action, listeners, is_http=kind == "httpGet")):
+                found.setdefault(fault, []).append((*line.field, name, kind, fault.key))
+    for fault, fields in found.items():
+        names = [str(field[3]) for field in fields]
+        message = f"{' and '.join(names)} cannot succeed: {fault.problem}"
+        if names == ["readinessProbe"]:
+            yield Finding("probe-mismatch", "warning", message, fields[0], fault.fix, "the pod never becomes ready")
+        else:
+            effect = f"{inspection.program} starts, and the kubelet then kills it again and again"
+            yield Finding("probe-mismatch", "error", message, fields[0], fault.fix, effect)
+
+
+def _listeners(inspection: Inspection) -> list[Listener]:
+    line = inspection.line
+    port, address = line.flag("secure-port"), line.flag("bind-address")
+    number = forms.integer(port.value or "") if port else DEFAULT_PORTS.get(inspection.program)
+    if number is None or inspection.program == "kube-proxy":
+        return []
+    return [Listener("https", (address and line.value(address.name)) or "", number, "secure-port")]
+
+
+def _etcd_listeners(inspection: Inspection) -> list[Listener]:
+    listeners = []
+    for name in ETCD_LISTENERS:
+        urls = inspection.line.value(name) if inspection.line.flag(name) else ETCD_DEFAULTS.get(name, "")
+        if urls is None:
+            return []
+        for parts in filter(None, map(forms.split_url, urls.split(","))):
+            listeners.append(Listener(parts[0], parts[1], int(parts[2] or 0), name))
+    return listeners
+
+
+def _fault(inspection: Inspection, action: Json, listeners: list[Listener], is_http: bool) -> Fault | None:
+    port, host = _port(inspection.line.container, action.get("port")), action.get("host", "")
+    at_port = [listener for listener in listeners if listener.port == port]
+    if port is None or (not at_port and _may_be_another_server(inspection, port, host)):
+        return None
+    if not at_port:
+        return _wrong_port(inspection, action["port"], port, listeners[0])
+    reached = [listener for listener in at_port if _reaches(host, listener.host)]
+    if not reached:
+        problem = f"{inspection.program} listens on {at_port[0].host}, not on {host or 'the address of the pod'}"
+        return Fault("host", problem, f"set the host to {at_port[0].host}, or listen on 0.0.0.0")
+    scheme = action.get("scheme", "HTTP").lower()
+    if is_http and all(listener.scheme != scheme for listener in reached):
+        served = reached[0].scheme.upper()
+        return Fault("scheme", f"port {port} speaks {served}, not {scheme.upper()}", f"set the scheme to {served}")
+    return _refusal(inspection, action, reached[0]) if is_http else None
+
+
+def _port(container: Json, port: object) -> int | None:
+    if isinstance(port, str):
+        port = next(
+            (entry.get("containerPort") for entry in container.get("ports", ()) if entry.get("name") == port), None
+        )
+    return port if isinstance(port, int) else None
+
+
+def _may_be_another_server(inspection: Inspection, port: int, host: str) -> bool:
+    """A sidecar may answer for the program, and so may a load balancer at another address."""
+    has_sidecar = len(list(inspection.subject.containers())) > 1 and port != DEFAULT_PORTS[inspection.program]
+    advertised = inspection.line.value("advertise-address")
+    return has_sidecar or (advertised is not None and host not in ("", advertised) and not _is_loopback(host))
+
+
+def _wrong_port(inspection: Inspection, written: object, port: int, listener: Listener) -> Fault:
+    if listener.port == 0:
+        return Fault("port", f"--{listener.flag}=0 turns the server off", "remove the flag, or the probes")
+    problem = f"{inspection.program} listens on port {listener.port} (--{listener.flag}), not on {port}"
+    place = f"the containerPort named {written}" if isinstance(written, str) else "the port of each probe"
+    return Fault("port", problem, f"set {place} to {listener.port}")
+
+
+def _reaches(host: str, bound: str) -> bool:
+    """Where names or the pod's own address are involved, only loopback against the rest can be told."""
+    if bound in EVERYWHERE or host == bound:
+        return True
+    if forms.ip_version(host) == 4 and forms.ip_version(bound):
+        return False
+    is_name = host not in ("", "localhost") and not forms.ip_version(host)
+    return is_name or _is_loopback(host) == _is_loopback(bound)
+
+
+def _is_loopback(host: str) -> bool:
+    return host.startswith("127.") or host in ("localhost", "::1")
+
+
+def _refusal(inspection: Inspection, action: Json, listener: Listener) -> Fault | None:
+    """The probe reaches the server, which turns it away."""
+    line, path = inspection.line, action.get("path", "/").partition("?")[0]
+    if inspection.program == "etcd":
+        return _etcd_refusal(inspection, path, listener)
+    if any(header.get("name", "").lower() == "authorization" for header in action.get("httpHeaders", ())):
+        return None
+    if line.value("anonymous-auth") in FALSE:
+        fix = (
+            "allow anonymous requests to the probes' paths alone with --authentication-config, or use tcpSocket probes"
+        )
+        return Fault("path", "--anonymous-auth=false answers them with 401", fix)
+    return None
+
+
+def _etcd_refusal(inspection: Inspection, path: str, listener: Listener) -> Fault | None:
+    build = inspection.line.build
+    if listener.scheme == "https" and listener.flag != "listen-peer-urls" and inspection.is_on("client-cert-auth"):
+        return Fault(
+            "port", f"port {listener.port} wants a client certificate", "probe an http URL of --listen-metrics-urls"
+        )
+    if build and path in ("/livez", "/readyz") and build.patch < ETCD_LIVEZ.get(build.version, 0):
+        return Fault("path", f"{inspection.label} has neither /livez nor /readyz", "set the paths to /health")
+    return None

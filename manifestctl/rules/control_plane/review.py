@@ -1,0 +1,30 @@
+"""Every rule about one command line, in an order that reports each slip once."""
+
+from collections.abc import Iterator
+
+from manifestctl.findings import Finding
+from manifestctl.rules.control_plane import etcd
+from manifestctl.rules.control_plane.arguments import arguments
+from manifestctl.rules.control_plane.combinations import combinations
+from manifestctl.rules.control_plane.inspection import Inspection
+from manifestctl.rules.control_plane.paths import paths
+from manifestctl.rules.control_plane.probes import probes
+
+
+def review(inspection: Inspection) -> Iterator[Finding]:
+    is_etcd = inspection.program == "etcd"
+    yield from arguments(inspection)
+    yield from paths(inspection)
+    if is_etcd:
+        yield from etcd.shadowed_variables(inspection)
+        yield from etcd.new_cluster(inspection)
+    # The rest reasons from flags that are absent, and from defaults that older releases did not have.
+    if inspection.is_whole and not inspection.is_garbled and (inspection.table.covers or _is_modern(inspection)):
+        yield from etcd.etcd_combinations(inspection) if is_etcd else combinations(inspection)
+        yield from probes(inspection)
+
+
+def _is_modern(inspection: Inspection) -> bool:
+    """Whether an image without a version has no sign of being older than the tables."""
+    line = inspection.line
+    return not line.build and not line.launch.is_hyperkube and all(inspection.table.kind(f.name) for f in line.flags)

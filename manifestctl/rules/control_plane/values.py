@@ -1,0 +1,154 @@
+"""Values that a flag does not take."""
+
+from collections.abc import Callable, Iterator
+
+from manifestctl.findings import Finding, quoted
+from manifestctl.rules.control_plane import forms
+from manifestctl.rules.control_plane.command_line import Flag
+from manifestctl.rules.control_plane.gates import gate_faults
+from manifestctl.rules.control_plane.inspection import FALSE, TRUE, Inspection, list_items
+from manifestctl.rules.control_plane.names import unknown_name
+
+Check = Callable[[Inspection, Flag], Iterator[Finding]]
+
+AUDIT_MODES = ("batch", "blocking", "blocking-strict")
+ETCD_TLS_VERSIONS = ("", "TLS1.2", "TLS1.3")
+LOG_LEVELS = ("debug", "info", "warn", "error", "dpanic", "panic", "fatal")
+# A flag, then the flag without which the program does not look at it, then its values.
+KUBERNETES_CHOICES = {
+    "audit-log-format": ("audit-log-path", ("json", "legacy")),
+    "audit-log-mode": ("audit-log-path", AUDIT_MODES),
+    "audit-log-version": ("audit-log-path", ("audit.k8s.io/v1",)),
+    "audit-webhook-mode": ("audit-webhook-config-file", AUDIT_MODES),
+    "audit-webhook-version": ("audit-webhook-config-file", ("audit.k8s.io/v1",)),
+    "authentication-token-webhook-version": ("authentication-token-webhook-config-file", ("v1", "v1beta1")),
+    "authorization-mode": ("", ("Node", "RBAC", "Webhook", "ABAC", "AlwaysAllow", "AlwaysDeny")),
+    "authorization-webhook-version": ("authorization-webhook-config-file", ("v1", "v1beta1")),
+    "endpoint-reconciler-type": ("", ("", "lease", "master-count", "none")),
+    "leader-elect-resource-lock": ("leader-elect", ("leases",)),
+    "logging-format": ("", ("", "text", "json")),
+    "oidc-signing-algs": ("", tuple(family + bits for family in ("RS", "ES", "PS") for bits in ("256", "384", "512"))),
+    "storage-backend": ("", ("", "etcd3")),
+    "tls-min-version": ("", ("", "VersionTLS10", "VersionTLS11", "VersionTLS12", "VersionTLS13")),
+}
+ETCD_CHOICES = {
+    "auto-compaction-mode": ("auto-compaction-retention", ("", "periodic", "revision")),
+    "initial-cluster-state": ("", ("new", "existing")),
+    "log-level": ("", ("", *LOG_LEVELS, *map(str.upper, LOG_LEVELS), "warning")),
+    "tls-max-version": ("", ETCD_TLS_VERSIONS),
+    "tls-min-version": ("", ETCD_TLS_VERSIONS),
+}
+
+
+def value_faults(inspection: Inspection, flag: Flag, kind: str) -> list[Finding]:
+    if flag.value is None or not flag.known:
+        return []
+    # Every use must parse, but only those that count are looked at any further.
+    if (form := forms.FORMS.get(kind)) and (expected := form(flag.value)):
+        return [inspection.fatal("flag-value", _needs(flag, expected, flag.value), flag.value_field)]
+    check = (ETCD_CHECKS if inspection.program == "etcd" else KUBERNETES_CHECKS).get(flag.name)
+    if check and (flag is inspection.line.flag(flag.name) or inspection.adds_up(flag.name)):
+        return list(check(inspection, flag))
+    return []
+
+
+def _needs(flag: Flag, expected: str, value: str | None) -> str:
+    return f"--{flag.name} takes {expected}, not {quoted(value)}"
+
+
+def _choice(inspection: Inspection, flag: Flag) -> Iterator[Finding]:
+    condition, choices = (ETCD_CHOICES if inspection.program == "etcd" else KUBERNETES_CHOICES)[flag.name]
+    if condition and (not inspection.line.flag(condition) or inspection.line.value(condition) in ("", *FALSE)):
+        return
+    for item in list_items(flag) if inspection.adds_up(flag.name) else [flag.value or ""]:
+        if item not in choices and inspection.table.covers:
+            shown = [choice for choice in choices if choice and not (choice.isupper() and choice.lower() in choices)]
+            meant = next((choice for choice in shown if choice.lower() == item.strip().lower()), "")
+            fix = f"write {meant}" + ("" if item == item.strip() else ", without the space") if meant else ""
+            yield inspection.refused("flag-value", _needs(flag, " or ".join(shown), item), flag.value_field, fix)
+
+
+def _listed(section: str) -> Check:
+    def check(inspection: Inspection, flag: Flag) -> Iterator[Finding]:
+        for item in list_items(flag):
+            name = item.removeprefix("-") if section == "controllers" else item
+            if not item or item != item.strip():
+                message = f"--{flag.name} has {'a space beside' if item else 'nothing before or after'} a comma"
+                yield inspection.fatal("flag-value", message, flag.value_field, "separate the names with bare commas")
+            elif item != "*" or section != "controllers":
+                yield from unknown_name(inspection, section, name, flag.value_field)
+
+    return check
+
+
+def _fits(expected: str, test: Callable[[str], object]) -> Check:
+    def check(inspection: Inspection, flag: Flag) -> Iterator[Finding]:
+        if flag.value and not test(flag.value):
+            yield inspection.refused("flag-value", _needs(flag, expected, flag.value), flag.value_field)
+
+    return check
+
+
+def _secure_port(inspection: Inspection, flag: Flag) -> Iterator[Finding]:
+    lowest = 1 if inspection.program == "kube-apiserver" else 0
+    if not lowest <= (forms.integer(flag.value or "") or 0) < 65536:
+        message = _needs(flag, f"a port from {lowest} to 65535", flag.value)
+        yield inspection.refused("flag-value", message, flag.value_field)
+
+
+def _audit_limit(inspection: Inspection, flag: Flag) -> Iterator[Finding]:
+    if inspection.line.value("audit-log-path") and (forms.integer(flag.value or "") or 0) < 0:
+        yield inspection.refused("flag-value", _needs(flag, "0 or more", flag.value), flag.value_field)
+
+
+def _service_ranges(inspection: Inspection, flag: Flag) -> Iterator[Finding]:
+    if flag.value and inspection.program == "kube-apiserver":
+        families = [forms.cidr_version(item) for item in flag.value.split(",")]
+        if None in families or len(set(families)) < len(families):
+            expected = "one CIDR, or an IPv4 and an IPv6 one with a bare comma between"
+            yield inspection.refused("flag-value", _needs(flag, expected, flag.value), flag.value_field)
+
+
+def _runtime_config(inspection: Inspection, flag: Flag) -> Iterator[Finding]:
+    for item in filter(None, (flag.value or "").split(",")):
+        key, _, value = (part.strip() for part in item.partition("="))
+        is_pattern = key in ("api/all", "api/ga", "api/beta", "api/alpha")
+        if value not in (("true", "false") if is_pattern else ("", *TRUE, *FALSE)):
+            yield inspection.refused("flag-value", _needs(flag, f"{key}=true or {key}=false", item), flag.value_field)
+        elif not key.startswith(("api/", "/", "v1")) and inspection.table.is_exact:
+            yield from unknown_name(inspection, "apis", "/".join(key.split("/")[:2]), flag.value_field)
+
+
+def _etcd_bind_urls(inspection: Inspection, flag: Flag) -> Iterator[Finding]:
+    for url in (flag.value or "").split(","):
+        _, host, _ = forms.split_url(url) or ("", "", "")
+        if host not in ("", "localhost") and not forms.ip_version(host):
+            yield inspection.refused("flag-value", _needs(flag, "IP addresses to listen on", host), flag.value_field)
+
+
+def _is_retention(text: str) -> bool:
+    return forms.is_digits(text) or forms.seconds(text) is not None
+
+
+KUBERNETES_CHECKS: dict[str, Check] = {
+    **dict.fromkeys(KUBERNETES_CHOICES, _choice),
+    **dict.fromkeys(("admission-control", "enable-admission-plugins", "disable-admission-plugins"), _listed("plugins")),
+    **dict.fromkeys(("audit-log-maxage", "audit-log-maxbackup", "audit-log-maxsize"), _audit_limit),
+    "controllers": _listed("controllers"),
+    "feature-gates": gate_faults,
+    "goaway-chance": _fits("a number from 0 to 0.02", lambda text: "x" in text.lower() or 0 <= float(text) <= 0.02),
+    "oidc-issuer-url": _fits("an https URL", lambda text: text.lower().startswith("https://")),
+    "oidc-required-claim": _fits("CLAIM=VALUE", lambda text: "=" in text),
+    "runtime-config": _runtime_config,
+    "secure-port": _secure_port,
+    "service-account-max-token-expiration": _fits("1h or more", lambda text: (forms.seconds(text) or 3600) >= 3600),
+    "service-cluster-ip-range": _service_ranges,
+    "tls-cipher-suites": _listed("ciphers"),
+}
+ETCD_CHECKS: dict[str, Check] = {
+    **dict.fromkeys(ETCD_CHOICES, _choice),
+    **dict.fromkeys(("listen-client-urls", "listen-peer-urls", "listen-metrics-urls"), _etcd_bind_urls),
+    "auto-compaction-retention": _fits("a number, or a duration in h, m or s", _is_retention),
+    "cipher-suites": _fits("Go's names, such as TLS_AES_128_GCM_SHA256", lambda text: "-" not in text),
+    "feature-gates": gate_faults,
+}

@@ -1,0 +1,1 @@
+"""Generates the tables in manifestctl/rules/control_plane/tables. docs/control-plane.md says how to run it."""
