@@ -78,6 +78,6 @@ def _leaf(value: Any, shape: Shape) -> Any:
         text = value.text if given is Number else str(value).strip(PADDING)
         return text if is_quantity(text) else None
     if given is str:
-        fits = kind in ("string", "IntOrString", "FieldsV1") or (kind == "Time" and is_timestamp(value))
+        fits = kind in ("string", "IntOrString", "FieldsV1") or (kind == "Time" and is_timestamp(value, shape.any_zone))
         return value if fits else None
     return value if (given is bool and shape is BOOLEAN) or kind == "FieldsV1" else None

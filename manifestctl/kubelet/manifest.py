@@ -46,7 +46,18 @@ class Manifest:
 
         self._mistyped = {misfit.field for misfit in decoded.mistyped}
         causes = [explain_mistyped(misfit, document) for misfit in decoded.mistyped]
-        return causes + [fault for fault in faults if self.is_decoded(fault.field)]
+        return causes + self._without_echoes(faults)
+
+    def _without_echoes(self, faults: list[Finding]) -> list[Finding]:
+        """A value of the wrong type counts as absent, which can make other fields look wrong."""
+        parents = {field[:-1] for field in self._mistyped}
+        lost_volume = any(field[:2] == ("spec", "volumes") and field[3:] in ((), ("name",)) for field in self._mistyped)
+        doubtful = ("conflicting-fields", "unknown-volume") if lost_volume else ("conflicting-fields",)
+        return [
+            fault
+            for fault in faults
+            if self.is_decoded(fault.field) and fault.field not in parents and fault.rule not in doubtful
+        ]
 
     def is_decoded(self, field: FieldPath) -> bool:
         """False at and below a value of the wrong type, where a further finding would only echo the first."""

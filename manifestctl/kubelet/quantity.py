@@ -44,7 +44,7 @@ class Quantity(NamedTuple):
         is_wide = self.is_wide or other.is_wide
         if not (is_wide or (self.digits and other.digits)):
             return (other if other.digits else self)._replace(family=family, spelling="")
-        power = min(self.power, other.power)
+        power = max(min(self.power, other.power), NANO)
         digits = _rescaled(self.digits, self.power - power) + _rescaled(other.digits, other.power - power)
         return Quantity(digits, power, family, is_wide=is_wide or abs(digits) > LARGEST)
 

@@ -38,6 +38,8 @@ def until(minor: int) -> range:
 # With default feature gates. What starts or ends after NEWEST_RECORDED comes from release notes and source.
 # Much starts with 1.35, the first kubelet whose validation follows its feature gates.
 TRAITS: dict[str, range] = {
+    # Decoding
+    "any-time-zone": until(31),
     # Static pods
     "rejects-api-references": since(34),
     "rejects-resource-claims": since(33),

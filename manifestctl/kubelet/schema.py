@@ -13,12 +13,13 @@ SELF_DECODING = ("Quantity", "IntOrString", "Time", "FieldsV1")
 class Shape:
     """`kind` is struct, map, array, string, boolean, integer, or one of SELF_DECODING."""
 
-    __slots__ = ("fields", "item", "kind", "maximum", "name")
+    __slots__ = ("any_zone", "fields", "item", "kind", "maximum", "name")
     item: "Shape"
 
     def __init__(self, kind: str, name: str = "", maximum: int = 0) -> None:
         self.kind, self.name, self.maximum = kind, name, maximum
         self.fields: dict[str, Shape] = {}
+        self.any_zone = False
 
 
 STRING, BOOLEAN = Shape("string"), Shape("boolean")
@@ -54,4 +55,5 @@ def pod_shape(release: Release) -> Shape:
 
     for name, schema in definitions.items():
         shapes[name].fields = {key: shape_of(field) for key, field in schema.get("properties", {}).items()}
+    shapes["Time"].any_zone = release.has("any-time-zone")
     return shapes["Pod"]

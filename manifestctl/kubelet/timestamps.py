@@ -6,8 +6,11 @@ TIME = r"(\d{4})-(\d\d)-(\d\d)T(\d\d?):(\d\d):(\d\d)(?:[.,](\d+))?(?:Z|([+-])(\d
 DAYS_IN_400_YEARS = 146_097
 
 
-def is_timestamp(text: str) -> bool:
-    return instant(text) is not None
+def is_timestamp(text: str, any_zone: bool = False) -> bool:
+    """Go once took any two digits for the hours and the minutes of a zone."""
+    if instant(text) is None:
+        return False
+    return any_zone or text.endswith("Z") or (int(text[-5:-3]) <= 24 and int(text[-2:]) <= 60)
 
 
 def instant(text: str) -> int | None:
@@ -18,7 +21,7 @@ def instant(text: str) -> int | None:
         return None
     *clock, fraction, sign, zone_hour, zone_minute = match.groups("0")
     year, month, day, hour, minute, second = map(int, clock)
-    if hour > 23 or minute > 59 or second > 59 or int(zone_hour) > 24 or int(zone_minute) > 60:
+    if hour > 23 or minute > 59 or second > 59:
         return None
     try:
         # Go has a year 0 and Python has none, but the calendar repeats.

@@ -9,7 +9,7 @@ from importlib import import_module
 from typing import Any
 
 from manifestctl.findings import FieldPath, Json, quoted
-from manifestctl.kubelet.validation.review import Check, Review, either, label, nearest
+from manifestctl.kubelet.validation.review import Check, Review, either, label
 
 
 def anything(value: Any, field: FieldPath, review: Review) -> None:
@@ -80,7 +80,7 @@ def one_of(*choices: str) -> Check:
 
     def check(value: str, field: FieldPath, review: Review) -> None:
         if value not in choices:
-            meant = named[0] if len(named) == 1 else nearest(value, named)
+            meant = named[0] if len(named) == 1 else review.nearest(value, named)
             review.invalid(field, f"must be {either(named)}, not {quoted(value)}", meant and f"write {meant}")
 
     return check

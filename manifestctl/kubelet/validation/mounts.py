@@ -3,7 +3,7 @@
 from manifestctl.findings import FieldPath, Json, quoted
 from manifestctl.kubelet.validation.checks import choice, distinct, each, every, one_of, only_with, struct
 from manifestctl.kubelet.validation.formats import INNER_PATH, NO_PARENT_STEP
-from manifestctl.kubelet.validation.review import Review, nearest
+from manifestctl.kubelet.validation.review import Review
 
 PROPAGATION = one_of("None", "HostToContainer", "Bidirectional")
 RECURSION = one_of("Disabled", "Enabled", "IfPossible")
@@ -15,7 +15,7 @@ ONE_SUB_PATH = choice(["subPath", "subPathExpr"])
 
 def volume_name(name: str, field: FieldPath, review: Review) -> None:
     if name not in review.volumes:
-        meant = nearest(name, review.volumes)
+        meant = review.nearest(name, review.volumes)
         fix = f"write {quoted(meant)}, or add the volume" if meant else "add a volume of that name to spec.volumes"
         review.reject("unknown-volume", field, f"spec.volumes has no volume named {quoted(name)}", fix)
 

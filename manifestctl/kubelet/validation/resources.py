@@ -4,7 +4,7 @@ from manifestctl.findings import FieldPath, Json, quoted
 from manifestctl.kubelet.quantity import BASICS, MILLI, Quantity, is_huge_pages, parse_quantity, resource_amount
 from manifestctl.kubelet.validation.checks import lazy, struct
 from manifestctl.kubelet.validation.formats import is_key
-from manifestctl.kubelet.validation.review import Review, nearest
+from manifestctl.kubelet.validation.review import Review
 
 STANDARD = (*BASICS, "ephemeral-storage")
 Amounts = dict[str, Quantity]
@@ -33,7 +33,7 @@ def _fills_pages(name: str, amount: Quantity) -> bool:
 
 def _amount(name: str, amount: Quantity, field: FieldPath, review: Review) -> None:
     if name not in STANDARD and not _is_resource(name):
-        meant = nearest(name, STANDARD)
+        meant = review.nearest(name, STANDARD)
         message = f"{quoted(name)} is no resource: use {', '.join(STANDARD)}, hugepages-SIZE or example.com/device"
         review.reject("invalid-value", field, message, meant and f"write {meant}", at_key=True)
     elif amount.digits < 0:

@@ -8,7 +8,10 @@ from manifestctl.findings import FieldPath, Finding, Json, dotted, rejection
 from manifestctl.kubelet.releases import Release
 
 MAX_FAULTS = 1000
-MAX_CANDIDATES = 50
+# Guessing what was meant is slow, so it is done for the first faults and candidates only.
+MAX_GUESSES, MAX_CANDIDATES = 20, 50
+# For these a 0 is the same as leaving them out.
+NUMBERS = ("containerPort", "port", "weight", "maxSkew")
 
 
 class Enough(Exception):
@@ -18,10 +21,11 @@ class Enough(Exception):
 class Review:
     """`container` is the one being checked. `volumes` are by name, and `claims` are names."""
 
-    __slots__ = ("annotations", "claims", "container", "faults", "node_name", "pod", "release", "spec", "volumes")
+    __slots__ = ("annotations", "claims", "container", "faults", "full_name", "pod", "release", "spec", "volumes")
 
     def __init__(self, pod: Json, release: Release, node_name: str) -> None:
-        self.pod, self.release, self.node_name = pod, release, node_name
+        self.pod, self.release = pod, release
+        self.full_name = f"{pod['metadata'].get('name', '')}-{node_name.lower()}"
         self.spec: Json = pod["spec"]
         self.annotations: dict[str, str] = pod["metadata"].get("annotations", {})
         self.volumes: dict[str, Json] = {volume.get("name", ""): volume for volume in self.spec.get("volumes", ())}
@@ -29,14 +33,23 @@ class Review:
         self.container: Json = {}
         self.faults: list[Finding] = []
 
-    @property
-    def full_name(self) -> str:
-        return f"{self.pod['metadata'].get('name', '')}-{self.node_name.lower()}"
-
     def containers(self) -> Iterator[tuple[FieldPath, Json]]:
         for group in ("containers", "initContainers"):
             for index, container in enumerate(self.spec.get(group, ())):
                 yield ("spec", group, index), container
+
+    def nearest(self, word: str, candidates: Iterable[str]) -> str:
+        """The candidate that was probably meant, or an empty string."""
+        from difflib import get_close_matches
+
+        if len(self.faults) >= MAX_GUESSES:
+            return ""
+        by_lower = {candidate[:63].lower(): candidate[:63] for candidate in islice(candidates, MAX_CANDIDATES)}
+        start = word[:63].lower()
+        matches = get_close_matches(start, by_lower, 1, 0.7) or [
+            it for it in by_lower if start and it.startswith(start)
+        ]
+        return by_lower[matches[0]] if matches else ""
 
     def reject(self, rule: str, field: FieldPath, message: str, fix: str = "", at_key: bool = False) -> None:
         self.faults.append(rejection(rule, message, field, fix, at_key=at_key))
@@ -47,8 +60,8 @@ class Review:
         self.reject("invalid-value", field, f"{label(field)} {complaint}", fix)
 
     def missing(self, field: FieldPath, reason: str = "", fix: str = "") -> None:
-        message = f"{label(field)} is {'needed ' + reason if reason else 'missing, empty or 0, and needs a value'}"
-        self.reject("required-field", field, message, fix or f"set {field[-1]}")
+        state = f"needed {reason}" if reason else "missing or 0" if field[-1] in NUMBERS else "missing or empty"
+        self.reject("required-field", field, f"{label(field)} is {state}", fix or f"set {field[-1]}")
 
     def forbidden(self, field: FieldPath, reason: str, fix: str = "") -> None:
         message = f"{label(field)} is not allowed {reason}"
@@ -72,14 +85,6 @@ def label(field: FieldPath) -> str:
 
 def either(words: Sequence[str]) -> str:
     return words[0] if len(words) == 1 else f"{', '.join(words[:-1])} or {words[-1]}"
-
-
-def nearest(word: str, candidates: Iterable[str]) -> str:
-    """The candidate that was probably meant, or an empty string."""
-    from difflib import get_close_matches
-
-    by_lower = {candidate[:100].lower(): candidate[:100] for candidate in islice(candidates, MAX_CANDIDATES)}
-    return next((by_lower[match] for match in get_close_matches(word[:100].lower(), by_lower, 1)), "")
 
 
 def size(text: str) -> int:

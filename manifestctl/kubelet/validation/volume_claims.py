@@ -16,8 +16,8 @@ def _unless_empty(inner: Check) -> Check:
 
 
 def _not_generated(name: str, field: FieldPath, review: Review) -> None:
-    prefix = f"{review.full_name}-"
-    if name.startswith(prefix) and "ephemeral" in review.volumes.get(name.removeprefix(prefix), ()):
+    suffix = name[len(review.full_name) :] if name.startswith(review.full_name) else ""
+    if suffix.startswith("-") and "ephemeral" in review.volumes.get(suffix[1:], ()):
         review.conflict(field, "is the name of the claim that an ephemeral volume of this pod creates")
 
 
