@@ -40,6 +40,8 @@ def container_after(container, **words):
         (API, {"flags": ["-v=2"]}, f"{API} --v=2"),
         (f"{API} --v 1 --b=2", {"flags": ["v=3"]}, f"{API} --v 3 --b=2"),
         (f"{API} --v 1", {"flags": ["v=-1"]}, f"{API} --v=-1"),
+        (f"{API} --profiling false", {"flags": ["profiling=false"]}, f"{API} --profiling=false"),
+        (f"{API} -profiling=true -v=1", {"flags": ["profiling=false", "v=2"]}, f"{API} --profiling=false -v=2"),
         (f"{API} --v 1", {"flags": ["b=2"]}, f"{API} --v 1 --b=2"),
         (f"{API} --v 1 --b=2 --v=3", {"unset_flags": ["v"]}, f"{API} --b=2"),
         (f"{API} --v=1 --b=2 --v=3", {"flags": ["v=1"]}, f"{API} --v=1 --b=2"),

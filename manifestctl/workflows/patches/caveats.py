@@ -9,7 +9,7 @@ from manifestctl.workflows.patches.baseline import is_other_release
 from manifestctl.workflows.patches.documents import FlagChanges
 from manifestctl.workflows.patches.outline import Outline
 
-NAME_RULES = ("unknown-flag",)
+NAME_RULES = ("unknown-flag", "unknown-feature-gate", "locked-feature-gate", "unknown-admission-plugin")
 ADDRESS_FLAGS = ("advertise-address", "initial-advertise-peer-urls")
 
 
@@ -42,7 +42,7 @@ def _addresses(outline: Outline) -> set[str]:
 
 
 def next_release_faults(edited: Outline, flags: FlagChanges, policy: Policy) -> Iterator[str]:
-    """The errors that the exported flags would cause in the program's next release, where it has a table."""
+    """The names among the exported flags that the program's next release does not accept."""
     tag = re.fullmatch(r"(.*:v?\d+\.)(\d{1,4})\.\d+(?:-\d+)?", edited.image)
     if not tag or not flags.added:
         return
@@ -50,5 +50,5 @@ def next_release_faults(edited: Outline, flags: FlagChanges, policy: Policy) -> 
     container = {"name": edited.target, "image": image, "command": [edited.target, *flags.added]}
     pod = {"apiVersion": "v1", "kind": "Pod", "metadata": {"name": edited.target}, "spec": {"containers": [container]}}
     for finding in check_content("", json.dumps(pod).encode(), policy._replace(on_node=False)).findings:
-        if finding.severity == "error" and finding.rule in NAME_RULES:
+        if finding.rule in NAME_RULES:
             yield f"before upgrading to {image}: {finding.message}"

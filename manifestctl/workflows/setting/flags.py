@@ -14,6 +14,7 @@ from manifestctl.workflows.setting.request import FlagValue, items_of
 
 # Lists that amend the program's defaults. Any other list flag replaces them.
 AMENDING = ("feature-gates", "enable-admission-plugins", "disable-admission-plugins", "runtime-config")
+BOOLEANS = ("true", "false")
 
 
 def set_flag(container: Container, wanted: Sequence[FlagValue]) -> None:
@@ -101,11 +102,8 @@ def _arguments(words: Sequence[Word]) -> Sequence[Word]:
 def _uses(container: Container, name: str) -> list[Flag]:
     """Also those written as "--name value" in one item, so that setting the flag mends them."""
     line = _command_line(container)
-
-    def normal(spelling: str) -> str:
-        return spelling.replace("_", "-") if line.program.startswith("kube-") else spelling
-
-    return [flag for flag in line.flags if normal(flag.name.partition(" ")[0]) == normal(name)]
+    name = name.replace("_", "-") if line.program.startswith("kube-") else name
+    return [flag for flag in line.flags if flag.name.partition(" ")[0] == name]
 
 
 def _written(container: Container, field: FieldPath) -> str:
@@ -114,7 +112,7 @@ def _written(container: Container, field: FieldPath) -> str:
 
 
 def _written_value(container: Container, use: Flag) -> str | None:
-    if use.value_field != use.field:
+    if use.is_split:
         return _written(container, use.value_field)
     return next(iter(re.split("[= ]", _written(container, use.field), maxsplit=1)[1:]), None)
 
@@ -126,15 +124,18 @@ def _drop_surplus(container: Container, name: str, values: Sequence[str | None])
 
 
 def _delete(container: Container, use: Flag) -> None:
-    if use.value_field != use.field:
+    if use.is_split:
         container.editor.delete(use.value_field)
     container.editor.delete(use.field)
 
 
 def _replace(container: Container, use: Flag, value: str | None) -> None:
     spelling = re.split("[= ]", _written(container, use.field))[0]
-    if use.value_field != use.field and not _is_switch(container, use, value):
-        if value is not None and not value.startswith("-"):
+    if len(use.name) > 1 and _command_line(container).program.startswith("kube-"):
+        spelling = "--" + spelling.lstrip("-")
+    if use.is_split and not _is_switch(container, use, value):
+        # Go gives a boolean flag no value but that after its equals sign.
+        if value is not None and value not in BOOLEANS and not value.startswith("-"):
             container.editor.put(use.value_field, value)
             return
         container.editor.delete(use.value_field)
@@ -143,8 +144,7 @@ def _replace(container: Container, use: Flag, value: str | None) -> None:
 
 def _is_switch(container: Container, use: Flag, value: str | None) -> bool:
     """Whether the word after the flag is no value of it, as in `--verbose serve`, going by the value it is to get."""
-    booleans = ("true", "false")
-    return value in (None, *booleans) and _written(container, use.value_field).lower() not in booleans
+    return value in (None, *BOOLEANS) and _written(container, use.value_field).lower() not in BOOLEANS
 
 
 def _add(container: Container, flag: FlagValue, after: Flag | None) -> None:

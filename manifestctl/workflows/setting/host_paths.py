@@ -47,4 +47,4 @@ def _by_use(container: Container, target: str) -> str:
     path = re.escape(target)
     if re.search(rf"[=\s,]{path}/|-dir(ectory)?[= ]{path}(\s|$)", text):
         return DIRECTORY
-    return "File" if re.search(rf"(file|config|cert|key|log-path)[= ]{path}(\s|$)", text) else ""
+    return "File" if re.search(rf"(file|config|cert|certificate|authority|key|log-path)[= ]{path}(\s|$)", text) else ""
