@@ -5,12 +5,11 @@ from collections.abc import Iterator
 from manifestctl.findings import Json
 from manifestctl.output.changes import OUTCOME_COLOURS
 from manifestctl.output.style import Style, safe
-from manifestctl.store.revisions import Revision
+from manifestctl.store.revisions import KILLED, Revision
 from manifestctl.workflows.history import Past
 
 HEADINGS = ("REVISION", "TIME", "USER", "ACTION", "OUTCOME")
 EXPLAINED = ("failed", "rolled-back", "unknown")
-KILLED = "manifestctl was killed before it saw the effect"
 
 
 def history_lines(past: Past, style: Style) -> Iterator[str]:

@@ -42,7 +42,9 @@ def locked(store: Store, purpose: str) -> Iterator[None]:
         yield
     finally:
         discard(store.home / "holder")
-        lock.release()
+        # What was done under the lock stands, and the end of the process frees it in any case.
+        with suppress(OSError):
+            lock.release()
 
 
 def _sign(store: Store, holder: str) -> None:

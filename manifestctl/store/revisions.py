@@ -17,6 +17,7 @@ from manifestctl.store.traits import Traits
 
 KEPT = 50
 OPEN = ("writing", "pending")
+KILLED = "manifestctl was killed before it saw the effect"
 GOOD = ("healthy", "running")
 BAD = ("failed", "rolled-back")
 
@@ -26,6 +27,7 @@ class Revision(NamedTuple):
 
     `action` is the command, or `found` for content that another program wrote. `outcome` is that of the command,
     empty for what was found, `writing` just before the swap and `pending` while `process` verifies it.
+    `stalled` is set where the kubelet never tried it, so that its outcome says nothing about the content.
     """
 
     number: int
@@ -38,6 +40,7 @@ class Revision(NamedTuple):
     sha256: str | None = None
     process: Process | None = None
     traits: Traits | None = None
+    stalled: bool = False
 
     @property
     def is_pending(self) -> bool:
@@ -114,8 +117,8 @@ class History:
         write_record(self.path(revision.number, "json"), record)
         return revision
 
-    def close(self, revision: Revision, outcome: str, detail: str) -> Revision:
-        return self.update(revision._replace(outcome=outcome, detail=detail, process=None))
+    def close(self, revision: Revision, outcome: str, detail: str, stalled: bool = False) -> Revision:
+        return self.update(revision._replace(outcome=outcome, detail=detail, process=None, stalled=stalled))
 
     def drop(self, number: int) -> None:
         for kind in ("json", "yaml", "log"):
@@ -138,6 +141,7 @@ def _revision(number: int, record: Json) -> Revision | None:
     try:
         process = Process(**record["process"]) if record.get("process") else None
         traits = Traits(**record["traits"]) if record.get("traits") else None
-        return Revision(number, **texts, sha256=record["sha256"], process=process, traits=traits)
+        stalled = bool(record.get("stalled"))
+        return Revision(number, **texts, sha256=record["sha256"], process=process, traits=traits, stalled=stalled)
     except (KeyError, TypeError):
         return None

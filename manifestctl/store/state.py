@@ -4,7 +4,7 @@ import os
 from pathlib import Path
 
 from manifestctl.errors import ManifestctlError, describe
-from manifestctl.store.files import make_private, require_private, write_whole
+from manifestctl.store.files import make_private, require_private
 
 NAME = ".manifestctl"
 
@@ -38,8 +38,7 @@ class Store:
             try:
                 folder.parent.mkdir(parents=True, exist_ok=True)
                 make_private(folder)
-                if not (folder / ".gitignore").exists():
-                    write_whole(folder / ".gitignore", b"*\n")
+                _hide_from_git(folder)
             except OSError as error:
                 hint = "try sudo" if isinstance(error, PermissionError) else ""
                 raise ManifestctlError(
@@ -52,6 +51,12 @@ class Store:
         for name in names:
             folder = make_private(folder / name)
         return folder
+
+
+def _hide_from_git(folder: Path) -> None:
+    with open(os.open(folder / ".gitignore", os.O_WRONLY | os.O_CREAT | os.O_NOFOLLOW, 0o600), "wb") as file:
+        if not os.fstat(file.fileno()).st_size:
+            file.write(b"*\n")
 
 
 def _home_of(directory: Path) -> Path:

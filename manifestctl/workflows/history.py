@@ -11,6 +11,7 @@ from manifestctl.store.state import Store
 from manifestctl.workflows.check import read_manifest
 from manifestctl.workflows.job import Change, Job
 from manifestctl.workflows.names import resolve
+from manifestctl.workflows.plan import is_stalled
 from manifestctl.workflows.site import Site
 
 
@@ -89,13 +90,19 @@ def rollback(job: Job, name: str, number: int | None) -> Change:
 
 
 def _last_sound(job: Job, past: Past) -> Revision:
-    """The newest other content, less any whose last trial failed and any that the kubelet would not run."""
-    tried: set[str | None] = {None}
-    for revision in past.earlier():
-        is_candidate = revision.sha256 not in tried and revision.outcome not in BAD
-        if is_candidate and read_manifest(past.history.content(revision) or b"", job.policy).verdict == "accepted":
-            return revision
-        tried.add(revision.sha256)
+    """The newest other content that the kubelet would run, and whose last trial did not fail."""
+    if past.current and past.current.action == "rollback" and is_stalled(job, past.history.name, past.content):
+        return past.current
+    last_trials = {one.sha256: one for one in reversed(past.earlier()) if one.sha256}
+    runnable = [
+        revision
+        for revision in sorted(last_trials.values(), key=lambda revision: -revision.number)
+        if read_manifest(past.history.content(revision) or b"", job.policy).verdict == "accepted"
+    ]
+    sound = [revision for revision in runnable if revision.outcome not in BAD or revision.stalled]
+    # What was only found failing may have suffered from something else, such as etcd being down.
+    if candidates := sound or [revision for revision in runnable if revision.action == "found"]:
+        return candidates[0]
     if not past.earlier():
         raise _no_history(past)
     name = past.history.name

@@ -29,6 +29,8 @@ def notices(job: Job, step: Step) -> Iterator[str]:
             yield f"what runs now is {step.name}; with --keep-running, {effect.file} gets its content"
         if etcd := command_lines(effect.old).get("etcd"):
             yield _quorum(etcd)
+            if effect.new and job.site.is_live:
+                yield "where the API goes down with etcd, the kubelet can take over 2 minutes to start the new pod"
         if step.before != step.after and (warning := _regenerated(job, effect)) and _is_first_change(job, step.name):
             yield warning
 

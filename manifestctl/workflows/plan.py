@@ -6,11 +6,13 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from manifestctl.findings import Finding
+from manifestctl.node.journal import has_heard
 from manifestctl.node.kubelet import Kubelet, find_stopped_kubelet
 from manifestctl.node.preflight import kubelet_down, preflight
 from manifestctl.node.runtime import Runtime
 from manifestctl.node.watches import is_watching
 from manifestctl.rules import control_plane
+from manifestctl.store.revisions import History, digest
 from manifestctl.store.slot import Slot
 from manifestctl.workflows.check import FileReport, placed, read_manifest, subject_of
 from manifestctl.workflows.effects import effects_of
@@ -37,6 +39,8 @@ def plan_change(job: Job, change: Change) -> Plan:
     step = Step(
         change.name, current, change.rewrite(current), change.action, message, bounces=change.action == "restart"
     )
+    if step.before == step.after and (job.options.restart_kubelet or change.action == "rollback"):
+        step = step._replace(bounces=step.bounces or is_stalled(job, change.name, current))
     before, after = _surveys(job, step)
     step = _with_effects(job, step, before, after)
     old, new = _findings(before), _findings(after)
@@ -48,6 +52,13 @@ def plan_change(job: Job, change: Change) -> Plan:
     ours = next((report for report in after if report.name == step.name), None)
     blockers, refusal = _objections(job, change, ours, [finding for _, finding in added])
     return Plan(path, step, shown, blockers, refusal, () if refusal else tuple(notices(job, step)), _heir(job, step))
+
+
+def is_stalled(job: Job, name: str, content: bytes | None) -> bool:
+    """Whether the kubelet has yet to try the last change, so that repeating that command should see it through."""
+    latest, kubelet = History(job.store, name).latest(), job.site.kubelet
+    is_untried = latest and latest.stalled and latest.sha256 == digest(content)
+    return bool(is_untried and kubelet and job.site.is_live and not has_heard(kubelet))
 
 
 def _heir(job: Job, step: Step) -> tuple[str, bytes] | None:

@@ -3,7 +3,7 @@
 from manifestctl.errors import ManifestctlError
 from manifestctl.store.files import PARTIAL, discard, visible_names
 from manifestctl.store.lock import claim_on, drop_claim
-from manifestctl.store.revisions import History, Revision, digest, recorded_names
+from manifestctl.store.revisions import KILLED, History, Revision, digest, recorded_names
 from manifestctl.store.shelf import Shelf
 from manifestctl.store.slot import Slot
 from manifestctl.store.state import Store
@@ -17,7 +17,8 @@ def recover(store: Store) -> None:
         for revision in history.revisions():
             if revision.is_unfinished:
                 _settle(history, revision)
-        for partial in history.folder.glob(f"{PARTIAL}*"):
+    for top, folder in ((store.root, "history/*"), (store.root, "disabled"), (store.home, "guards")):
+        for partial in top.glob(f"{folder}/{PARTIAL}*"):
             discard(partial)
     for name in visible_names(store.home / "guards"):
         if not claim_on(store, name):
@@ -26,7 +27,7 @@ def recover(store: Store) -> None:
 
 def _settle(history: History, revision: Revision) -> None:
     if revision.outcome == "pending" or _has_landed(history, revision):
-        history.close(revision, "unknown", "manifestctl was killed before it saw the effect")
+        history.close(revision, "unknown", KILLED)
     else:
         withdraw(history, revision)
 

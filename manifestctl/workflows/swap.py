@@ -65,8 +65,9 @@ def _follow_stop(step: Step, before: bytes, after: bytes, slot: Slot, lookout: L
 def pause_for_release(step: Step, lookout: Lookout) -> None:
     time.sleep(RELEASE_SECONDS)
     if step.bounces:
-        # A uid that returns while its old container is still listed is taken to have crashed, and has to wait.
-        lookout.wait_for_removal(QUICK_STOP_SECONDS)
+        # A uid that returns while its old container is still listed is taken to have crashed, and may have to wait.
+        # The kubelet removes it within a second or so, or else only after a minute.
+        lookout.wait_for_removal(RELEASE_SECONDS)
 
 
 def _bounce(step: Step, content: bytes, slot: Slot) -> None:

@@ -10,7 +10,7 @@ from manifestctl.store.slot import Slot
 from manifestctl.workflows.change import make_change
 from manifestctl.workflows.check import FileReport
 from manifestctl.workflows.job import Change, Job, Operator, Result
-from manifestctl.workflows.names import COPY_MARK, EXTENSIONS, looks_like_copy, original_of
+from manifestctl.workflows.names import COPY_MARK, EXTENSIONS, original_of
 from manifestctl.workflows.survey import check_directory
 
 # What editors and package managers leave, apart from the copies that people name.
@@ -53,8 +53,9 @@ def _is_file(report: FileReport) -> bool:
 
 
 def _is_leftover(name: str) -> bool:
-    is_suffixed = looks_like_copy(name) and any(f"{end}{mark}" in name for end in EXTENSIONS for mark in "._-")
-    return is_suffixed or bool(LEFTOVER.fullmatch(name) or COPY_MARK.search(name))
+    """`etcd-backup.yaml` may be a manifest in its own right, so the name must not end like one."""
+    is_suffixed = any(f"{end}{mark}" in name for end in EXTENSIONS for mark in "._-")
+    return not name.endswith(EXTENSIONS) and bool(is_suffixed or LEFTOVER.fullmatch(name) or COPY_MARK.search(name))
 
 
 def _duplicates(reports: Sequence[FileReport]) -> Iterator[Stray]:
@@ -62,7 +63,7 @@ def _duplicates(reports: Sequence[FileReport]) -> Iterator[Stray]:
         files = [report.name for report in reports if report.pod == pod]
         original = original_of(files, pod.partition("/")[2])
         # Where all are copies, nothing says that another is better than the one that runs.
-        original = files[-1] if all(map(_is_leftover, files)) else original
+        original = files[-1] if all(_is_leftover(file) or COPY_MARK.search(file) for file in files) else original
         yield from (Stray(file, original, file == files[-1]) for file in files if file != original)
 
 

@@ -46,8 +46,8 @@ class Deadlock:
 
     def _rescue(self, command: tuple[str, ...], evidence: str) -> Verdict:
         way_out = f"no old container runs, so restart the kubelet: `{shlex.join(command)}`"
-        hint = f"{way_out}, or have it verified: manifestctl restart {shlex.quote(self.name)} --restart-kubelet"
-        verdict = Verdict("failed", evidence, hint=hint, may_roll_back=False)
+        hint = f"{way_out}, or have that done and verified: manifestctl restart {self.name} --restart-kubelet"
+        verdict = Verdict("failed", evidence, hint=hint, stalled=True)
         consent = self._has_consent(shlex.join(command))
         if consent is False and evidence == CERTAIN:
             return verdict._replace(final=True)

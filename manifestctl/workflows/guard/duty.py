@@ -115,7 +115,7 @@ class Duty:
             return Outcome(verdict.name, verdict.detail, hint=verdict.hint)
         self._failure = verdict
         self._save_log(verdict)
-        if not verdict.may_roll_back:
+        if verdict.stalled:
             return Outcome("failed", verdict.detail, hint=verdict.hint)
         if objection := self._objection(trial.health):
             hint = "mend it with manifestctl edit, or choose a revision from manifestctl history and use rollback"
@@ -191,7 +191,7 @@ class Duty:
         """Only a record that is still ours: a withdrawn revision's number is given out again."""
         stored = self.history.get(self.revision.number)
         if stored and stored.process == self.process:
-            self.history.close(stored, outcome, detail)
+            self.history.close(stored, outcome, detail, stalled=bool(self._failure and self._failure.stalled))
 
     def _sign_off(self, outcome: Outcome) -> None:
         if self._has_claim():

@@ -15,14 +15,14 @@ SAVED_LINES = 200
 
 
 class Verdict(NamedTuple):
-    """One that is not `final` stands only if time runs out."""
+    """One that is not `final` stands only if time runs out. `stalled`: the kubelet is at fault, not the pod."""
 
     name: Literal["healthy", "running", "stopped", "unknown", "failed"]
     detail: str
     final: bool = False
     log: tuple[str, ...] = ()
     hint: str = ""
-    may_roll_back: bool = True
+    stalled: bool = False
 
 
 class Health:

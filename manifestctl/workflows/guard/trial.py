@@ -135,6 +135,8 @@ class Trial:
         unmountable = [one.message for one in host_paths(effect.new) if one.severity == "error"]
         if unmountable and not sight.new:
             return Verdict("failed", f"a volume cannot be mounted: {unmountable[0]}", waited > SLACK_SECONDS)
+        if not sight.new and waited > SLACK_SECONDS:
+            self.line.tell("waiting for the kubelet to start the new pod")
         # An old pod that never got a sandbox holds the name all the same.
         if not sight.new and waited > RETRY_SECONDS and (verdict := self._deadlock.judge(sight, False)):
             return verdict

@@ -1,0 +1,68 @@
+"""Changes to a real etcd and a real API server."""
+
+import pytest
+
+from tests.support import wait_until
+from tests.writing.tools import apply_on, kill_terminal, on_node, restart_command, settled_history, terminal
+
+# The file is there and is mounted, so only the program can tell that it is no policy.
+CRASH = "- kube-apiserver\n    - --audit-policy-file=/etc/kubernetes/pki/ca.crt\n"
+
+
+@pytest.fixture
+def cluster(node):
+    node.call("control-plane")
+    return node
+
+
+def is_serving(node):
+    return node.run("kubectl", "--kubeconfig=/etc/kubernetes/super-admin.conf", "get", "--raw=/readyz").returncode == 0
+
+
+def changed(node, name, old, new):
+    text = (node.manifests / f"{name}.yaml").read_text()
+    assert old in text
+    return text.replace(old, new, 1)
+
+
+def test_an_api_server_that_crashes_is_rolled_back(cluster):
+    result = apply_on(cluster, changed(cluster, "kube-apiserver", "- kube-apiserver\n", CRASH))
+    assert (result["exit"], result["outcome"]) == (4, "rolled-back"), result
+    assert "audit policy" in result["log"][-1]
+    assert is_serving(cluster)
+
+
+@pytest.mark.slow
+def test_it_is_rolled_back_with_the_terminal_killed_too(cluster):
+    (cluster.folder / "new.yaml").write_text(changed(cluster, "kube-apiserver", "- kube-apiserver\n", CRASH))
+    with terminal("apply", "-f", cluster.folder / "new.yaml", "-y", node=cluster) as child:
+        child.expect("waiting for the old pod to stop")
+        kill_terminal(child)
+    assert settled_history(cluster, "kube-apiserver")[1:] == [("apply", "rolled-back"), ("auto-rollback", "healthy")]
+    assert is_serving(cluster)
+
+
+@pytest.mark.slow
+def test_good_edits_stay(cluster):
+    for name, flag in [("kube-apiserver", "--event-ttl=2h"), ("etcd", "--auto-compaction-retention=8")]:
+        result = apply_on(cluster, changed(cluster, name, f"- {name}\n", f"- {name}\n    - {flag}\n"))
+        assert result["outcome"] == "healthy", result
+        wait_until(lambda: is_serving(cluster), 300)
+
+
+@pytest.mark.slow
+def test_a_new_minor_version_is_not_rolled_back(cluster):
+    result = apply_on(cluster, changed(cluster, "etcd", "etcd:3.4.23", "etcd:3.5.0"), "--force", "--timeout=20")
+    assert (result["exit"], "from 3.4 to 3.5" in result["message"]) == (5, True), result
+
+
+@pytest.mark.slow
+def test_the_rescue_at_night(cluster):
+    assert (
+        apply_on(cluster, changed(cluster, "kube-apiserver", "- kube-apiserver\n", CRASH), "--no-rollback")["exit"] == 5
+    )
+    cluster.call("kubelet", "restart")
+    assert not is_serving(cluster)
+    result = on_node(cluster, "rollback", "kube-apiserver", "-y", "--restart-kubelet", *restart_command(cluster))
+    assert result["outcome"] == "healthy", result
+    assert is_serving(cluster)
