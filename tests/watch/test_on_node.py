@@ -4,11 +4,14 @@ import re
 import time
 
 from manifestctl.node.watches import ATTACH_SECONDS
+from manifestctl.workflows.watch.rescans import TOLERANCE
+from tests.lab.machine import OPERATION
 from tests.support import MANIFESTCTL, pod, wait_until
 from tests.watch.watcher import UNIT, Watcher, operations
 
-PERIOD = 4
+PERIOD = 5
 VIM = "vim -Nu NONE -i NONE -es -c 'set backupskip=' -c wq"
+RESCAN_MARK = 'Could not process manifest file" err="/etc/kubernetes/manifests/z'
 RESTART = ["REMOVE default/web", "ADD default/web"]
 
 
@@ -23,17 +26,15 @@ def on_node(node, script):
     node.run("sh", "-ec", f"cd /etc/kubernetes/manifests; {script}", check=True)
 
 
-def just_after_a_rescan(node):
-    """A rejected file is logged at each rescan."""
+def await_rescan(node):
+    """Returns how many operations were logged before it. The rejected file `z` marks each rescan in the log."""
 
-    def rescans():
-        return node.log.read_text(errors="replace").count(
-            'Could not process manifest file" err="/etc/kubernetes/manifests/z'
-        )
+    def stretches():
+        return node.log.read_text(errors="replace").split(RESCAN_MARK)
 
-    before = rescans()
-    wait_until(lambda: rescans() > before)
-    return len(node.operations())
+    before = len(stretches())
+    wait_until(lambda: len(stretches()) > before)
+    return len(OPERATION.findall("".join(stretches()[:before])))
 
 
 def test_everyday_mistakes_are_reported_as_the_kubelet_logs_them(start_node):
@@ -44,19 +45,23 @@ def test_everyday_mistakes_are_reported_as_the_kubelet_logs_them(start_node):
 
     def step(script):
         """The operations now and at the rescan, as told and as logged."""
-        logged, told = just_after_a_rescan(node), len(watcher.lines)
+        start, told = await_rescan(node), len(watcher.lines)
+        time.sleep(2 * TOLERANCE)
         on_node(node, script)
-        time.sleep(PERIOD / 4)
-        at_once = node.operations()[logged:]
-        just_after_a_rescan(node)
-        time.sleep(PERIOD / 8)
-        lines = watcher.lines[told:]
-        truth = at_once, node.operations()[logged + len(at_once) :]
-        return (operations(lines, "now"), operations(lines, "next-rescan")), truth, lines
+        rescan = await_rescan(node)
+        time.sleep(PERIOD / 2)
+        lines, logged = watcher.lines[told:], node.operations()
+        return (
+            (operations(lines, "now"), operations(lines, "next-rescan")),
+            (logged[start:rescan], logged[rescan:]),
+            lines,
+        )
 
     with watching(node) as watcher:
         assert f"rescans every {PERIOD} s" in watcher.lines[0]["message"]
-        just_after_a_rescan(node)
+        await_rescan(node)
+        # Until the watch has seen two rescans, it does not know their phase.
+        await_rescan(node)
 
         told, logged, lines = step("cp x.yaml x.yaml.bak")
         assert told == logged == (RESTART, [])

@@ -84,6 +84,16 @@ def test_a_slow_save_is_announced_at_once_and_told_when_it_ends(watcher, directo
     assert watcher.expect(file="web.yaml")["findings"]
 
 
+def test_touching_a_link_is_no_unfinished_save(directory):
+    (target := directory.parent / "target").write_text(pod())
+    (directory / "web.yaml").symlink_to(target)
+    with Watcher("--dir", directory) as watcher:
+        put(directory.parent, "target", pod(command="sleep 2000"))
+        os.utime(directory / "web.yaml", follow_symlinks=False)
+        watcher.expect(operations=RESTART)
+    assert "writing" not in [line["change"] for line in watcher.lines]
+
+
 def test_a_broken_save_is_called_out(watcher, directory):
     put(directory, "web.yaml", pod().replace("main", "MAIN"))
     line = watcher.expect(when="next-rescan")

@@ -3,12 +3,13 @@
 from collections.abc import Iterator, Sequence
 
 from manifestctl.store.reading import Entry
-from manifestctl.workflows.watch.files import Files, Sight, look, stamp_of
+from manifestctl.workflows.watch.files import Files
 from manifestctl.workflows.watch.habits import VIM_PROBES, is_scratch, is_stream_editors, original_of
 from manifestctl.workflows.watch.notifier import BACKLOG, Event
+from manifestctl.workflows.watch.sight import Sight, look, stamp_of
 
 # Seconds. A burst ends after a QUIET spell, and when it is PROMPT old. A save that is visibly unfinished gets PATIENCE.
-QUIET, PROMPT, PATIENCE = 0.010, 0.025, 1.0
+QUIET, PROMPT, PATIENCE = 0.010, 0.025, 0.6
 # vim makes its backup just before it writes and deletes it just after, so a burst with one waits for a longer spell.
 BACKUP_QUIET = 0.03
 # Content that lasts for less than this may be gone before the kubelet reads it.
@@ -49,7 +50,7 @@ class Burst:
             return False
         if sight is None:
             return event.kind == "modified" and stamp_of(self._files.path_of(event.name))[:2] != known.stamp[:2]
-        if not sight.entry or sight.entry.kind != "file":
+        if not sight.entry or sight.entry.kind != "file" or sight.is_link:
             return False
         return not sight.is_shared if event.kind == "created" else sight.substance != known.substance
 

@@ -7,7 +7,7 @@ from contextlib import closing
 from queue import Empty, SimpleQueue
 
 from manifestctl.errors import ManifestctlError
-from manifestctl.workflows.check import Policy
+from manifestctl.workflows.check import Policy, check_content
 from manifestctl.workflows.site import Site
 from manifestctl.workflows.survey import hint_for, listing
 from manifestctl.workflows.watch.account import Account
@@ -16,6 +16,14 @@ from manifestctl.workflows.watch.session import Session
 
 # Seconds between searches for a kubelet, the same after one has ended, and the longest sleep.
 SEARCH, EAGER_SEARCH, NAP = 5.0, 1.0, 0.5
+# Checks import what they need on first use. Judging this at the start spares the first real fault that delay.
+WARM_UP = b"""\
+apiVersion: v1
+kind: Pod
+spec:
+  containers:
+  - {name: a, image: kube-apiserver, args: [--a], ports: 1, imag: a}
+"""
 KUBELET_DOWN = "the kubelet has stopped, and nothing happens until it is back"
 
 
@@ -38,6 +46,7 @@ class Daemon:
     def accounts(self) -> Iterator[Account]:
         with closing(self._session(self._locate())) as session:
             _refuse_unreadable(session)
+            check_content("", WARM_UP, session.files.policy)
             yield session.opening("ready")
             site = yield from self._run(session)
         while site:
@@ -88,8 +97,9 @@ class Daemon:
     def _successor(self, site: Site) -> Site | None:
         """Another site where the directory's kubelet has started or ended, and with it all that it remembered."""
         pid = _pid(site)
-        has_ended = self._is_kubelet_down or (pid and not os.path.exists(f"/proc/{pid}"))
-        if time.monotonic() < self._searched + (EAGER_SEARCH if has_ended else SEARCH):
+        if pid and os.path.exists(f"/proc/{pid}"):
+            return None
+        if time.monotonic() < self._searched + (EAGER_SEARCH if pid or self._is_kubelet_down else SEARCH):
             return None
         self._searched = time.monotonic()
         found = self._locate()._replace(directory=site.directory)

@@ -1,68 +1,18 @@
 """Our picture of the kubelet's path: each file's latest content, judged once."""
 
 import os
-import stat
 from collections.abc import Iterator
-from contextlib import suppress
 from functools import cached_property
-from typing import NamedTuple
 
-from manifestctl.errors import describe
 from manifestctl.findings import Json
 from manifestctl.kubelet.directory import Pod, Reading
 from manifestctl.kubelet.globbing import has_wildcard, name_pattern
 from manifestctl.rules.entries import is_swap_file
-from manifestctl.store.reading import Entry, is_visible, names_in, read_entry
+from manifestctl.store.reading import Entry, is_visible, names_in
 from manifestctl.workflows.check import FileReport, Policy, check_entry, read_manifest
 from manifestctl.workflows.secrets import Secrets
 from manifestctl.workflows.survey import check_member, relate
-
-Stamp = tuple[int, ...]
-
-
-class Sight(NamedTuple):
-    """One look at a name. Without an `entry` it was absent, or `error` says why it could not be read."""
-
-    entry: Entry | None = None
-    stamp: Stamp = ()
-    is_link: bool = False
-    error: str = ""
-
-    @property
-    def exists(self) -> bool:
-        return bool(self.entry or self.error)
-
-    @property
-    def substance(self) -> object:
-        """Equal for two sights that the kubelet would read alike."""
-        return self.entry and self.entry[:2]
-
-    @property
-    def is_shared(self) -> bool:
-        """Whether the content can change by way of another name, which raises no event here."""
-        return self.is_link or bool(self.entry and self.entry.status and self.entry.status.st_nlink > 1)
-
-
-def stamp_of(path: str) -> Stamp:
-    """Changes when the file does; empty where the name is absent."""
-    for status_of in (os.stat, os.lstat):
-        with suppress(OSError):
-            status = status_of(path)
-            if not stat.S_ISREG(status.st_mode) or not is_visible(os.path.basename(path)):
-                return (stat.S_IFMT(status.st_mode),)
-            return (status.st_size, status.st_mtime_ns, status.st_ctime_ns, status.st_ino)
-    return ()
-
-
-def look(path: str) -> Sight:
-    # The stamp comes first: a change during the read then shows at the next poll.
-    stamp = stamp_of(path)
-    try:
-        return Sight(read_entry(path), stamp, os.path.islink(path))
-    except (FileNotFoundError, NotADirectoryError):
-        return Sight()
-    except OSError as error:
-        return Sight(None, stamp, os.path.islink(path), describe(error))
+from manifestctl.workflows.watch.sight import Sight, look, stamp_of
 
 
 class Version:
@@ -96,7 +46,7 @@ class Files:
 
     def __init__(self, path: str, policy: Policy) -> None:
         self.path, self.policy = os.path.abspath(path), policy
-        self.is_single = False
+        self.is_single = os.path.isfile(path)
         self.sights: dict[str, Sight] = {}
         self.versions: dict[str, Version] = {}
         self.exists = False

@@ -12,7 +12,8 @@ from typing import Any, Literal, NamedTuple
 from watchdog import events
 from watchdog.observers import Observer
 
-from manifestctl.workflows.watch.files import Files, Sight, look, stamp_of
+from manifestctl.workflows.watch.files import Files
+from manifestctl.workflows.watch.sight import Sight, look, stamp_of
 
 # Beyond this many waiting events the rest are dropped, and the directory is read afresh.
 BACKLOG = 1000

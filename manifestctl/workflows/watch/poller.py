@@ -4,7 +4,8 @@ import os
 import time
 from typing import NamedTuple
 
-from manifestctl.workflows.watch.files import Files, Sight, Stamp, look, stamp_of
+from manifestctl.workflows.watch.files import Files
+from manifestctl.workflows.watch.sight import Sight, Stamp, look, stamp_of
 
 # Seconds. A large directory is polled less often, to keep to this share of a processor.
 INTERVAL, CPU_SHARE = 0.2, 0.002

@@ -1,6 +1,5 @@
 """Watches the directory for the lifetime of one kubelet: events, polls and rescans, each at its time."""
 
-import math
 import time
 from collections.abc import Callable, Iterator, Sequence
 from queue import SimpleQueue
@@ -18,17 +17,14 @@ from manifestctl.workflows.watch.files import Files
 from manifestctl.workflows.watch.habits import subject_of
 from manifestctl.workflows.watch.notifier import Event, Notifier
 from manifestctl.workflows.watch.poller import OVERDUE, Poller, place_of
-from manifestctl.workflows.watch.rescans import TOLERANCE, RescanClock
+from manifestctl.workflows.watch.schedule import NEVER, Schedule
 from manifestctl.workflows.watch.tracker import Tracker
 
 if TYPE_CHECKING:
     from manifestctl.workflows.watch.follower import Follower
 
-# Seconds. The next rescan is announced once the directory has been still for SETTLE, and after RESTLESS at the latest.
-SETTLE, RESTLESS = 0.35, 3.0
-# The kubelet looks for a missing directory this often.
-ATTACH = 1.0
-NEVER = math.inf
+# Seconds for which the kubelet may still lack its watch on a new directory. It tries each second; we are late too.
+ATTACH = 0.75
 DEAD_WATCH = "was moved or deleted: until the kubelet restarts, it notices changes only at its rescans"
 
 Timer = tuple[float, Callable[[float], Iterator[Account]]]
@@ -39,22 +35,16 @@ class Session:
 
     def __init__(self, site: Site, policy: Policy, inbox: "SimpleQueue[Any]") -> None:
         self.site, self.files = site, Files(site.directory, policy)
-        self._clock = RescanClock(site.rescan_seconds) if site.is_live else None
-        self._follower = _follower(site, inbox) if self._clock else None
-        self._notifier, self._poller = Notifier(self.files, inbox, report_opens=bool(self._clock)), Poller(self.files)
-        self._burst = Burst(self.files)
-        self._first_change = self._last_change = self._rescan_due = self._announced_at = NEVER
-        self._appeared = -NEVER
-        self._trouble = ""
+        self._follower = _follower(site, inbox) if site.is_live else None
+        self._notifier, self._poller = Notifier(self.files, inbox, report_opens=site.is_live), Poller(self.files)
+        self._burst, self._appeared, self._trouble = Burst(self.files), -NEVER, ""
         self._place = self._watched = place_of(self.files.path)
-        self.files.stale()
         if self._place:
             self._attach()
         self.files.refresh()
-        self.tracker = Tracker(self.files)
+        self.tracker, self._schedule = Tracker(self.files), Schedule(site.rescan_seconds, site.is_live)
         if site.kubelet and site.is_live and is_watching(site.kubelet) is False:
             self.tracker.state.hearing, self._trouble = "dead", f"the directory {DEAD_WATCH}"
-        self._own_reads_until = time.monotonic() + SETTLE
 
     def close(self) -> None:
         self._notifier.detach()
@@ -73,24 +63,24 @@ class Session:
         yield from self._flush(now)
         yield from self._poll(now)
         yield from self._poll(now + OVERDUE + 1)
-        if self._first_change < NEVER:
-            yield from self._settle(now)
+        yield from self._announce_rescan(now)
 
     def next_timer(self, may_poll: bool = True) -> Timer:
         """A poll sees the present, so it must not run while events from the past are waiting."""
         if events := self._burst.events:
             is_slow = self._burst.is_unfinished and not self._burst.is_announced
             return (events[0].time + PROMPT, self._announce_save) if is_slow else (self._burst.due, self._flush)
-        settled = self._first_change + RESTLESS
-        if not self._poller.is_busy:
-            settled = min(settled, self._last_change + SETTLE)
-        polled = self._poller.due if may_poll else NEVER
-        timers = [(polled, self._poll), (settled, self._settle), (self._rescan_due, self._rescan)]
+        timers = [
+            (self._poller.due if may_poll else NEVER, self._poll),
+            (self._schedule.announcement_due(self._poller.is_busy), self._announce_rescan),
+            (self._schedule.rescan_due, self._rescan),
+        ]
         return min(timers, key=lambda timer: timer[0])
 
     def take(self, event: Event) -> Iterator[Account]:
         if event.kind == "opened":
-            yield from self._opened(event)
+            if not self._burst.events and self._schedule.shows_rescan(event.name, event.time, self.files.plain_names()):
+                yield from self._rescan(event.time)
         elif event.kind == "detached":
             yield from self._flush(event.time)
             yield from self._detached(event.time)
@@ -115,45 +105,18 @@ class Session:
                 yield account
 
     def _changed(self, first: float, last: float) -> None:
-        """Notes a change, and whether it is unknown in which state that finds the kubelet."""
-        clock = self._clock
-        if first - self._appeared < ATTACH:
+        if not self._schedule.changed(first, last) or first - self._appeared < ATTACH:
             self.tracker.doubt()
-        if clock and clock.is_racing(first):
-            self.tracker.doubt()
-        if clock and not clock.is_known and 0 < first - self._announced_at < clock.period:
-            self.tracker.doubt()
-        self._first_change, self._last_change = min(self._first_change, first), last
-        self._own_reads_until = time.monotonic() + TOLERANCE
-        if clock and (self._rescan_due == NEVER or not clock.is_known):
-            self._rescan_due = clock.next_after(last) + TOLERANCE
 
-    def _settle(self, now: float) -> Iterator[Account]:
-        self._first_change = self._last_change = NEVER
-        for account in self.tracker.forecast(self._within(now)):
-            self._announced_at = now if account.operations else NEVER
-            yield account
-        if not self._clock:
-            self.tracker.rescan()
+    def _announce_rescan(self, now: float) -> Iterator[Account]:
+        if self._schedule.has_news:
+            accounts = list(self.tracker.forecast(self._schedule.within(now)))
+            self._schedule.announced(now, any(account.operations for account in accounts))
+            yield from accounts
 
     def _rescan(self, now: float) -> Iterator[Account]:
-        """`now` is the time of the rescan, or a little later."""
-        if self._first_change < NEVER:
-            yield from self._settle(now)
-        is_timed = self._clock and self._clock.is_known
-        self._follow(self.tracker.rescan(), now - TOLERANCE if is_timed else min(self._announced_at, now))
-        self._rescan_due = NEVER
-
-    def _opened(self, event: Event) -> Iterator[Account]:
-        if self._clock and not self._burst.events and event.time > self._own_reads_until:
-            is_rescan = self._clock.opened(event.name, event.time, self.files.plain_names())
-            if is_rescan and self._rescan_due < NEVER:
-                yield from self._rescan(event.time)
-
-    def _within(self, now: float) -> str:
-        if self._clock and self._clock.is_known and self._rescan_due < NEVER:
-            return f"within {max(math.ceil(self._rescan_due - TOLERANCE - now), 1)} s"
-        return f"within {self.site.rescan_seconds:g} s"
+        yield from self._announce_rescan(now)
+        self._follow(self.tracker.rescan(), self._schedule.rescanned(now))
 
     def _follow(self, operations: Sequence[Operation], since: float) -> None:
         if self._follower:
@@ -182,7 +145,7 @@ class Session:
         else:
             message = "has appeared; the kubelet watches it within a second, but reads it only at a rescan"
             self.files.refresh()
-            self.tracker.state.hearing, self._watched, self._appeared = "on", self._place, now - ATTACH / 4
+            self.tracker.state.hearing, self._watched, self._appeared = "on", self._place, now
             self._attach()
         account = self.tracker.say("directory", f"{self.files.path} {message}")
         return self.tracker.blame(account._replace(findings=self.tracker.news.findings([])))

@@ -8,10 +8,11 @@ from manifestctl.store.reading import Entry
 from manifestctl.workflows.watch import wording
 from manifestctl.workflows.watch.account import Account
 from manifestctl.workflows.watch.burst import REMOVALS, prompt_reads, saw_everything, slow_reads
-from manifestctl.workflows.watch.files import Files, Sight
+from manifestctl.workflows.watch.files import Files
 from manifestctl.workflows.watch.habits import habit_of, subject_of
 from manifestctl.workflows.watch.news import News
 from manifestctl.workflows.watch.notifier import Event
+from manifestctl.workflows.watch.sight import Sight
 
 
 class Tracker:
@@ -50,20 +51,12 @@ class Tracker:
 
     def heard(self, events: Sequence[Event]) -> Iterator[Account]:
         """One save, of which the kubelet got the events."""
-        subject, slow = subject_of(events), self.state.fork()
-        existed = subject in self.files.sights
-        prompt, late = prompt_reads(events, self.files), slow_reads(events, self.files)
+        subject = subject_of(events)
         was = self.files.sights.get(subject, Sight())
-        for name, sight in {event.name: event.sight for event in events}.items():
-            self.files.keep(name, sight or Sight())
-        operations = self._play(self.state, events, prompt)
-        is_certain = saw_everything(events) and (prompt == late or operations == self._play(slow, events, late))
-        now = self.files.sights.get(subject, Sight())
-        change, phrase = wording.change_of(events, subject, existed, now.exists)
-        if phrase == "modified" and was.substance == now.substance:
-            phrase = "rewritten or touched"
-        account = Account(change, phrase, subject, certain=is_certain, operations=operations)
-        account = account._replace(habit=habit_of(events, subject, self.files.twin_of(subject)))
+        operations, is_certain = self._apply(events)
+        change, phrase = wording.change_of(events, subject, was, self.files.sights.get(subject, Sight()))
+        habit = habit_of(events, subject, self.files.twin_of(subject))
+        account = Account(change, phrase, subject, certain=is_certain, operations=operations, habit=habit)
         yield from self._tell(account, [event.name for event in events], is_heard=self.state.hearing == "on")
 
     def unheard(self, name: str, sight: Sight) -> Iterator[Account]:
@@ -119,6 +112,14 @@ class Tracker:
         """Makes `account` the cause that the next forecast names."""
         self._cause = account._replace(findings=(), differences=())
         return account
+
+    def _apply(self, events: Sequence[Event]) -> tuple[list[Operation], bool]:
+        """The operations of a prompt kubelet, and whether a slow one would log the same."""
+        prompt, late, slow = prompt_reads(events, self.files), slow_reads(events, self.files), self.state.fork()
+        for name, sight in {event.name: event.sight for event in events}.items():
+            self.files.keep(name, sight or Sight())
+        operations = self._play(self.state, events, prompt)
+        return operations, saw_everything(events) and (prompt == late or operations == self._play(slow, events, late))
 
     def _play(self, state: DirectoryState, events: Sequence[Event], reads: Sequence[Entry | None]) -> list[Operation]:
         operations = []

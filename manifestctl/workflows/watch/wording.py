@@ -8,22 +8,25 @@ from manifestctl.workflows.check import FileReport
 from manifestctl.workflows.site import Site
 from manifestctl.workflows.watch.files import Files
 from manifestctl.workflows.watch.notifier import Event
+from manifestctl.workflows.watch.sight import Sight
 
 MOST_PODS = 6
 
 
-def change_of(events: Sequence[Event], subject: str, existed: bool, exists: bool) -> tuple[str, str]:
+def change_of(events: Sequence[Event], subject: str, was: Sight, now: Sight) -> tuple[str, str]:
     """The `change` key, and the same as a phrase."""
     own = [event for event in events if event.name == subject]
-    if not exists:
+    if not now.exists:
         phrase = {"left": f"renamed to {own[-1].other}" if own[-1].other else "moved away"}.get(own[-1].kind, "deleted")
-        return "deleted", phrase if existed else "came and went"
+        return "deleted", phrase if was.exists else "came and went"
     source = own[-1].other if own[-1].kind == "arrived" else ""
     if source and not source.startswith(".") and not any(e.name == source and e.kind == "created" for e in events):
         return "renamed", f"renamed from {source}"
-    if not existed:
+    if not was.exists:
         return "created", "moved in" if own[-1].kind == "arrived" else "created"
-    return "modified", "replaced" if any(event.kind in ("arrived", "created") for event in own) else "modified"
+    if any(event.kind in ("arrived", "created") for event in own):
+        return "modified", "replaced"
+    return "modified", "rewritten or touched" if was.substance == now.substance else "modified"
 
 
 def at_once(operations: Sequence[Operation], subject: str) -> str:
