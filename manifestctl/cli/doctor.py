@@ -4,6 +4,7 @@ import sys
 import click
 
 from manifestctl.cli import options
+from manifestctl.errors import UsageError
 from manifestctl.output.doctor import examination_json, text_lines
 from manifestctl.output.style import Style
 from manifestctl.rules.catalog import known_rules
@@ -53,7 +54,9 @@ def command(
     """
     silenced = known_rules(ignore)
     if log is None:
-        # Only this half needs Linux.
+        if sys.platform == "win32":
+            raise UsageError("a Windows node cannot be checked", "give the kubelet's log with --log FILE")
+        # Only this half needs POSIX.
         from manifestctl.workflows.doctor.node import examine_node
         from manifestctl.workflows.status.place import find_place
 

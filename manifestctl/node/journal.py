@@ -23,11 +23,13 @@ def recent_log(kubelet: Kubelet, since: float, until: float | None = None) -> by
             file.seek(max(os.fstat(file.fileno()).st_size - MOST_BYTES, 0))
             return file.read(MOST_BYTES)
     span = [f"--since=@{int(since)}", *([f"--until=@{int(until)}"] if until else [])]
-    command = ["journalctl", "--quiet", "--output=cat", f"--unit={kubelet.unit}", f"--lines={MOST_LINES}", *span]
+    # Without --reverse, some releases of systemd give the first lines after --since, and others the last.
+    command = ["journalctl", "--quiet", "--output=cat", f"--unit={kubelet.unit}", "--reverse", f"--lines={MOST_LINES}"]
     try:
-        return subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, timeout=15).stdout
+        answer = subprocess.run([*command, *span], stdin=subprocess.DEVNULL, capture_output=True, timeout=15)
     except (OSError, subprocess.SubprocessError):
         return b""
+    return b"".join(reversed(answer.stdout.splitlines(keepends=True)))
 
 
 def has_heard(kubelet: Kubelet) -> bool | None:

@@ -8,6 +8,7 @@ import zlib
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
+from datetime import datetime
 from typing import IO, NamedTuple
 
 RECORD = re.compile(rb"(\d{4}-\S+) (stdout|stderr) ([PF])\S* ?(.*)", re.DOTALL)
@@ -20,6 +21,20 @@ class Line(NamedTuple):
     time: str
     stream: str
     text: str
+
+
+def epoch_of(stamp: str) -> float | None:
+    """A time as Go writes it. Before 3.11, `fromisoformat` takes neither nanoseconds nor a Z."""
+    if parts := re.fullmatch(r"(.{19})(\.[0-9]+)?(Z|[-+].{5})", stamp):
+        with suppress(ValueError):
+            return datetime.fromisoformat(parts[1] + parts[3].replace("Z", "+00:00")).timestamp() + float(parts[2] or 0)
+    return None
+
+
+def begun(path: str) -> float:
+    """When a log's first line was written, or else the empty file was made."""
+    with open(path, "rb") as file:
+        return epoch_of(file.read(40).partition(b" ")[0].decode(errors="replace")) or os.fstat(file.fileno()).st_mtime
 
 
 def last_lines(path: str, count: int = 20) -> list[str]:

@@ -2,13 +2,12 @@
 
 import json
 import os
-import re
 from collections.abc import Mapping, Sequence
-from datetime import datetime
 from typing import Any, Literal, NamedTuple
 
 from manifestctl.errors import ManifestctlError
 from manifestctl.node.kubelet import Kubelet
+from manifestctl.node.logs import epoch_of
 from manifestctl.node.rpc import CallFailed, Channel
 
 State = Literal["created", "running", "exited", "unknown"]
@@ -43,11 +42,7 @@ class Sandbox(NamedTuple):
     @property
     def seen(self) -> float:
         """When the kubelet first read this version of the manifest."""
-        stamp = self.annotations.get("kubernetes.io/config.seen", "")
-        parts = re.fullmatch(r"(.{19})(\.[0-9]+)?(Z|[-+].{5})", stamp)
-        if not parts:
-            return self.created
-        return datetime.fromisoformat(parts[1] + parts[3].replace("Z", "+00:00")).timestamp() + float(parts[2] or 0)
+        return epoch_of(self.annotations.get("kubernetes.io/config.seen", "")) or self.created
 
     def pod(self, node_name: str) -> str:
         """`namespace/name` as its manifest has it."""

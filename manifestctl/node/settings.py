@@ -25,6 +25,7 @@ FLAG_OF = {
     "containerRuntimeEndpoint": "container-runtime-endpoint",
     "imageServiceEndpoint": "image-service-endpoint",
 }
+PATH_KEYS = ("staticPodPath", "podLogsDir")
 UNIT_SECONDS = {"h": 3600, "m": 60, "s": 1, "ms": 1e-3, "us": 1e-6, "\u00b5s": 1e-6, "ns": 1e-9}
 
 
@@ -51,9 +52,7 @@ def settle(launch: Launch) -> dict[str, Any]:
     configs = {file: read_mapping(file) for file in files}
     config = {**DEFAULTS, **launch.defaults}
     for file, content in configs.items():
-        # Up to 1.29 a drop-in is read as a whole config file, so its defaults override earlier files too.
-        is_whole = file == main_file or re.match(r"v1\.2[89]\.", launch.version) is not None
-        config.update(_layer(content or {}, os.path.dirname(file) if is_whole else None, launch.defaults))
+        config.update(_layer(content or {}, os.path.dirname(file) if file == main_file else ""))
     config.update({key: flags[flag] for key, flag in FLAG_OF.items() if flag in flags})
     return {
         "directory": path(config["staticPodPath"]),
@@ -75,12 +74,10 @@ def settle(launch: Launch) -> dict[str, Any]:
     }
 
 
-def _layer(content: Json, base_dir: str | None, defaults: Mapping[str, str]) -> dict[str, str]:
-    """What one file sets. A whole file has a `base_dir` for relative paths; in a drop-in, null resets a key."""
-    if base_dir is None:
-        return {key: str(content[key] or DEFAULTS[key]) for key in DEFAULTS if key in content}
-    layer = {key: str(value) for key in DEFAULTS if (value := content.get(key) or defaults.get(key) or DEFAULTS[key])}
-    return layer | {key: os.path.join(base_dir, layer[key]) for key in ("staticPodPath", "podLogsDir") if key in layer}
+def _layer(content: Json, base_dir: str) -> dict[str, str]:
+    """What one file sets; an empty value resets a key. Only the main file has a `base_dir` for relative paths."""
+    layer = {key: str(content[key] or DEFAULTS[key]) for key in DEFAULTS if key in content}
+    return layer | {key: os.path.join(base_dir, layer[key]) for key in PATH_KEYS if layer.get(key)}
 
 
 def parse_flags(arguments: Sequence[str]) -> dict[str, str]:

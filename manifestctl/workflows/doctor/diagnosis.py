@@ -97,6 +97,12 @@ FAULTS = {
         "all",
         110075,
     ),
+    "plugin-unregistered": Fault(
+        "the driver does not run on this node, or the kubelet dialled its socket too early and ignored it",
+        "check the driver's pod on this node, and restart it so that it registers again",
+        "all; the early dial only on Windows before 1.25",
+        110075,
+    ),
     "kubelet-newer-than-server": Fault(
         "a kubelet must not be newer than any API server that it talks to",
         "upgrade the API servers first, or go back to the earlier kubelet",

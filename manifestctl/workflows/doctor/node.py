@@ -1,6 +1,5 @@
 """Examines this machine."""
 
-import os
 import time
 from collections.abc import Iterator, Sequence
 
@@ -8,16 +7,14 @@ from manifestctl.errors import ManifestctlError
 from manifestctl.node import klog, preflight
 from manifestctl.node.journal import recent_log
 from manifestctl.node.kubelet import Kubelet
-from manifestctl.store.reading import read_entry
-from manifestctl.workflows.check import FileReport, check_entry, policy_for
+from manifestctl.workflows.check import FileReport
 from manifestctl.workflows.doctor import files, settings
 from manifestctl.workflows.doctor.diagnosis import Diagnosis, Examination, worst_first
 from manifestctl.workflows.doctor.log import examine_blocks
 from manifestctl.workflows.doctor.pods import pod_faults
 from manifestctl.workflows.doctor.server import api_server
 from manifestctl.workflows.status.overview import look
-from manifestctl.workflows.status.place import Place
-from manifestctl.workflows.survey import check_directory
+from manifestctl.workflows.status.place import Place, is_absent
 
 LOG_SECONDS = 3600
 # What leaves no trace on the node. Everything else is judged as it is now, not as it was logged.
@@ -26,10 +23,10 @@ ONLY_LOGGED = ("editor-in-directory", "mirror-pod-refused", "api-server-too-old"
 
 def examine_node(place: Place, root_dir: str | None, state_dir: str | None) -> Examination:
     directory, kubelet = place.site.directory, place.kubelet
-    if not kubelet and not root_dir and settings.is_absent(directory):
+    if not kubelet and not root_dir and is_absent(directory):
         hint = "manifestctl doctor --log FILE explains a log from another machine"
         raise ManifestctlError(f"this machine has no kubelet, and there is no {directory}", hint)
-    reports = _reports(place)
+    reports = [] if is_absent(directory) else place.reports()
     found = [*files.surveyed(reports), *files.editors(directory, reports)]
     notes = [] if kubelet else ["this machine has no kubelet, so only files were checked"]
     try:
@@ -43,16 +40,6 @@ def examine_node(place: Place, root_dir: str | None, state_dir: str | None) -> E
         found += _from_log(kubelet, found, notes)
         notes += [f"{file} cannot be read, so the kubelet's settings are not all known" for file in kubelet.unread]
     return Examination(_scope(place), worst_first(found), notes)
-
-
-def _reports(place: Place) -> list[FileReport]:
-    directory, policy = place.site.directory, policy_for(place.site)._replace(on_node=place.reader is not None)
-    if settings.is_absent(directory):
-        return []
-    # staticPodPath may name a single file.
-    if os.path.isfile(directory):
-        return [check_entry(directory, read_entry(directory), policy)]
-    return check_directory(directory, policy)
 
 
 def _of_kubelet(place: Place, kubelet: Kubelet, reports: Sequence[FileReport]) -> Iterator[Diagnosis]:

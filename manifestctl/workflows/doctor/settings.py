@@ -11,7 +11,7 @@ from manifestctl.node.watches import is_watching
 from manifestctl.store.reading import is_visible
 from manifestctl.workflows.doctor.diagnosis import Diagnosis, diagnose
 from manifestctl.workflows.site import DEFAULT_DIRECTORY, same_place
-from manifestctl.workflows.status.place import Place
+from manifestctl.workflows.status.place import Place, is_absent
 
 USUAL_DROP_INS = "/etc/kubernetes/kubelet.conf.d"
 # As long as a kubelet of 1.25 or later keeps dialling.
@@ -31,15 +31,6 @@ def directories(place: Place, kubelet: Kubelet) -> Iterator[Diagnosis]:
     elif kubelet.pid and is_watching(kubelet) is False:
         message = f"the kubelet gets no events from here, and sees changes only every {kubelet.rescan_seconds:g} s"
         yield diagnose(read, "dead-watch", "warning", message, f"process {kubelet.pid} has no inotify watch on it")
-
-
-def is_absent(path: str) -> bool:
-    """Unlike a path that we may not look at."""
-    try:
-        os.stat(path)
-    except OSError as error:
-        return not isinstance(error, PermissionError)
-    return False
 
 
 def _has_files(directory: str) -> bool:

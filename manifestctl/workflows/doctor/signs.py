@@ -7,7 +7,7 @@ FOREVER = math.inf
 
 
 class Pattern(NamedTuple):
-    """A line is looked at only if it holds one of `markers`, which no format escapes or rewrites.
+    """A line counts only if it holds one of `markers`, which avoid the quotes and apostrophes that some formats escape.
 
     The group `subject` of `regex` tells occurrences apart; as a remedy, one without it clears them all.
     """
@@ -39,9 +39,7 @@ def _sync_loop(verb: str, source: str) -> Pattern:
     return Pattern((f"SyncLoop {verb}", f"SyncLoop ({verb}, "), rf'(?:source=|, )"{source}"\)?:? ?(?P<pods>.*)')
 
 
-VERSION = Pattern(
-    ("Kubelet version", "] Version: v1."), r'(?:kubeletVersion="|Version: )(?P<version>v1\.(\d{1,4})[^"\s]*)'
-)
+VERSION = Pattern(("Kubelet version",), r'kubeletVersion="(?P<version>v1\.(\d{1,4})[^"\s]*)')
 POD = r'(?:pod="[^"/]*/|pod for "|pod "|for pod )(?P<subject>[a-z0-9][-a-z0-9.]*)'
 UID = r'(?:podUID="?|Pod worker )(?P<subject>[0-9a-f][-0-9a-f]{7,})'
 SOCKET = r'(?P<subject>[^\\/"\s=]+\.sock)\b'
@@ -60,7 +58,8 @@ HEARD_PODS = Pattern(MIRRORED.markers, r'(?:source=|, )"api"')
 SERVICES_READ = Pattern(("Caches populated",), r"\*v1\.Service\b")
 RUNNING = Pattern(("Starting Kubelet Plugin Manager", "Starting kubelet main sync loop"))
 REGISTERED = Pattern(("Adding socket path or updating",), SOCKET)
-PLUGIN_FOUND = Pattern(("Register new plugin with name", "Removing socket path"), SOCKET)
+PLUGIN_ADDED = Pattern(("Register new plugin with name",), SOCKET)
+PLUGIN_GONE = Pattern(("Removing socket path",), SOCKET)
 NO_SERVICES = Pattern(("services have not yet been read",))
 MENDED = (FILE_ADDED, FILE_UPDATED, REREAD)
 
@@ -81,7 +80,7 @@ SIGNS = (
         "manifest-rejected",
         "the kubelet rejects {subject}: {detail}",
         Pattern(
-            ("Could not process manifest file", "t process manifest file"),
+            ("t process manifest file",),
             r'(?=.*(?:manifest file |path=)"(?P<subject>[^"]+)")'
             r'.*?(?:err=["<]|file "[^"]+": )(?:(?P=subject): )?\s*(?P<detail>.*?)(?:[">] path="[^"]*")?"?$',
         ),
@@ -165,15 +164,23 @@ SIGNS = (
         "plugin-socket-dead",
         "the kubelet dialled {subject} in vain, also when it tried again",
         Pattern(("Failed all attempts to dial the socket", "dial failed at socket"), SOCKET),
-        (PLUGIN_FOUND,),
+        (REGISTERED, PLUGIN_ADDED, PLUGIN_GONE),
         apart=True,
     ),
     Sign(
         "plugin-socket-slow",
         "the kubelet ignored the plugin socket {subject}, because it could not dial it",
         Pattern(("Ignoring non socket file",), SOCKET),
-        (REGISTERED, PLUGIN_FOUND._replace(markers=PLUGIN_FOUND.markers[:1])),
+        (REGISTERED, PLUGIN_ADDED),
         apart=True,
+    ),
+    Sign(
+        "plugin-unregistered",
+        "volumes cannot be mounted, because the kubelet does not know the CSI driver {subject}",
+        Pattern(("not found in the list of registered CSI",), r"driver name (?P<subject>\S+)"),
+        (Pattern(PLUGIN_ADDED.markers, r"with name: (?P<subject>\S+)"),),
+        apart=True,
+        routine=True,
     ),
     Sign(
         "host-path-type",

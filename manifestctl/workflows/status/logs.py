@@ -15,7 +15,7 @@ from manifestctl.findings import Json
 from manifestctl.kubelet.manifest import Manifest
 from manifestctl.node import preflight
 from manifestctl.node.kubelet import Kubelet
-from manifestctl.node.logs import POLL_SECONDS, Line, read_log
+from manifestctl.node.logs import POLL_SECONDS, Line, begun, read_log
 from manifestctl.store.reading import read_entry
 from manifestctl.store.revisions import History
 from manifestctl.store.state import Store
@@ -25,6 +25,7 @@ from manifestctl.workflows.status.overview import pod_named_in
 from manifestctl.workflows.status.place import Place
 
 DEFAULT_CONTAINER = "kubectl.kubernetes.io/default-container"
+LOG_NAME = re.compile(r"[0-9]+\.log")
 Tell = Callable[[str], None]
 
 
@@ -38,9 +39,9 @@ class Request(NamedTuple):
 
 
 class Attempt(NamedTuple):
-    """One run of a container. They sort by the age of their pod's folder, then by number."""
+    """One run of a container."""
 
-    order: tuple[float, int]
+    begun: float
     container: str
     path: str
 
@@ -58,10 +59,13 @@ def pod_log(place: Place, request: Request, tell: Tell) -> Iterator[Line]:
 
     if request.follow and not request.previous:
         return _follow(paths, request.tail, tell)
-    if found := paths()[: -1 if request.previous else None]:
+    found = paths()[: -1 if request.previous else None]
+    if request.previous and file:
+        after = begun(found[-1]) if found else 0
+        if saved := _saved(Store(place.site.directory, request.state_dir), file, after, tell):
+            return iter(deque(saved, request.tail))
+    if found:
         return read_log(found[-1], request.tail)
-    if request.previous and file and (saved := _saved(Store(place.site.directory, request.state_dir), file, tell)):
-        return iter(deque(saved, request.tail))
     which = "no log of an earlier container" if request.previous else "no log"
     raise ManifestctlError(f"{pod} has {which}", "" if paths() else "manifestctl status says why it has not started")
 
@@ -98,10 +102,9 @@ def _attempts(kubelet: Kubelet, pod: str) -> list[Attempt]:
     for generation in filter(lambda name: name.startswith(prefix), _names_in(kubelet.pod_log_dir)):
         for container in _names_in(f"{kubelet.pod_log_dir}/{generation}"):
             folder = f"{kubelet.pod_log_dir}/{generation}/{container}"
-            with suppress(FileNotFoundError):
-                made = os.stat(os.path.dirname(folder)).st_mtime
-                numbers = [int(name[:-4]) for name in _names_in(folder) if re.fullmatch(r"[0-9]+\.log", name)]
-                found += [Attempt((made, number), container, f"{folder}/{number}.log") for number in numbers]
+            for name in filter(LOG_NAME.fullmatch, _names_in(folder)):
+                with suppress(FileNotFoundError):
+                    found.append(Attempt(begun(f"{folder}/{name}"), container, f"{folder}/{name}"))
     return sorted(found)
 
 
@@ -148,11 +151,11 @@ def _is_newest(path: str, paths: Callable[[], list[str]]) -> bool:
     return found[-1] == path if path in found else bool(glob(f"{escape(path)}.*"))
 
 
-def _saved(store: Store, file: str, tell: Tell) -> list[Line]:
+def _saved(store: Store, file: str, after: float, tell: Tell) -> list[Line]:
     """The kubelet deletes the logs of a pod that is replaced, so the guard keeps those of a failed change."""
     history = History(store, file)
     for revision in reversed(history.revisions()):
-        if (path := history.path(revision.number, "log")).exists():
+        if (path := history.path(revision.number, "log")).exists() and path.stat().st_mtime > after:
             tell(f"showing the lines saved from revision {revision.number}, which failed at {revision.time}")
             return [Line("", "", text) for text in path.read_text("utf-8", "replace").splitlines()]
     return []

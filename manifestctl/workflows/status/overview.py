@@ -17,12 +17,11 @@ from manifestctl.store.reading import is_visible, read_entry
 from manifestctl.store.revisions import History
 from manifestctl.store.shelf import Shelf
 from manifestctl.store.state import Store
-from manifestctl.workflows.check import FileReport, policy_for
+from manifestctl.workflows.check import FileReport
 from manifestctl.workflows.site import Site
 from manifestctl.workflows.status.containers import container_status
 from manifestctl.workflows.status.place import Place
 from manifestctl.workflows.status.pods import Generation, PodStatus, observe
-from manifestctl.workflows.survey import check_directory
 
 UNHEARD = "the kubelet has not heard from the API server since it started, and stops no pod until it has"
 
@@ -46,7 +45,7 @@ class Overview(NamedTuple):
 
 
 def status(place: Place, state_dir: str | None) -> Overview:
-    overview = look(place, check_directory(place.site.directory, policy_for(place.site)))
+    overview = look(place, place.reports())
     try:
         store = Store(place.site.directory, state_dir)
         pods = [*overview.pods, *_disabled(place.site, store, overview.pods)]
