@@ -10,7 +10,13 @@ from .heap import names_in_memory
 
 # Each program checks this just after its feature gates, and before it does anything.
 STOP = "--logging-format=stop"
-PARSE_ERRORS = {"ParseBool": "bool", "ParseInt": "int", "ParseFloat": "float", "invalid duration": "duration"}
+PARSE_ERRORS = {
+    "ParseBool": "bool",
+    "ParseInt": "int",
+    "ParseUint": "uint",
+    "ParseFloat": "float",
+    "invalid duration": "duration",
+}
 LONG_GROUPS = {
     "rbac": "rbac.authorization.k8s.io",
     "flowcontrol": "flowcontrol.apiserver.k8s.io",

@@ -25,6 +25,7 @@ unknown-admission-plugin | api --disable-admission-plugins=AlwaysPullImage
 flag-with-space | api '+--profiling false'
 flag-with-space | api '+--audit-log-maxage = 30'
 flag-with-space | api '+--profiling=false --audit-log-maxage=30'
+flag-with-space | api '+--profiling: false'
 flag-with-space | etcd '+--max-wals 5'
 flag-dashes | api +-profiling=false
 flag-dashes | scheduler +---profiling=false
@@ -113,6 +114,7 @@ conflicting-flags | api --authentication-config=/etc/kubernetes/pki/audit.yaml -
 conflicting-flags | manager --cluster-signing-kubelet-client-cert-file=/etc/kubernetes/pki/ca.crt
 conflicting-flags | manager --leader-elect-renew-deadline=30s
 conflicting-flags | etcd --heartbeat-interval=500
+conflicting-flags | etcd --listen-metrics-urls=http://127.0.0.1:2381,http://0.0.0.0:2381
 unmounted-path | api --encryption-provider-config=/etc/kubernetes/encryption.yaml
 unmounted-path | api --admission-control-config-file=/etc/kubernetes/pki-old/admission.yaml
 unmounted-path | api --token-auth-file=tokens.csv
@@ -125,10 +127,11 @@ path-is-directory | api --client-ca-file=/etc/kubernetes/pki
 
 SERVED = r"""
 | api
-| api !secure-port --secure_port=6443 +-v3 +--event-ttl +1h30m + --max-requests-inflight=1_000 --min-request-timeout=0x10 \
+| api !secure-port --secure_port=6443 +-v3 +--event-ttl +1h30m + \
+  --max-requests-inflight=1_000 --min-request-timeout=0x10 \
   '--feature-gates=APIServerIdentity = true, AllAlpha=false,' '--enable-admission-plugins="NodeRestriction"' \
   +--enable-admission-plugins=AlwaysPullImages +--service-account-issuer=https://old.example --tls-min-version= \
-  --audit-log-format=unused --runtime-config=api/all=true,apps/v1,batch/v1/jobs=1 --kubelet-port=10250 +--profiling
+  --audit-log-format=unused --runtime-config=api/all=true,apps/v1,batch/v1/jobs=1 +--profiling
 | api --audit-log-path=- --audit-policy-file=/etc/kubernetes/pki/audit.yaml --service-node-port-range=80+100 \
   --tls-cipher-suites=TLS_ECDHE_RSA_WITH_AES_256_GCM_SHA384 --tls-min-version=VersionTLS13
 | manager --controllers=*,-ttl,-job-controller,tokencleaner --leader-elect-lease-duration=1m \

@@ -8,12 +8,20 @@ import threading
 from contextlib import contextmanager
 from pathlib import Path
 
-from tests.lab.machine import RELEASES
+import pytest
+
+from tests.lab.machine import NEWEST, RELEASES
 from tests.support import missing
 
+IN_CI = ("1.29.4", NEWEST)
+ALL = ("1.29.4", "1.30.3", "1.31.4", "1.32.3", "1.33.4", NEWEST)
 ADDRESS = "192.0.2.10"
 NETWORK = f"ip link set lo up && ip addr add {ADDRESS}/32 dev lo && ip route add default dev lo src {ADDRESS}"
 SERVING = ("Serving securely on", "serving client requests on", "serving client traffic", "serving insecure client")
+
+
+def releases(quick):
+    return [pytest.param(release, marks=() if release in quick else pytest.mark.slow) for release in ALL]
 
 
 def program_path(program, release):
@@ -68,6 +76,11 @@ def started(command, folder, env=None):
             process.kill()
 
 
+def drain(process):
+    """Keeps a server that is left running from blocking on its log."""
+    threading.Thread(target=process.stdout.read, daemon=True).start()
+
+
 def serves(output):
     return any(mark in output for mark in SERVING)
 
@@ -76,7 +89,8 @@ class Machine:
     """kubeadm's files below `root`, and an etcd for kube-apiserver to talk to."""
 
     def __init__(self, root, release, etcd):
-        self.root, self.release, self.etcd = root, release, etcd
+        self.root, self.release = root, release
+        self.inside = ["nsenter", f"--net=/proc/{etcd.pid}/ns/net"]
 
     def start(self, container):
         """Runs a container's command line, whose files are looked for below `root`."""
@@ -86,8 +100,13 @@ class Machine:
             shutil.rmtree(self.root / "var/lib/etcd", ignore_errors=True)
             command = offline(path, *arguments)
         else:
-            command = ["nsenter", f"--net=/proc/{self.etcd.pid}/ns/net", path, "--cert-dir=certs", *arguments]
+            command = [*self.inside, path, "--cert-dir=certs", *arguments]
         return started(command, self.root, {entry["name"]: entry["value"] for entry in container.get("env", ())})
+
+    def status_of(self, url):
+        """What a probe gets."""
+        command = ["curl", "-sk", "--noproxy", "*", "-o", os.devnull, "-w", "%{http_code}", url]
+        return subprocess.run([*self.inside, *command], capture_output=True, text=True).stdout
 
 
 @contextmanager
@@ -98,5 +117,5 @@ def machine(root, release):
     options += [f"--cert-file={pki}/server.crt", f"--key-file={pki}/server.key", "--log-level=info", "--logger=zap"]
     with started(offline(program_path("etcd", release), *options, "--unsafe-no-fsync"), root) as (etcd, output):
         assert serves(output), output
-        threading.Thread(target=etcd.stdout.read, daemon=True).start()
+        drain(etcd)
         yield Machine(root, release, etcd)

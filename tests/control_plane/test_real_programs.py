@@ -12,18 +12,14 @@ from schemas.control_plane.heap import names_in_memory
 from tests.control_plane import real
 from tests.control_plane.manifests import container, findings, kubeadm_pod
 from tests.control_plane.mistakes import FATAL_MISTAKES, SERVED_CHANGES
+from tests.control_plane.real import IN_CI, releases
 from tests.lab.machine import NEWEST
+from tests.support import wait_until
 
 pytestmark = pytest.mark.lab
 
-IN_CI = ("1.29.4", NEWEST)
-RELEASES = ("1.29.4", "1.30.3", "1.31.4", "1.32.3", "1.33.4", NEWEST)
 KUBERNETES = ("kube-apiserver", "kube-controller-manager", "kube-scheduler", "kube-proxy")
 SAMPLES = {"bool": "true", "duration": "1s", "float": "0.5", "uint": "5", "int": "-5", "urls": "http://127.0.0.1:1"}
-
-
-def releases(quick):
-    return [pytest.param(release, marks=() if release in quick else pytest.mark.slow) for release in RELEASES]
 
 
 @pytest.fixture(scope="module", params=releases([NEWEST]))
@@ -58,6 +54,7 @@ def assert_refused(machine, pod):
         # A few faults show only just after the server has opened its port.
         rest, _ = process.communicate(timeout=60)
     assert process.returncode > 0, output + rest
+    return output + rest
 
 
 @pytest.mark.parametrize("mistake", FATAL_MISTAKES, ids=str)
@@ -73,6 +70,36 @@ def test_what_has_no_error_serves(machine, change):
     assert not errors(pod)
     with machine.start(container(pod)) as (_, output):
         assert real.serves(output), output
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("change", "status"),
+    [
+        ("--anonymous-auth=false", "401"),
+        ("--authorization-mode=RBAC,AlwaysAllow", "401"),
+        ("--authorization-mode=Node", "403"),
+    ],
+)
+def test_probes_are_turned_away(machine, change, status):
+    pod = kubeadm_pod("api", change, tag=f":v{machine.release}")
+    assert errors(pod) == ["probe-mismatch"]
+    with machine.start(container(pod)) as (server, _):
+        real.drain(server)
+        assert machine.status_of(f"https://{real.ADDRESS}:6443/livez") == status
+
+
+def test_a_pod_network_that_is_called_fatal_is_refused(machine):
+    """kube-controller-manager looks at it only once it has a server."""
+    common = ("--allocate-node-cidrs=true", "--leader-elect=false", "--controllers=nodeipam")
+    with machine.start(container(kubeadm_pod("api"))) as (server, _):
+        real.drain(server)
+        wait_until(lambda: machine.status_of(f"https://{real.ADDRESS}:6443/readyz") == "200", 240)
+        for change in ("--cluster-cidr=", "--cluster-cidr=10.244.0.0", "--cluster-cidr=10.244.0.0/26"):
+            pod = kubeadm_pod("manager", *common, change, tag=f":v{machine.release}")
+            assert errors(pod)
+            assert "cidr" in assert_refused(machine, pod).strip().splitlines()[-1].lower()
+    assert not errors(kubeadm_pod("manager", *common, "--cluster-cidr=10.244.0.0/24,fd00::/56"))
 
 
 def test_etcd_refuses_a_variable_beside_its_flag(machine):
@@ -95,7 +122,7 @@ def test_the_table_has_exactly_the_flags_that_the_program_accepts(program, relea
 def sample(table, name):
     kind = table.kind(name).partition(" ")[0]
     special = {"vmodule": "a=1", "version": "false", "tls-sni-cert-key": "a,b", "oidc-required-claim": "a=b"}
-    by_kind = {"int32": "5", "level": "5", "quantity": "1Mi", "repeated": "a=b", **SAMPLES}
+    by_kind = {"ip": "127.0.0.1", "int32": "5", "level": "5", "quantity": "1Mi", "repeated": "a=b", **SAMPLES}
     return f"--{name}={special.get(name, by_kind.get(kind, '10.0.0.0/8' if name.endswith('src-cidrs') else ''))}"
 
 

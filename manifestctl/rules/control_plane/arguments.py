@@ -3,33 +3,48 @@
 import re
 from collections.abc import Iterator
 
-from manifestctl.findings import Finding, quoted
+from manifestctl.findings import FieldPath, Finding, quoted
 from manifestctl.rules.control_plane import names, values
 from manifestctl.rules.control_plane.command_line import Flag
 from manifestctl.rules.control_plane.inspection import FALSE, TRUE, Inspection
 from manifestctl.rules.control_plane.words import Word
 
 QUOTES = ("'", '"')
+FREE_TEXT = ("string", "list", "repeated")
 SWITCHES = ("bool", "switch")
 
 
 def arguments(inspection: Inspection) -> Iterator[Finding]:
     line = inspection.line
-    for flag in line.flags:
+    for flag in _doubtful(inspection):
         for finding in _flag_faults(inspection, flag):
             if finding.severity != "note":
                 inspection.faulty.add(flag.name)
             if not _is_general_slip(inspection, flag):
                 yield finding
     for word in line.strays:
+        # Also one that another family reports, such as an item that YAML made a mapping.
+        inspection.faulty.add(word.text)
         if word.known and (stray := _stray(inspection, word)):
-            inspection.faulty.add(word.text)
             yield stray
     for word in line.launch.lost:
         inspection.faulty.add(word.text)
         yield _lost(inspection, word)
+    if first := line.launch.bad_start:
+        inspection.faulty.add(first.text)
+        yield from _bad_start(inspection, first)
     if line.has_repeats:
         yield from _repeats(inspection)
+
+
+def _doubtful(inspection: Inspection) -> Iterator[Flag]:
+    """Passes over the commonest kind of flag, --name=text where any text will do."""
+    kind_of, checks = inspection.table.kind, values.checks_of(inspection.program)
+    for flag in inspection.line.flags:
+        name, value = flag.name, flag.value
+        is_plain = value and flag.dashes == 2 and " " not in value and value[0] not in QUOTES
+        if not is_plain or name in checks or kind_of(name) not in FREE_TEXT:
+            yield flag
 
 
 def _flag_faults(inspection: Inspection, flag: Flag) -> list[Finding]:
@@ -57,7 +72,7 @@ def _spelling(inspection: Inspection, flag: Flag) -> Finding | None:
     name, *rest = flag.name.split(None, 1) or [""]
     value = "=".join([*rest, flag.value] if flag.value is not None and not flag.is_split else rest).strip()
     if name != flag.name and not _is_vague(flag):
-        meant = f"--{name}={value}" if value else f"--{name}"
+        meant = f"--{name.rstrip(':')}={value}" if value else f"--{name}"
         fix = "give each flag an item of its own" if value.startswith("--") else f"write {quoted(meant, 200)}"
         message = f"no shell splits this item, so {quoted('--' + flag.name)} is taken for one flag's name"
         return inspection.fatal("flag-with-space", message, flag.field, fix)
@@ -122,6 +137,13 @@ def _stray(inspection: Inspection, word: Word) -> Finding | None:
     )
 
 
+def _bad_start(inspection: Inspection, word: Word) -> Iterator[Finding]:
+    if not _is_folded(inspection, word.field):
+        message = f"the first item of command must be the program alone, not {quoted(word.text)}"
+        fix = f"make {inspection.program} the first item, and give each flag an item after it"
+        yield Finding("stray-argument", "error", message, word.field, fix, "the container cannot start")
+
+
 def _lost(inspection: Inspection, word: Word) -> Finding:
     is_in_script = inspection.line.launch.script is not None and word.field == inspection.line.launch.script.field
     message = f"the shell does not hand {quoted(word.text)} to {inspection.program}"
@@ -146,10 +168,13 @@ def _repeats(inspection: Inspection) -> Iterator[Finding]:
 
 def _is_general_slip(inspection: Inspection, flag: Flag) -> bool:
     """A typographic dash or an item folded into this one, which the rules for every pod report."""
-    if re.search(r"[\u2010-\u2015\u2212]", flag.name):
-        return True
+    return re.search(r"[\u2010-\u2015\u2212]", flag.name) is not None or _is_folded(inspection, flag.value_field)
+
+
+def _is_folded(inspection: Inspection, field: FieldPath) -> bool:
     document = inspection.subject.document
-    node = document.node(flag.value_field)
+    node = document.node(field)
     if inspection.line.launch.script or node is None or node.kind != "scalar" or node.style:
         return False
-    return re.search(r"[\r\n][ \t]*-[ -]", document.text[node.start : node.end]) is not None
+    text = document.text[node.start : node.end]
+    return re.search(r"[\r\n][ \t]*-[ -]" if text[:1] == "-" else r"[\r\n][ \t]*- ", text) is not None

@@ -10,6 +10,14 @@ from manifestctl.rules.control_plane.mounts import Mounts
 from manifestctl.rules.control_plane.skew import EFFECT, skew
 from manifestctl.rules.control_plane.table import version_text
 
+MOVE_FIRST = "stop etcd and move the data, or restore a snapshot there, before this change"
+# By whether the new directory holds data; None where that cannot be seen.
+MOVES: dict[bool | None, tuple[Severity, str, str]] = {
+    True: ("note", "", "etcd starts with the data that is there"),
+    False: ("error", MOVE_FIRST, "etcd starts without its data"),
+    None: ("warning", MOVE_FIRST, "etcd starts without its data, unless that is there already"),
+}
+
 
 def step_faults(old: Inspection, new: Inspection) -> Iterator[Finding]:
     if new.program in ("etcd", "kube-apiserver"):
@@ -45,21 +53,13 @@ def _version_step(old: Inspection, new: Inspection) -> Iterator[Finding]:
 
 def _data_moved(old: Inspection, new: Inspection) -> Iterator[Finding]:
     for name, content in (("data-dir", "member"), ("wal-dir", "")):
-        before, after = _host_folder(old, name), _host_folder(new, name)
-        if before == after or (name == "data-dir" and not before):
+        before, after, flag = _host_folder(old, name), _host_folder(new, name), new.line.flag(name)
+        # Data that was never on the host cannot be kept, and a path that is not there now has a finding of its own.
+        if before == after or (name == "data-dir" and not before) or (flag and not after):
             continue
-        flag = new.line.flag(name)
-        # A directory that is not on the host at all is reported for the manifest by itself.
-        if flag and not after:
-            continue
-        is_seen = new.subject.on_node and os.access(os.path.dirname(after or "/"), os.X_OK)
-        has_data = is_seen and after is not None and _holds_files(os.path.join(after, content))
-        severity: Severity = "note" if has_data else "error" if is_seen or not flag else "warning"
-        message = f"etcd's --{name} moves from {before or 'its default'} to {after or 'its default'} on the node"
-        fix = "" if has_data else "stop etcd and move the data, or restore a snapshot there, before this change"
-        effect = "etcd starts with the data that is there"
-        if not has_data:
-            effect = "etcd starts without its data" + ("" if severity == "error" else ", unless that is there already")
+        has_data = _holds_files(os.path.join(after, content)) if after and new.subject.on_node else None
+        severity, fix, effect = MOVES[has_data if after else False]
+        message = f"etcd's --{name} moves from {before or 'its default'} to {after or 'its default'}"
         yield Finding("etcd-data-moved", severity, message, flag.value_field if flag else new.line.field, fix, effect)
 
 
@@ -72,11 +72,11 @@ def _host_folder(inspection: Inspection, name: str) -> str | None:
     return os.path.realpath(host) if host and inspection.subject.on_node and "\0" not in host else host
 
 
-def _holds_files(folder: str) -> bool:
+def _holds_files(folder: str) -> bool | None:
     try:
         return bool(os.listdir(folder))
     except PermissionError:
-        return True
+        return None
     except (OSError, ValueError):
         return False
 

@@ -34,9 +34,7 @@ def combinations(inspection: Inspection) -> Iterator[Finding]:
             if flag := given(inspection, name):
                 yield from needs(inspection, flag, partner)
     for name, rivals in RIVALS.items():
-        if given(inspection, name) and (
-            rival := next((one for one in line.flags if one.name.startswith(rivals)), None)
-        ):
+        if line.value(name) and (rival := next((one for one in line.flags if one.name.startswith(rivals)), None)):
             yield conflict(inspection, rival, f"--{rival.name} cannot be used together with --{name}", "remove one")
     yield from _http2_ciphers(inspection)
     if inspection.program == "kube-apiserver":
@@ -45,6 +43,7 @@ def combinations(inspection: Inspection) -> Iterator[Finding]:
     else:
         yield from _lease(inspection)
         yield from _kubeconfig(inspection)
+        yield from _pod_network(inspection)
 
 
 def given(inspection: Inspection, name: str) -> Flag | None:
@@ -154,3 +153,22 @@ def _lease(inspection: Inspection) -> Iterator[Finding]:
         if duration and deadline and duration <= deadline:
             message = f"the lease lasts {duration:g} s, which must be more than the renew deadline of {deadline:g} s"
             yield conflict(inspection, flag, message, "raise --leader-elect-lease-duration")
+
+
+def _pod_network(inspection: Inspection) -> Iterator[Finding]:
+    line = inspection.line
+    flag, ranges = line.flag("allocate-node-cidrs"), line.flag("cluster-cidr")
+    is_off = {"-nodeipam", "-node-ipam-controller"} & {*(inspection.items("controllers") or ())}
+    if not flag or not inspection.is_on(flag.name) or is_off or line.flag("cidr-allocator-type"):
+        return
+    yield from needs(inspection, flag, "cluster-cidr")
+    if ranges and ranges.value and ranges.known:
+        cidrs = ranges.value.strip().split(",")
+        size = line.flag("node-cidr-mask-size-ipv4") or line.flag("node-cidr-mask-size")
+        bits = forms.integer(size.value or "") if size else 24
+        if not all(map(forms.cidr_version, cidrs)):
+            message = "--cluster-cidr takes CIDRs with a bare comma between, such as 10.244.0.0/16"
+            yield inspection.refused("flag-value", message, ranges.value_field)
+        elif bits and any(forms.cidr_version(cidr) == 4 and int(cidr.partition("/")[2]) > bits for cidr in cidrs):
+            message = f"--cluster-cidr is smaller than the /{bits} that each node is to get"
+            yield conflict(inspection, ranges, message, "widen it, or raise --node-cidr-mask-size")

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from manifestctl.findings import FieldPath, Json
 from manifestctl.rules.control_plane.launch import Build, Launch, build_of, find_launch, may_run_control_plane
-from manifestctl.rules.control_plane.words import Word
+from manifestctl.rules.control_plane.words import Word, build_tuple
 from manifestctl.rules.subject import Subject
 
 
@@ -36,19 +36,19 @@ class CommandLine:
         self._last = {flag.name: flag for flag in self.flags}
 
     def _read(self, words: Sequence[Word]) -> None:
-        takes_underscores = self.program.startswith("kube-")
         for word in words:
             text, field, known = word
-            bare = text.lstrip("-")
-            if text[:2] != "--" and self._take_as_value(word):
+            head, equals, value = text.partition("=")
+            name = head.lstrip("-")
+            dashes = len(head) - len(name)
+            if dashes != 2 and self._take_as_value(word):
                 continue
-            if not bare or bare == text or bare[0] == " ":
+            if not dashes or not name or name[0] == " ":
                 self.strays.append(word)
                 continue
-            name, equals, value = bare.partition("=")
-            if takes_underscores and "_" in name and " " not in name:
+            if "_" in name and " " not in name and self.program.startswith("kube-"):
                 name = name.replace("_", "-")
-            self.flags.append(Flag(name, value if equals else None, field, field, known, len(text) - len(bare)))
+            self.flags.append(build_tuple(Flag, (name, value if equals else None, field, field, known, dashes, False)))
 
     def _take_as_value(self, word: Word) -> bool:
         """Gives the word to a bare flag before it, unless it looks like a flag itself."""
@@ -62,7 +62,7 @@ class CommandLine:
     @property
     def is_open_ended(self) -> bool:
         """Whether a variable may stand for further flags."""
-        return any(not known and text.lstrip("-")[:1] in "$`{<" for text, _, known in self.launch.arguments)
+        return any(text.lstrip("-")[:1] in "$`{<" for text, _, known in self.launch.arguments if not known)
 
     @property
     def has_repeats(self) -> bool:

@@ -6,6 +6,7 @@ from manifestctl.findings import Finding
 from manifestctl.rules.control_plane import forms
 from manifestctl.rules.control_plane.combinations import conflict, given, needs
 from manifestctl.rules.control_plane.inspection import Inspection
+from manifestctl.rules.control_plane.listeners import listeners_of
 
 LONGEST_ELECTION = 50000
 
@@ -15,6 +16,7 @@ def etcd_combinations(inspection: Inspection) -> Iterator[Finding]:
         yield from needs(inspection, flag, "advertise-client-urls")
     yield from _tls(inspection, "listen-client-urls", "")
     yield from _tls(inspection, "listen-peer-urls", "peer-")
+    yield from _overlaps(inspection)
     yield from _timing(inspection)
     yield from _renamed(inspection)
     ciphers = given(inspection, "cipher-suites")
@@ -51,6 +53,22 @@ def _tls(inspection: Inspection, name: str, side: str) -> Iterator[Finding]:
     if flag and "https://" in (flag.value or "") and not inspection.line.flag(f"{side}auto-tls"):
         for partner in ("cert-file", "key-file"):
             yield from needs(inspection, flag, side + partner, f"an https URL in --{name}")
+
+
+def _overlaps(inspection: Inspection) -> Iterator[Finding]:
+    listeners = [] if inspection.line.flag("socket-reuse-port") else listeners_of(inspection)
+    for wide in (listener for listener in listeners if listener.host == "0.0.0.0" and listener.port):
+        narrow = next(
+            (
+                one
+                for one in listeners
+                if one.port == wide.port and forms.ip_version(one.host) == 4 and one.host != wide.host
+            ),
+            None,
+        )
+        if narrow and (flag := inspection.line.flag(wide.flag)):
+            message = f"0.0.0.0:{wide.port} takes in {narrow.host}:{wide.port}, and etcd cannot listen on both"
+            yield conflict(inspection, flag, message, "keep one of the two URLs")
 
 
 def _timing(inspection: Inspection) -> Iterator[Finding]:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable
+from functools import lru_cache
 
 from manifestctl.rules.control_plane.inspection import FALSE, TRUE
 
@@ -32,6 +33,7 @@ def seconds(text: str) -> float | None:
     return -total if text[0] == "-" else total
 
 
+@lru_cache(maxsize=64)
 def ip_version(text: str) -> int | None:
     parts = text.split(".")
     if len(parts) == 4 and ":" not in text:
@@ -53,6 +55,7 @@ def cidr_version(text: str) -> int | None:
     return version if version and is_digits(bits) and int(bits) <= (32 if version == 4 else 128) else None
 
 
+@lru_cache(maxsize=64)
 def split_url(text: str) -> tuple[str, str, str] | None:
     """The scheme, host and port of a URL as etcd wants it: with a port, and without a path."""
     scheme, _, address = text.strip().partition("://")

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import NamedTuple
 
 from manifestctl.findings import FieldPath, Json
@@ -27,6 +28,7 @@ class Launch(NamedTuple):
     """`arguments` follow the program's name and `prelude` precedes it.
 
     `script` is the `sh -c` text that runs it, and `lost` are flags that the shell does not hand to it.
+    `bad_start` stands where the program's name alone belongs.
     """
 
     program: str
@@ -34,6 +36,7 @@ class Launch(NamedTuple):
     prelude: Sequence[Word] = ()
     script: Word | None = None
     lost: Sequence[Word] = ()
+    bad_start: Word | None = None
 
     @property
     def is_hyperkube(self) -> bool:
@@ -67,14 +70,17 @@ def find_launch(field: FieldPath, container: Json) -> Launch | None:
     words = container_words(field, container)
     if launch := _direct(words) or _in_script(words):
         return launch
-    if "command" not in container and (not words or words[0].text.startswith("-")):
-        # The image's entry point gets the arguments, so only its name tells the program.
-        name = _repository(container.get("image", "")).rpartition("/")[2]
-        if name in PROGRAMS:
-            return Launch(name, words)
+    # Only the image's name is left to tell the program.
+    program = _repository(container.get("image", "")).rpartition("/")[2]
+    first = words[0].text if words else "-"
+    if program in PROGRAMS and not container.get("command"):
+        return Launch(program, words) if first.startswith("-") else None
+    if program in PROGRAMS and first.startswith(("-", f"{program} ")):
+        return Launch(program, [word for word in words if word.text.partition(" ")[0] != program], bad_start=words[0])
     return None
 
 
+@lru_cache(maxsize=256)
 def build_of(program: str, image: str) -> Build | None:
     """None where the tag is absent, is no version, or may be the version of something else."""
     repository = _repository(image)
@@ -107,19 +113,17 @@ def _direct(words: Sequence[Word], script: Word | None = None) -> Launch | None:
         name = base_name(word)
         if index and base_name(words[index - 1]) == "hyperkube":
             name = "kube-" + name.removeprefix("kube-")
-        is_setting = "=" in word.text or word.text.startswith("-") or word.text.isdigit()
+        is_log_file = index > 0 and words[index - 1].text.endswith("-log-file")
+        is_setting = is_log_file or "=" in word.text or word.text.startswith("-") or word.text.isdigit()
+        if is_setting and (is_wrapped or script):
+            continue
         if name in PROGRAMS and not is_setting:
             arguments = words[index + 1 :]
-            return (
-                None
-                if arguments and arguments[0].text in SUBCOMMANDS
-                else Launch(name, arguments, words[:index], script)
-            )
-        is_option_value = index > 0 and words[index - 1].text.endswith("-log-file")
-        if name in WRAPPERS:
-            is_wrapped = True
-        elif not ((is_setting or is_option_value) and (is_wrapped or script)):
+            is_server = not arguments or arguments[0].text not in SUBCOMMANDS
+            return Launch(name, arguments, words[:index], script) if is_server else None
+        if name not in WRAPPERS:
             break
+        is_wrapped = True
     return None
 
 

@@ -1,18 +1,20 @@
 """Where a path inside a container really is."""
 
 import posixpath
-from typing import NamedTuple
 
 from manifestctl.findings import FieldPath, Json
 
 
-class Mount(NamedTuple):
-    """`target` is the path in the container, without a slash at its end. `field` is the volume's."""
+class Mount:
+    """`target` is the path in the container, without a slash at its end. `field` is the volume's.
 
-    target: str
-    entry: Json
-    volume: Json
-    field: FieldPath
+    `source_type` is the hostPath's type, unless a subPath picks something inside it.
+    """
+
+    def __init__(self, target: str, entry: Json, volume: Json, field: FieldPath) -> None:
+        self.target, self.entry, self.volume, self.field = target, entry, volume, field
+        has_subpath = entry.get("subPath") or entry.get("subPathExpr")
+        self.source_type: str = "" if has_subpath else volume.get("hostPath", {}).get("type", "")
 
     @property
     def source(self) -> str | None:
@@ -21,12 +23,6 @@ class Mount(NamedTuple):
         if not path or "subPathExpr" in self.entry:
             return None
         return clean(f"{path}/{self.entry['subPath']}" if "subPath" in self.entry else path)
-
-    @property
-    def source_type(self) -> str:
-        """The hostPath's type, if it is that of `source`."""
-        has_subpath = self.entry.get("subPath") or self.entry.get("subPathExpr")
-        return "" if has_subpath else str(self.volume.get("hostPath", {}).get("type", ""))
 
     def on_host(self, path: str) -> str | None:
         source = self.source
@@ -38,7 +34,7 @@ class Mounts:
         self._volumes = pod["spec"].get("volumes", ())
         self._folder = container.get("workingDir") or "/"
         entries = (entry for entry in container.get("volumeMounts", ()) if entry.get("mountPath"))
-        self._entries = {clean("/" + entry["mountPath"]).rstrip("/"): entry for entry in entries}
+        self._entries = {clean(entry["mountPath"]).rstrip("/"): entry for entry in entries}
         self._found: dict[str, Mount] = {}
 
     def absolute(self, path: str) -> str:
@@ -64,6 +60,7 @@ class Mounts:
 
 
 def clean(path: str) -> str:
-    if "//" in path or "/." in path or path[-1:] == "/":
+    """Absolute and without detours, as the runtime takes a mount's path."""
+    if "//" in path or "/." in path or path[-1:] == "/" or path[:1] != "/":
         return posixpath.normpath("/" + path.lstrip("/"))
     return path

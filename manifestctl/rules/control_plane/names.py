@@ -34,7 +34,9 @@ def unknown_name(inspection: Inspection, section: str, name: str, field: FieldPa
     arrival = table.arrival(section, name)
     removal = "" if arrival else table.removal(section, name)
     near, likeness = _nearest(name, table.names(section))
-    severity = _severity(inspection, section, name, bool(removal), likeness >= MISSPELT and not arrival)
+    # A new name often extends an old one by a word.
+    is_typo = likeness >= MISSPELT and abs(len(near) - len(name)) <= 2 and not arrival
+    severity = _severity(inspection, section, name, bool(removal), is_typo)
     if severity is None:
         return
     (rule, noun), dashes = SECTIONS[section], "--" if section == "flags" else ""

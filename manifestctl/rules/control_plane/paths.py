@@ -53,7 +53,11 @@ def _is_unused(inspection: Inspection, name: str) -> bool:
 
 def _unmounted(inspection: Inspection, flag: Flag, role: str, written: str, mounts: Mounts) -> Finding | None:
     path = mounts.absolute(written)
-    if path.startswith(IN_EVERY_IMAGE) or (role == "reads" and _script_may_make(inspection, written)):
+    if (
+        path.startswith(IN_EVERY_IMAGE)
+        or _has_unclear_mount(inspection)
+        or (role == "reads" and _script_may_make(inspection, written))
+    ):
         return None
     fix = _mount_command(inspection, role, path) if written[:1] == "/" else "write the whole path, from /"
     message = f"--{flag.name} names {quoted(written, 200)}, which no volumeMount covers{_elsewhere(path, mounts)}"
@@ -72,6 +76,14 @@ def _unmounted(inspection: Inspection, flag: Flag, role: str, written: str, moun
         return inspection.fatal("read-only-path", f"{message}, and the root is read-only", flag.value_field, fix)
     severity: Severity = "error" if role == "keeps" else "warning"
     return Finding("unmounted-path", severity, message, flag.value_field, fix, LOSSES[role])
+
+
+def _has_unclear_mount(inspection: Inspection) -> bool:
+    """A mount that is mistyped or a template may well be meant for the path, and has a finding of its own."""
+    targets = (entry.get("mountPath", "") for entry in inspection.line.container.get("volumeMounts", ()))
+    keys = (str(misfit.field[-1]).lower() for misfit in inspection.subject.dropped)
+    is_unclear = any(not target or "{" in target for target in targets)
+    return is_unclear or any(key.startswith("volumemount") for key in keys)
 
 
 def _elsewhere(path: str, mounts: Mounts) -> str:

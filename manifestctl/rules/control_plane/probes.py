@@ -6,20 +6,11 @@ from typing import NamedTuple
 from manifestctl.findings import FieldPath, Finding, Json
 from manifestctl.rules.control_plane import forms
 from manifestctl.rules.control_plane.inspection import FALSE, Inspection
+from manifestctl.rules.control_plane.listeners import DEFAULT_PORTS, ETCD_LISTENERS, EVERYWHERE, Listener, listeners_of
 
-DEFAULT_PORTS = {"kube-apiserver": 6443, "kube-controller-manager": 10257, "kube-scheduler": 10259, "etcd": 2381}
-ETCD_LISTENERS = ("listen-metrics-urls", "listen-client-http-urls", "listen-client-urls", "listen-peer-urls")
-ETCD_DEFAULTS = {"listen-client-urls": "http://localhost:2379", "listen-peer-urls": "http://localhost:2380"}
 # The first patch of each old etcd that serves /livez and /readyz.
 ETCD_LIVEZ = {(3, 4): 29, (3, 5): 11}
-EVERYWHERE = ("", "0.0.0.0", "::")
-
-
-class Listener(NamedTuple):
-    scheme: str
-    host: str
-    port: int
-    flag: str
+USE_RBAC = "use --authorization-mode=Node,RBAC, or tcpSocket probes"
 
 
 class Fault(NamedTuple):
@@ -32,8 +23,8 @@ class Fault(NamedTuple):
 
 def probes(inspection: Inspection) -> Iterator[Finding]:
     """Probes that share a fault share a finding."""
-    line, found = inspection.line, dict[Fault, list[FieldPath]]()
-    listeners = _etcd_listeners(inspection) if inspection.program == "etcd" else _listeners(inspection)
+    line, listeners = inspection.line, listeners_of(inspection)
+    found: dict[Fault, list[FieldPath]] = {}
     for name in ("startupProbe", "livenessProbe", "readinessProbe") if listeners else ():
         for kind in ("httpGet", "tcpSocket"):
             action = line.container.get(name, {}).get(kind)
@@ -47,26 +38,6 @@ def probes(inspection: Inspection) -> Iterator[Finding]:
         else:
             effect = f"{inspection.program} starts, and the kubelet then kills it again and again"
             yield Finding("probe-mismatch", "error", message, fields[0], fault.fix, effect)
-
-
-def _listeners(inspection: Inspection) -> list[Listener]:
-    line = inspection.line
-    port, address = line.flag("secure-port"), line.flag("bind-address")
-    number = forms.integer(port.value or "") if port else DEFAULT_PORTS.get(inspection.program)
-    if number is None or inspection.program == "kube-proxy":
-        return []
-    return [Listener("https", (address and line.value(address.name)) or "", number, "secure-port")]
-
-
-def _etcd_listeners(inspection: Inspection) -> list[Listener]:
-    listeners = []
-    for name in ETCD_LISTENERS:
-        urls = inspection.line.value(name) if inspection.line.flag(name) else ETCD_DEFAULTS.get(name, "")
-        if urls is None:
-            return []
-        for parts in filter(None, map(forms.split_url, urls.split(","))):
-            listeners.append(Listener(parts[0], parts[1], int(parts[2] or 0), name))
-    return listeners
 
 
 def _fault(inspection: Inspection, action: Json, listeners: list[Listener], is_http: bool) -> Fault | None:
@@ -105,6 +76,10 @@ def _may_be_another_server(inspection: Inspection, port: int, host: str) -> bool
 def _wrong_port(inspection: Inspection, written: object, port: int, listener: Listener) -> Fault:
     if listener.port == 0:
         return Fault("port", f"--{listener.flag}=0 turns the server off", "remove the flag, or the probes")
+    if inspection.program == "etcd" and not inspection.line.value(ETCD_LISTENERS[0]):
+        return Fault(
+            "port", f"etcd does not listen on port {port}", f"add --{ETCD_LISTENERS[0]}=http://127.0.0.1:{port}"
+        )
     problem = f"{inspection.program} listens on port {listener.port} (--{listener.flag}), not on {port}"
     place = f"the containerPort named {written}" if isinstance(written, str) else "the port of each probe"
     return Fault("port", problem, f"set {place} to {listener.port}")
@@ -135,7 +110,12 @@ def _refusal(inspection: Inspection, action: Json, listener: Listener) -> Fault 
         fix = (
             "allow anonymous requests to the probes' paths alone with --authentication-config, or use tcpSocket probes"
         )
-        return Fault("path", "--anonymous-auth=false answers them with 401", fix)
+        return Fault("path", "with --anonymous-auth=false the answer is 401", fix)
+    modes = inspection.items("authorization-mode") or ()
+    if "AlwaysAllow" in modes:
+        return Fault("path", "the mode AlwaysAllow turns anonymous requests off, so the answer is 401", USE_RBAC)
+    if modes and {*modes} <= {"Node", "AlwaysDeny"}:
+        return Fault("path", "no authorization mode lets an anonymous request in, so the answer is 403", USE_RBAC)
     return None
 
 

@@ -31,7 +31,7 @@ class Table:
         self.is_exact = bool(sample) and not (build and build.suffix.startswith(("-alpha", "-beta", "-rc")))
         self.is_later_patch = bool(sample) and self.version > _version(sample)
         self.is_beyond = self.covers and not kind
-        self._kinds: dict[str, str] = {}
+        self.kind = lru_cache(maxsize=512)(self._kind)
 
     def fact(self, section: str, name: str) -> str:
         """Empty for a name that this build does not know."""
@@ -43,11 +43,9 @@ class Table:
                 fact = changed
         return fact
 
-    def kind(self, flag: str) -> str:
+    def _kind(self, flag: str) -> str:
         """The flag's type, with ` deprecated` after it where it is."""
-        if flag not in self._kinds and self.has_met("flags", flag):
-            self._kinds[flag] = self.fact("flags", flag)
-        return self._kinds.get(flag, "")
+        return self.fact("flags", flag)
 
     def names(self, section: str) -> list[str]:
         return [name for name in self._sections.get(section, ()) if self.fact(section, name)]

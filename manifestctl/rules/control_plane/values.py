@@ -45,11 +45,16 @@ def value_faults(inspection: Inspection, flag: Flag, kind: str) -> list[Finding]
         return []
     # Every use must parse, but only those that count are looked at any further.
     if (form := forms.FORMS.get(kind)) and (expected := form(flag.value)):
-        return [inspection.fatal("flag-value", _needs(flag, expected, flag.value), flag.value_field)]
-    check = (ETCD_CHECKS if inspection.program == "etcd" else KUBERNETES_CHECKS).get(flag.name)
+        fix = "no shell runs here, so write a variable as $(NAME)" if flag.value[:1] == "$" else ""
+        return [inspection.fatal("flag-value", _needs(flag, expected, flag.value), flag.value_field, fix)]
+    check = checks_of(inspection.program).get(flag.name)
     if check and (flag is inspection.line.flag(flag.name) or inspection.adds_up(flag.name)):
         return list(check(inspection, flag))
     return []
+
+
+def checks_of(program: str) -> dict[str, Check]:
+    return ETCD_CHECKS if program == "etcd" else KUBERNETES_CHECKS
 
 
 def _needs(flag: Flag, expected: str, value: str | None) -> str:

@@ -9,6 +9,9 @@ from manifestctl.findings import FieldPath, Json
 # Besides the kubelet's own variables, those of templates that are yet to be rendered.
 MARKERS = ("$(", "${", "{{", "{%", "<%")
 
+# Three times as fast as calling a NamedTuple's class, where one is made for every argument.
+build_tuple = tuple.__new__
+
 
 class Word(NamedTuple):
     """`known` is false where `text` holds something that is filled in later, such as a variable."""
@@ -20,12 +23,14 @@ class Word(NamedTuple):
 
 def container_words(field: FieldPath, container: Json) -> list[Word]:
     """`command`, then `args`, with each `$(VAR)` that has a literal value filled in as the kubelet does."""
-    words = []
+    words: list[Word] = []
     for key in ("command", "args"):
-        for index, text in enumerate(container.get(key, ())):
-            place = (*field, key, index)
-            is_plain = "$" not in text and "{" not in text and "<" not in text
-            words.append(Word(text, place) if is_plain else _expanded(text, place, container))
+        texts = container.get(key, ())
+        whole, parent = "".join(texts), (*field, key)
+        if "$" in whole or "{" in whole or "<" in whole:
+            words += [_expanded(text, (*parent, index), container) for index, text in enumerate(texts)]
+        else:
+            words += [build_tuple(Word, (text, (*parent, index), True)) for index, text in enumerate(texts)]
     return words
 
 
