@@ -8,6 +8,7 @@ def command(session: writing.Session, name: str) -> int:
 """
 
 import json
+import re
 import shlex
 from collections.abc import Callable
 from functools import wraps
@@ -27,6 +28,14 @@ from manifestctl.workflows.job import Change, Job, Options, Result
 from manifestctl.workflows.names import directory_of
 from manifestctl.workflows.site import find_site
 
+
+def _seconds(_context: click.Context, _parameter: click.Parameter, text: str) -> float:
+    match = re.fullmatch(r"(\d{1,6}(?:\.\d+)?)([smh]?)", text)
+    if not (match and float(match[1])):
+        raise click.BadParameter(f"{text!r} is not a time above zero, such as 300, 90s or 10m")
+    return float(match[1]) * {"m": 60, "h": 3600}.get(match[2], 1)
+
+
 SHARED = options.together(
     option("--dry-run", is_flag=True, help="Check and show the change, and write nothing."),
     option("-y", "--yes", is_flag=True, help="Do not ask before writing."),
@@ -36,10 +45,10 @@ SHARED = options.together(
     option("--no-rollback", is_flag=True, help="Leave a change in place even if its pod fails."),
     option(
         "--timeout",
-        type=click.FloatRange(0, 86400, min_open=True),
-        default=Options().timeout,
+        default=f"{Options().timeout:g}",
+        callback=_seconds,
         metavar="SECONDS",
-        help="How long the new pod may take to come up. Default: 300.",
+        help="How long the new pod may take to come up; 90s and 10m work too. Default: 300.",
     ),
     option(
         "--swap",

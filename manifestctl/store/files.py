@@ -13,14 +13,14 @@ FORMAT = 1
 PARTIAL = ".partial"
 
 
-def require_private(folder: Path, owners: tuple[int, ...] = ()) -> None:
+def require_private(folder: Path) -> None:
     """Refuses a folder through which another user could read our secrets or plant a manifest."""
     status = folder.lstat()
     if stat.S_ISLNK(status.st_mode):
         fault = "is a symbolic link"
     elif not stat.S_ISDIR(status.st_mode):
         fault = "is not a directory"
-    elif status.st_uid not in (os.geteuid(), *owners):
+    elif status.st_uid != os.geteuid():
         fault = f"belongs to another user ({status.st_uid})"
     elif status.st_mode & 0o022:
         fault = f"can be written by other users (mode {stat.S_IMODE(status.st_mode):04o})"

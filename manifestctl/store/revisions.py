@@ -73,9 +73,9 @@ class History:
         self.store, self.name = store, name
         self.folder = store.root / "history" / name
 
-    def revisions(self) -> list[Revision]:
-        """Oldest first. The very first is kept for good, as the baseline."""
-        return [revision for number in self._numbers() if (revision := self.get(number))]
+    def revisions(self, last: int = 0) -> list[Revision]:
+        """Oldest first: all, or the `last` few. The very first is kept for good, as the baseline."""
+        return [revision for number in self._numbers()[-last:] if (revision := self.get(number))]
 
     def latest(self) -> Revision | None:
         return next((revision for number in reversed(self._numbers()) if (revision := self.get(number))), None)

@@ -3,10 +3,11 @@
 import os
 from pathlib import Path
 
-from manifestctl.errors import ManifestctlError, describe
-from manifestctl.store.files import make_private, require_private
+from manifestctl.errors import ManifestctlError, UsageError, describe
+from manifestctl.store.files import make_private, require_private, visible_names, write_whole
 
 NAME = ".manifestctl"
+OWNER = ".manifest-directory"
 
 
 class Store:
@@ -31,19 +32,31 @@ class Store:
         for folder in self._folders():
             if os.path.lexists(folder):
                 require_private(folder)
+        if self.root == self.directory:
+            raise UsageError("the state directory cannot be the manifest directory")
+        if self.state_dir and os.path.exists(marker := self.root / OWNER):
+            self._require_ours(os.fsdecode(marker.read_bytes()))
+
+    def _require_ours(self, served: str) -> None:
+        """Two directories that shared a history would be rolled back to each other's files."""
+        if served != str(self.directory):
+            hint = f"choose another --state-dir; if the manifests have moved, delete {self.root / OWNER}"
+            raise ManifestctlError(f"the state directory {self.root} is that of {served}", hint)
 
     def prepare(self) -> None:
         self.check()
         for folder in self._folders():
             try:
                 folder.parent.mkdir(parents=True, exist_ok=True)
-                make_private(folder)
-                _hide_from_git(folder)
+                # A --state-dir such as /var/lib must keep its mode. What we make inside it is private in any case.
+                if folder in (self.home, self.home.parent) or not _has_other_uses(folder):
+                    _hide_from_git(make_private(folder))
+                if folder == self.root != self.home and not (folder / OWNER).exists():
+                    write_whole(folder / OWNER, bytes(self.directory))
             except OSError as error:
                 hint = "try sudo" if isinstance(error, PermissionError) else ""
-                raise ManifestctlError(
-                    f"cannot create {folder}: {describe(error)}; nothing was changed", hint
-                ) from None
+                message = f"cannot create {folder}: {describe(error)}; nothing was changed"
+                raise ManifestctlError(message, hint) from None
 
     def folder(self, *names: str) -> Path:
         """A private folder below `root`, created if need be."""
@@ -51,6 +64,10 @@ class Store:
         for name in names:
             folder = make_private(folder / name)
         return folder
+
+
+def _has_other_uses(folder: Path) -> bool:
+    return not set(visible_names(folder)) <= {"history", "drafts", "disabled"}
 
 
 def _hide_from_git(folder: Path) -> None:

@@ -9,19 +9,24 @@ from manifestctl.store.lock import Busy, Claim, claims, drop_claim, locked, stak
 from manifestctl.store.revisions import History, Revision
 from manifestctl.store.slot import Conflict, Slot
 from manifestctl.workflows import ledger
-from manifestctl.workflows.guard.link import LATER, Guard, Order
+from manifestctl.workflows.guard.link import Guard, Order
 from manifestctl.workflows.guard.sight import Lookout
 from manifestctl.workflows.interrupts import Interrupts
 from manifestctl.workflows.job import Change, Job, Operator, Outcome, Plan, Result, Step
 from manifestctl.workflows.plan import kubelet_of, plan_change
-from manifestctl.workflows.recovery import recover
+from manifestctl.workflows.recovery import recover, unfinished
 from manifestctl.workflows.swap import swap
+
+LATER = "manifestctl status and manifestctl history show how it stands"
 
 
 def make_change(job: Job, change: Change, operator: Operator) -> Result:
     """Raises ManifestctlError where the job cannot be done; its message says what the manifest has."""
     job.store.check()
     plan = _first_plan(job, change, operator)
+    if plan.step.is_idle and not job.options.dry_run and unfinished(job.store):
+        with locked(job.store, "recovery"):
+            recover(job.store)
     if plan.refusal or plan.step.is_idle or job.options.dry_run:
         return _unwritten(job, plan, operator)
     _require_turn(job, change)
@@ -30,6 +35,7 @@ def make_change(job: Job, change: Change, operator: Operator) -> Result:
     with ExitStack() as stack:
         interrupts = stack.enter_context(Interrupts())
         with locked(job.store, f"{change.action} {change.name}"):
+            recover(job.store)
             shown, plan = plan, plan_change(job, change)
             if plan.refusal or plan.step.is_idle:
                 return _unwritten(job, plan, operator)
@@ -40,16 +46,23 @@ def make_change(job: Job, change: Change, operator: Operator) -> Result:
             rivals = _require_turn(job, change)
             interrupts.hold()
             revision, ending = _write(job, plan.step, rivals, operator, stack)
-        outcome = _follow(ending, interrupts, operator) if isinstance(ending, Guard) else ending
+        outcome = _follow(job, plan.step, ending, interrupts, operator) if isinstance(ending, Guard) else ending
     return Result(plan, outcome, revision.number)
 
 
-def _follow(guard: Guard, interrupts: Interrupts, operator: Operator) -> Outcome:
+def _follow(job: Job, step: Step, guard: Guard, interrupts: Interrupts, operator: Operator) -> Outcome:
     try:
         interrupts.admit()
-        return guard.follow(operator)
+        if outcome := guard.follow(operator):
+            return outcome
+        name, detail = "unknown", "the guard was killed before it saw the effect"
     except KeyboardInterrupt:
-        return Outcome("pending", f"detached; the guard (pid {guard.process.pid}) carries on by itself", hint=LATER)
+        name, detail = "pending", f"detached; the guard (pid {guard.process.pid}) carries on by itself"
+    # The guard may have begun a rollback by now.
+    content = Slot(job.store, step.name).read()
+    return Outcome(
+        name, detail, "new" if content == step.after else "previous" if content == step.before else "other", LATER
+    )
 
 
 def _first_plan(job: Job, change: Change, operator: Operator) -> Plan:
@@ -105,7 +118,6 @@ def _write(
     lookout, unverified = _lookout(job, step, stack)
     failing = lookout.old_trouble() if lookout else ""
     with ledger.explained(slot, step):
-        recover(job.store)
         previous = ledger.record_found(history, slot, step.before)
         if previous and failing and step.before != step.after:
             ledger.mark_failing(history, previous, failing)
@@ -116,7 +128,7 @@ def _write(
                 drop_claim(job.store, rival.name)
             if guard and lookout:
                 stake_claim(job.store, step.name, guard.process)
-                guard.brief(Order(job, step, revision, lookout.known, failing, time.time()))
+                guard.brief(Order(job, step, revision, lookout.kubelet, lookout.known, failing, time.time()))
             if step.method == "exchange" and lookout:
                 operator.tell("stopping the old pod")
             swapped = swap(job, step, slot, lookout, ledger.former_traits(history, step))

@@ -12,9 +12,6 @@ from manifestctl.workflows.editor import Editor
 from manifestctl.workflows.job import Change, Job, Operator, Outcome, Plan, Result, Step
 from manifestctl.workflows.plan import plan_change
 
-# After these the draft has nothing that the directory lacks.
-SPENT = ("unchanged", "installed", "running", "healthy", "stopped")
-
 
 def edit(job: Job, name: str, resume: bool | None, operator: Operator) -> Result:
     """`resume` says whether to go on with an earlier draft; None asks."""
@@ -31,7 +28,8 @@ def edit(job: Job, name: str, resume: bool | None, operator: Operator) -> Result
     except KeyboardInterrupt:
         operator.tell(_keep(draft, original) or "nothing was changed")
         raise
-    if result.outcome.name in SPENT:
+    # A change that is still being verified may yet be rolled back.
+    if result.outcome.name == "unchanged" or (result.outcome.content == "new" and result.outcome.name != "pending"):
         draft.delete()
         return result
     hints = (result.outcome.hint, "" if result.outcome.content == "new" else _keep(draft, original))

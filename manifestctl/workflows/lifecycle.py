@@ -1,5 +1,7 @@
 """The changes behind restart, disable, enable and remove."""
 
+import os
+
 from manifestctl.errors import ManifestctlError
 from manifestctl.store.shelf import Shelf
 from manifestctl.workflows.history import departed
@@ -16,11 +18,17 @@ def restart(job: Job, name: str) -> Change:
 
 
 def disable(job: Job, name: str) -> Change:
-    return Change(resolve(job.site, name, _shelved(job)), lambda _: None, "disable")
+    return _taking_out(job, resolve(job.site, name, _shelved(job)), "disable")
 
 
 def remove(job: Job, name: str) -> Change:
-    return Change(resolve(job.site, name, departed(job.store)), lambda _: None, "remove")
+    return _taking_out(job, resolve(job.site, name, departed(job.store)), "remove")
+
+
+def _taking_out(job: Job, file: str, action: str) -> Change:
+    if (path := job.store.directory / file).is_symlink() and not os.path.exists(path):
+        raise ManifestctlError(f"{path} is a link that leads nowhere", "there is no content to keep: delete it with rm")
+    return Change(file, lambda _: None, action)
 
 
 def enable(job: Job, name: str) -> Change:

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from manifestctl.findings import Json
+from manifestctl.node.journal import has_heard
 from manifestctl.rules.control_plane.command_line import CommandLine
 from manifestctl.store.revisions import History
 from manifestctl.workflows.guard.safety import command_lines, hazards
@@ -17,6 +18,9 @@ def grace_seconds(pod: Json) -> int:
 
 
 def notices(job: Job, step: Step) -> Iterator[str]:
+    kubelet = job.site.kubelet
+    if kubelet and job.site.is_live and any(effect.old for effect in step.effects) and has_heard(kubelet) is False:
+        yield "the kubelet has not heard from the API server since it started, so it may need a restart to act on this"
     for effect in step.effects:
         if effect.verb == "restart" and job.site.is_live:
             yield (

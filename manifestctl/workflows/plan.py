@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 
 from manifestctl.findings import Finding
 from manifestctl.node.journal import has_heard
-from manifestctl.node.kubelet import Kubelet, find_stopped_kubelet
+from manifestctl.node.kubelet import Kubelet, find_kubelet, find_stopped_kubelet
 from manifestctl.node.preflight import kubelet_down, preflight
 from manifestctl.node.runtime import Runtime
 from manifestctl.node.watches import is_watching
@@ -29,7 +29,8 @@ Located = tuple[str, Finding]
 
 def kubelet_of(site: Site) -> Kubelet | None:
     """The kubelet whose directory this is, also one that is down."""
-    kubelet = site.kubelet or find_stopped_kubelet()
+    # Asked afresh, since an editor may have been open for long.
+    kubelet = (find_kubelet() or site.kubelet._replace(pid=0)) if site.kubelet else find_stopped_kubelet()
     return kubelet if kubelet and kubelet.directory and same_place(kubelet.directory, site.directory) else None
 
 
@@ -56,7 +57,7 @@ def plan_change(job: Job, change: Change) -> Plan:
 
 def is_stalled(job: Job, name: str, content: bytes | None) -> bool:
     """Whether the kubelet has yet to try the last change, so that repeating that command should see it through."""
-    latest, kubelet = History(job.store, name).latest(), job.site.kubelet
+    latest, kubelet = History(job.store, name).latest(), kubelet_of(job.site)
     is_untried = latest and latest.stalled and latest.sha256 == digest(content)
     return bool(is_untried and kubelet and job.site.is_live and not has_heard(kubelet))
 
@@ -96,7 +97,8 @@ def _method(job: Job, step: Step) -> Method:
     is_plain = not (job.store.directory / step.name).is_symlink() or step.before == step.after
     is_allowed = options.swap == "auto" and job.site.rescan_seconds <= LONGEST_RESCAN
     # A kubelet whose watch is dead sees no event, and learns of either method only at its rescan.
-    is_heard = job.site.kubelet and is_watching(job.site.kubelet) is not False
+    kubelet = kubelet_of(job.site)
+    is_heard = kubelet and kubelet.pid and is_watching(kubelet) is not False
     return "exchange" if is_own and is_plain and is_allowed and is_heard else "rename"
 
 

@@ -1,6 +1,6 @@
 """Clears up after a writer or a guard that was killed. The caller holds the lock."""
 
-from manifestctl.errors import ManifestctlError
+from manifestctl.errors import ManifestctlError, describe
 from manifestctl.store.files import PARTIAL, discard, visible_names
 from manifestctl.store.lock import claim_on, drop_claim
 from manifestctl.store.revisions import KILLED, History, Revision, digest, recorded_names
@@ -10,13 +10,24 @@ from manifestctl.store.state import Store
 from manifestctl.workflows.decoy import DECOY
 
 
+def unfinished(store: Store) -> list[tuple[History, Revision]]:
+    """Every change closes those before it, so only the last few of a file can be open. Needs no lock."""
+    histories = (History(store, name) for name in recorded_names(store))
+    return [(history, one) for history in histories for one in history.revisions(last=5) if one.is_unfinished]
+
+
 def recover(store: Store) -> None:
-    for name in recorded_names(store):
-        history = History(store, name)
-        Slot(store, name).sweep()
-        for revision in history.revisions():
-            if revision.is_unfinished:
-                _settle(history, revision)
+    try:
+        for history, revision in unfinished(store):
+            Slot(store, history.name).sweep()
+            _settle(history, revision)
+        _clear_scraps(store)
+    except OSError as error:
+        message = f"cannot close an unfinished change in {store.root}: {describe(error)}; nothing was changed"
+        raise ManifestctlError(message) from None
+
+
+def _clear_scraps(store: Store) -> None:
     for top, folder in ((store.root, "history/*"), (store.root, "disabled"), (store.home, "guards")):
         for partial in top.glob(f"{folder}/{PARTIAL}*"):
             discard(partial)

@@ -2,11 +2,15 @@
 
 import itertools
 import json
+import os
 import subprocess
+import tempfile
 import threading
+from pathlib import Path
 
 import pytest
 
+from manifestctl import validate_content
 from manifestctl.store.revisions import History
 from manifestctl.store.state import Store
 from tests.support import MANIFESTCTL
@@ -14,6 +18,14 @@ from tests.writing.faults import NOT_REACHED, forked_with_fault
 from tests.writing.tools import ONE, THREE, TWO, listing, run, state_of
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
+
+
+@pytest.fixture
+def tmp_path():
+    """In memory where that is possible, since these tests sync thousands of times."""
+    validate_content(ONE)  # Loads the schema once, for every fork.
+    with tempfile.TemporaryDirectory(dir="/dev/shm" if os.access("/dev/shm", os.W_OK) else None) as name:
+        yield Path(name)
 
 
 def interrupted_runs(tmp_path, fault, command):

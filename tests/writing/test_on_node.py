@@ -43,7 +43,7 @@ def after_rescan(node):
     link.unlink()
 
 
-@pytest.mark.parametrize("name", EDITORS)
+@pytest.mark.parametrize("name", [pytest.param("vim", marks=pytest.mark.slow), "vim with backups", "nano"])
 def test_a_real_editor_replaces_the_pod_with_one_remove_and_one_add(node, name):
     options, keys = EDITORS[name]
     start_pod(node)
@@ -72,7 +72,9 @@ def test_a_comment_restarts_nothing_and_a_broken_edit_never_arrives(start_node):
     assert listing(node.manifests) == {"web.yaml": "# why\n" + ONE}
 
 
-@pytest.mark.parametrize("how", ["--swap=rename", "link", "fixed uid", "slow stop"])
+@pytest.mark.parametrize(
+    "how", ["link", "fixed uid", "slow stop", pytest.param("--swap=rename", marks=pytest.mark.slow)]
+)
 def test_every_kind_of_swap_ends_in_the_new_pod(node, how):
     old, new = ONE, TWO
     if how == "fixed uid":
@@ -124,7 +126,7 @@ def test_tidy_takes_losing_duplicates_without_the_pod_noticing(start_node):
 
 @pytest.mark.parametrize(
     ("options", "text", "command"),
-    [((), ONE, "sleep 1001"), (("--keep-running",), TWO, "sleep 1002")],
+    [pytest.param((), ONE, "sleep 1001", marks=pytest.mark.slow), (("--keep-running",), TWO, "sleep 1002")],
     ids=["manifest", "keep running"],
 )
 def test_tidy_hands_over_from_a_stray_that_runs(node, options, text, command):

@@ -156,6 +156,16 @@ def test_state_dir_moves_what_is_stored_but_not_the_lock(directory, tmp_path):
     assert {"lock", "history"} & set(os.listdir(state_of(directory))) == {"lock"}
 
 
+def test_a_state_dir_serves_one_directory_and_a_folder_in_use_keeps_its_mode(directory, tmp_path):
+    (shared := tmp_path / "lib").mkdir()
+    (shared / "dpkg").touch()
+    shared.chmod(0o755)
+    apply(directory, TWO, "--state-dir", shared)
+    assert [path.stat().st_mode & 0o777 for path in (shared, shared / "history")] == [0o755, 0o700]
+    (other := tmp_path / "other").mkdir()
+    assert f"is that of {directory}" in try_apply(other, "--state-dir", shared).stderr
+
+
 def test_a_busy_lock_names_its_holder(directory, monkeypatch):
     monkeypatch.setattr(lock, "PATIENCE_SECONDS", 0)
     holder = rf"locked by \S+ \(pid {os.getpid()}, edit etcd.yaml"

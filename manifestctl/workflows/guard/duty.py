@@ -36,10 +36,10 @@ class Overtaken(ManifestctlError):
 def main() -> None:
     line = Line()
     order: Order | None = line.receive()
-    if order and order.job.site.kubelet:
+    if order:
         line.send(True)
-        with Runtime.of(order.job.site.kubelet) as runtime:
-            lookout = Lookout(runtime, order.job.site.kubelet, order.step, order.known)
+        with Runtime.of(order.kubelet) as runtime:
+            lookout = Lookout(runtime, order.kubelet, order.step, order.known)
             line.send(Duty(order, lookout, line).carry_out(line.receive()))
 
 
@@ -56,7 +56,7 @@ class Duty:
     def carry_out(self, swapped: Swapped | None) -> Outcome:
         """`swapped` is None where the command died before it could say how the swap went."""
         try:
-            outcome = self._verify(swapped or self._step_in())
+            outcome = self._verify(self._take_charge(swapped))
         except (Overtaken, Conflict) as error:
             outcome = self._unfinished(str(error))._replace(content="other")
         except Exception as error:
@@ -93,15 +93,17 @@ class Duty:
             self.require_turn()
             yield
 
-    def _step_in(self) -> Swapped:
+    def _take_charge(self, swapped: Swapped | None) -> Swapped:
         with locked(self.job.store, f"guard of {self.step.name}"):
-            if self._has_claim():
+            if swapped is None and self._has_claim():
+                # The pod may have been stopped for a file that never came.
                 self.slot.touch()
             self.require_turn()
-            if self.history.get(self.revision.number) != self.revision:
+            stored = self.history.get(self.revision.number)
+            if not (stored and stored.process in (self.process, self.revision.process)):
                 raise Overtaken("the change was withdrawn")
-            self._mark_pending(self.revision)
-        return Swapped(self.order.time, owes_touch=self.step.method == "exchange")
+            self._mark_pending(stored)
+        return swapped or Swapped(self.order.time, owes_touch=self.step.method == "exchange")
 
     def _mark_pending(self, revision: Revision) -> None:
         self.revision = revision

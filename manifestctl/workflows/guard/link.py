@@ -12,6 +12,7 @@ from contextlib import suppress
 from typing import IO, Any, NamedTuple, cast
 
 from manifestctl.errors import ManifestctlError
+from manifestctl.node.kubelet import Kubelet
 from manifestctl.store.process import process_of
 from manifestctl.store.revisions import Revision
 from manifestctl.workflows.job import Job, Operator, Outcome, Step
@@ -20,7 +21,6 @@ from manifestctl.workflows.swap import Swapped
 # The search path is handed on, since a self-contained build finds its packages only through it.
 BOOT = "import sys; sys.path[:] = sys.argv[2:]; from manifestctl.workflows.guard.duty import main; main()"
 ANSWER_SECONDS = 120
-LATER = "manifestctl status and manifestctl history show the outcome"
 
 
 class Order(NamedTuple):
@@ -29,6 +29,7 @@ class Order(NamedTuple):
     job: Job
     step: Step
     revision: Revision
+    kubelet: Kubelet
     known: frozenset[str]
     failing: str
     time: float
@@ -70,10 +71,11 @@ class Guard:
     def release(self, swapped: Swapped) -> None:
         self._send(swapped)
 
-    def follow(self, operator: Operator) -> Outcome:
+    def follow(self, operator: Operator) -> Outcome | None:
+        """None where the guard dies without an outcome."""
         while not isinstance(news := self._receive(), Outcome):
             if news is None:
-                return Outcome("unknown", "the guard was killed before it saw the effect", hint=LATER)
+                return None
             if isinstance(news, Question):
                 self._send(bool(operator.ask(news.text, seconds=ANSWER_SECONDS)))
             else:

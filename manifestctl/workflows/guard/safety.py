@@ -1,10 +1,10 @@
 """When going back would do more harm than staying."""
 
-import posixpath
 from collections.abc import Iterator
 
 from manifestctl.findings import Json
 from manifestctl.rules.control_plane.command_line import CommandLine, read_command_line
+from manifestctl.rules.control_plane.mounts import Mounts
 
 STATEFUL = ("etcd", "kube-apiserver")
 
@@ -44,10 +44,7 @@ def _place(pod: Json, line: CommandLine, flag: str) -> str | None:
     found = line.flag(flag)
     if not (found and found.value):
         return None
-    path = posixpath.normpath(found.value)
-    sources = {volume["name"]: volume.get("hostPath", {}).get("path") for volume in pod["spec"].get("volumes", ())}
-    for mount in sorted(line.container.get("volumeMounts", ()), key=lambda mount: -len(mount["mountPath"])):
-        top = mount["mountPath"].rstrip("/")
-        if f"{path}/".startswith(f"{top}/") and (source := sources.get(mount["name"])):
-            return posixpath.normpath(f"{source}/{mount.get('subPath', '')}/{path.removeprefix(top)}")
-    return f"container:{path}"
+    mounts = Mounts(pod, line.container)
+    path = mounts.absolute(found.value)
+    mount = mounts.covering(path)
+    return (mount and mount.on_host(path)) or f"container:{path}"

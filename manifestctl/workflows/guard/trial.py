@@ -99,7 +99,7 @@ class Trial:
     def _adopt(self, effect: Effect, sight: Sight) -> bool:
         """An old sandbox is the new pod's where a restarted kubelet reuses it, or a file was mended in time."""
         kubelet = find_kubelet()
-        restarted = kubelet.started if kubelet and kubelet.pid != self.lookout.kubelet.pid else float("inf")
+        restarted = kubelet.started if kubelet and kubelet.started > self.swapped.since else float("inf")
         has_outlived = effect.verb == "start" and time.monotonic() - self._began > self._grace + SLACK_SECONDS
         for generation in sight.old:
             running = [one for one in generation.containers if one.state == "running"]
