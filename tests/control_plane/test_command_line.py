@@ -106,7 +106,18 @@ def test_etcd_may_take_its_settings_from_elsewhere():
     pod = kubeadm_pod("etcd", "!advertise-client-urls")
     container(pod)["env"] = [{"name": "ETCD_ADVERTISE_CLIENT_URLS", "value": "https://192.0.2.10:2379"}]
     assert rules(pod) == []
-    assert rules(kubeadm_pod("etcd", "--config-file=/var/lib/etcd/etcd.yaml", "--cert-file=/unused", "!key-file")) == []
+    assert (
+        rules(
+            kubeadm_pod(
+                "etcd",
+                "--config-file=/var/lib/etcd/etcd.yaml",
+                "--cert-file=/unused",
+                "--log-level=unused",
+                "!key-file",
+            )
+        )
+        == []
+    )
 
 
 @pytest.mark.parametrize("start", [["--v=2", "kube-scheduler"], ["--v=2"], ["kube-scheduler --v=2"]])

@@ -46,6 +46,7 @@ def test_probes_that_cannot_succeed_share_one_error(pod, fix):
         with_probes(kubeadm_pod("api", "--secure-port=7443"), host="192.0.2.99"),
         with_probes(kubeadm_pod("api", "--bind-address=192.0.2.10"), host=""),
         with_probes(kubeadm_pod("manager"), host="localhost"),
+        with_probes(kubeadm_pod("manager"), host="0.0.0.0"),
         kubeadm_pod("api", "--secure-port=$(PORT)"),
         kubeadm_pod("manager", "--bind-address=::"),
         kubeadm_pod("etcd", "--listen-metrics-urls=http://0.0.0.0:2381"),

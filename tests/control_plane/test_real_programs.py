@@ -89,8 +89,7 @@ def test_probes_are_turned_away(machine, change, status):
         assert machine.status_of(f"https://{real.ADDRESS}:6443/livez") == status
 
 
-def test_a_pod_network_that_is_called_fatal_is_refused(machine):
-    """kube-controller-manager looks at it only once it has a server."""
+def test_the_controller_manager_refuses_some_settings_only_once_it_has_a_server(machine):
     common = ("--allocate-node-cidrs=true", "--leader-elect=false", "--controllers=nodeipam")
     with machine.start(container(kubeadm_pod("api"))) as (server, _):
         real.drain(server)
@@ -99,6 +98,10 @@ def test_a_pod_network_that_is_called_fatal_is_refused(machine):
             pod = kubeadm_pod("manager", *common, change, tag=f":v{machine.release}")
             assert errors(pod)
             assert "cidr" in assert_refused(machine, pod).strip().splitlines()[-1].lower()
+        pod = kubeadm_pod("manager", "--leader-elect=false", "--cloud-provider=gce", tag=f":v{machine.release}")
+        assert bool(errors(pod)) == (build(machine.release).version >= (1, 31))
+        if errors(pod):
+            assert "cloud provider" in assert_refused(machine, pod)
     assert not errors(kubeadm_pod("manager", *common, "--cluster-cidr=10.244.0.0/24,fd00::/56"))
 
 

@@ -8,7 +8,8 @@ from manifestctl.rules.subject import Subject
 TRUE = ("true", "True", "TRUE", "t", "T", "1")
 FALSE = ("false", "False", "FALSE", "f", "F", "0")
 # With one of these, the program takes its settings from a file, and its flags tell little or nothing.
-CONFIG_FILES = {"etcd": "config-file", "kube-proxy": "config", "kube-apiserver": "openshift-config"}
+CONFIG_FILES = {"etcd": "config-file", "kube-proxy": "config"}
+OPENSHIFT_CONFIG = "openshift-config"
 ADDING = ("list", "repeated", "gates", "component-gates")
 
 
@@ -19,16 +20,12 @@ class Inspection:
         self.subject, self.line, self.program = subject, line, line.program
         self.table = table_for(line.program, line.build)
         self.faulty: set[str] = set()
+        self.config_flag = next(filter(line.flag, (OPENSHIFT_CONFIG, CONFIG_FILES.get(line.program, ""))), None)
 
     @property
     def label(self) -> str:
         """The program with its version, as far as it is known."""
         return f"{self.program} {version_text(self.table.version)}".rstrip()
-
-    @property
-    def config_flag(self) -> str | None:
-        name = "openshift-config" if self.line.flag("openshift-config") else CONFIG_FILES.get(self.program, "")
-        return name if self.line.flag(name) else None
 
     @property
     def is_whole(self) -> bool:

@@ -87,6 +87,7 @@ def _wrong_port(inspection: Inspection, written: object, port: int, listener: Li
 
 def _reaches(host: str, bound: str) -> bool:
     """Where names or the pod's own address are involved, only loopback against the rest can be told."""
+    host, bound = "127.0.0.1" if host == "0.0.0.0" else host, bound.strip()
     if bound in EVERYWHERE or host == bound:
         return True
     if forms.ip_version(host) == 4 and forms.ip_version(bound):

@@ -48,9 +48,8 @@ def value_faults(inspection: Inspection, flag: Flag, kind: str) -> list[Finding]
         fix = "no shell runs here, so write a variable as $(NAME)" if flag.value[:1] == "$" else ""
         return [inspection.fatal("flag-value", _needs(flag, expected, flag.value), flag.value_field, fix)]
     check = checks_of(inspection.program).get(flag.name)
-    if check and (flag is inspection.line.flag(flag.name) or inspection.adds_up(flag.name)):
-        return list(check(inspection, flag))
-    return []
+    counts = flag is inspection.line.flag(flag.name) or inspection.adds_up(flag.name)
+    return list(check(inspection, flag)) if check and counts and not inspection.config_flag else []
 
 
 def checks_of(program: str) -> dict[str, Check]:
@@ -70,7 +69,8 @@ def _choice(inspection: Inspection, flag: Flag) -> Iterator[Finding]:
             shown = [choice for choice in choices if choice and not (choice.isupper() and choice.lower() in choices)]
             meant = next((choice for choice in shown if choice.lower() == item.strip().lower()), "")
             fix = f"write {meant}" + ("" if item == item.strip() else ", without the space") if meant else ""
-            yield inspection.refused("flag-value", _needs(flag, " or ".join(shown), item), flag.value_field, fix)
+            expected = " or ".join(filter(None, (", ".join(shown[:-1]), shown[-1])))
+            yield inspection.refused("flag-value", _needs(flag, expected, item), flag.value_field, fix)
 
 
 def _listed(section: str) -> Check:
@@ -106,6 +106,16 @@ def _audit_limit(inspection: Inspection, flag: Flag) -> Iterator[Finding]:
         yield inspection.refused("flag-value", _needs(flag, "0 or more", flag.value), flag.value_field)
 
 
+def _cloud_provider(inspection: Inspection, flag: Flag) -> Iterator[Finding]:
+    is_external_only = inspection.program == "kube-controller-manager" and inspection.table.version >= (1, 31)
+    if is_external_only and flag.value not in ("", "external"):
+        message, fix = (
+            _needs(flag, "only external since 1.31", flag.value),
+            "run the provider's cloud-controller-manager",
+        )
+        yield inspection.refused("flag-value", message, flag.value_field, fix)
+
+
 def _service_ranges(inspection: Inspection, flag: Flag) -> Iterator[Finding]:
     if flag.value and inspection.program == "kube-apiserver":
         families = [forms.cidr_version(item) for item in flag.value.split(",")]
@@ -139,6 +149,7 @@ KUBERNETES_CHECKS: dict[str, Check] = {
     **dict.fromkeys(KUBERNETES_CHOICES, _choice),
     **dict.fromkeys(("admission-control", "enable-admission-plugins", "disable-admission-plugins"), _listed("plugins")),
     **dict.fromkeys(("audit-log-maxage", "audit-log-maxbackup", "audit-log-maxsize"), _audit_limit),
+    "cloud-provider": _cloud_provider,
     "controllers": _listed("controllers"),
     "feature-gates": gate_faults,
     "goaway-chance": _fits("a number from 0 to 0.02", lambda text: "x" in text.lower() or 0 <= float(text) <= 0.02),
