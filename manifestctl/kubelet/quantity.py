@@ -120,6 +120,8 @@ def _wide(sign: str, digits: str, power: int, bits: int, family: str) -> Quantit
 
 def _rescaled(digits: int, shift: int) -> int:
     """`digits` times ten to the `shift`, rounded away from zero."""
+    if not digits or not shift:
+        return digits
     factor: int = 10 ** min(abs(shift), 2 * PRECISION)
     if shift >= 0:
         return digits * factor

@@ -47,7 +47,7 @@ TRAITS: dict[str, range] = {
     # Containers
     "any-env-name": since(35),
     "image-limit-skips-registry": since(32),
-    "host-ips-in-env": since(30),
+    "host-ips-in-env": since(32),
     "zero-sleep": since(35),
     "init-resize-policy": since(35),
     "init-resize-never-restarts": since(36),
