@@ -87,7 +87,14 @@ def test_two_sweeps_a_period_apart_give_the_phase():
     assert (sweep(clock, 143), clock.is_racing(143.05)) == ([False, True], False)
 
 
-def test_other_readers_give_no_phase():
+def test_a_reader_between_two_rescans_does_not_hide_the_phase():
+    clock = RescanClock(20)
+    for time in (103, 110, 111, 123):
+        sweep(clock, time)
+    assert clock.next_after(130) == 143
+
+
+def test_a_second_periodic_reader_gives_no_phase():
     clock = RescanClock(20)
     for time in (100, 107, 120, 127):
         sweep(clock, time)

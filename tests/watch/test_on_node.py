@@ -1,5 +1,6 @@
 """`watch` beside a real kubelet: what it says must be what the kubelet's log shows."""
 
+import json
 import re
 import time
 
@@ -34,7 +35,7 @@ def await_rescan(node):
 
     before = len(stretches())
     wait_until(lambda: len(stretches()) > before)
-    return len(OPERATION.findall("".join(stretches()[:before])))
+    return sum(len(json.loads(names)) for _, names in OPERATION.findall("".join(stretches()[:before])))
 
 
 def test_everyday_mistakes_are_reported_as_the_kubelet_logs_them(start_node):

@@ -24,7 +24,7 @@ class Expectation:
 
     def __init__(self, operation: Operation, since: float) -> None:
         self.operation, self.since = operation, since
-        self.is_over = False
+        self.is_over = self._has_run = False
         self._told: set[str] = set()
 
     def judge(self, generations: Sequence[tuple[float, Container]], now: float) -> Iterator[tuple[str, str]]:
@@ -32,8 +32,9 @@ class Expectation:
         if self.operation.verb == "REMOVE":
             old = [container for created, container in generations if created < self.since]
             self.is_over = not any(container.state == "running" for container in old)
+            self._has_run |= not self.is_over or any(container.finished >= self.since for container in old)
             if self.is_over:
-                yield "stopped", f"{name} has stopped"
+                yield "stopped", f"{name} has stopped" if self._has_run else f"no earlier container of {name} runs"
         else:
             yield from self._start([container for created, container in generations if created >= self.since], now)
         if not self.is_over and not self._told and now - self.since > OVERDUE:

@@ -1,10 +1,12 @@
 """When the kubelet rescans. Its timer shows only in that it opens every manifest, once a period."""
 
+import math
+from collections import deque
 from collections.abc import Collection
 
-# Seconds. Two sweeps this close to a whole number of periods apart are the kubelet's.
-TOLERANCE = 0.15
-SWEEP = 0.5
+# Seconds. Two sweeps this close to one period apart are the kubelet's, and one sweep takes no longer than SWEEP.
+TOLERANCE, SWEEP = 0.15, 0.5
+REMEMBERED_SWEEPS = 100
 
 
 class RescanClock:
@@ -13,7 +15,8 @@ class RescanClock:
     def __init__(self, period: float) -> None:
         self.period = period
         self._tick: float | None = None
-        self._last_sweep: float | None = None
+        self._sweeps: deque[float] = deque(maxlen=REMEMBERED_SWEEPS)
+        self._last_pair = -math.inf
         self._opened: set[str] = set()
         self._first_open = 0.0
 
@@ -29,7 +32,7 @@ class RescanClock:
 
     def is_racing(self, time: float) -> bool:
         """Whether a rescan that we have not seen is due so close to `time` that either may be first."""
-        return self._is_tick(time) and not 0 <= time - (self._last_sweep or 0) < 2 * TOLERANCE
+        return self._is_tick(time) and not 0 <= time - self._sweeps[-1] < 2 * TOLERANCE
 
     def opened(self, name: str, time: float, manifests: Collection[str]) -> bool:
         """Notes an open that was not ours and followed no change. True where it completes a rescan."""
@@ -38,14 +41,13 @@ class RescanClock:
         self._opened.add(name)
         if not manifests or not self._opened.issuperset(manifests):
             return False
-        sweep, earlier, was_known = self._first_open, self._last_sweep, self.is_known
-        self._last_sweep, self._first_open = sweep, 0.0
-        if earlier is not None and sweep - earlier > self.period / 2 and self._is_whole(sweep - earlier):
-            self._tick = sweep
-        return not was_known or self._is_tick(sweep)
+        sweep, self._first_open = self._first_open, 0.0
+        if any(abs(sweep - earlier - self.period) < TOLERANCE for earlier in self._sweeps):
+            # Two phases within one period mean that another reader keeps time too.
+            is_alone = sweep - self._last_pair > self.period - TOLERANCE
+            self._tick, self._last_pair = sweep if is_alone else None, sweep
+        self._sweeps.append(sweep)
+        return not self.is_known or self._is_tick(sweep)
 
     def _is_tick(self, time: float) -> bool:
-        return self._tick is not None and self._is_whole(time - self._tick)
-
-    def _is_whole(self, seconds: float) -> bool:
-        return abs(seconds - round(seconds / self.period) * self.period) < TOLERANCE
+        return self._tick is not None and abs(math.remainder(time - self._tick, self.period)) < TOLERANCE
