@@ -40,8 +40,8 @@ class LogFile:
             # A line longer than a block is cut in two.
             end = block.rfind(b"\n") + 1 or (len(block) if len(block) > BLOCK else 0)
             rest = block[end:]
-            yield block[:end]
-        yield rest + b"\n" if rest else b""
+            yield _with_plain_spaces(block[:end])
+        yield _with_plain_spaces(rest) + b"\n" if rest else b""
 
     def _pieces(self) -> Iterator[bytes]:
         head = self._stream.read(8)
@@ -90,6 +90,11 @@ class _Rewound(io.RawIOBase):
         data = self._head.read(len(buffer)) or self._stream.read(len(buffer))
         buffer[: len(data)] = data
         return len(data)
+
+
+def _with_plain_spaces(block: bytes) -> bytes:
+    """A log that was copied from a ticket or a web page has no-break spaces."""
+    return block.replace(b"\xc2\xa0", b" ") if b"\xc2" in block else block
 
 
 def _wide_encoding(head: bytes) -> str:

@@ -19,9 +19,10 @@ def bind(tmp_path, monkeypatch):
     def make(name):
         path = tmp_path / ("root" * 30) / name
         path.parent.mkdir(parents=True, exist_ok=True)
-        monkeypatch.chdir(path.parent)
         made.append(socket.socket(socket.AF_UNIX))
-        made[-1].bind(path.name)
+        with monkeypatch.context() as inside:
+            inside.chdir(path.parent)
+            made[-1].bind(path.name)
         return made[-1]
 
     make.root = tmp_path / ("root" * 30)
@@ -50,8 +51,9 @@ def test_a_plugin_that_listens_late_is_slow_and_not_dead(bind, monkeypatch):
     assert [one.finding.rule for one in settings.sockets(str(bind.root))] == ["plugin-socket-slow"]
 
 
-def test_a_plugin_that_accepts_nothing_is_slow(bind):
-    bind("plugins_registry/busy.sock").listen(0)
+def test_a_plugin_that_accepts_nothing_is_slow(bind, monkeypatch):
+    bind("busy.sock").listen(0)
+    monkeypatch.chdir(bind.root)
     with socket.socket(socket.AF_UNIX) as waiting:
         waiting.connect("busy.sock")
         assert [one.outcome for one in sockets.dial(["busy.sock", "absent.sock"], 0.2)] == ["slow", "gone"]

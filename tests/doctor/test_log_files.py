@@ -45,6 +45,7 @@ FORMS = {
     "crlf": TEXT.replace("\n", "\r\n").encode(),
     "cr": TEXT.replace("\n", "\r").encode(),
     "utf-8 with a mark": codecs.BOM_UTF8 + TEXT.encode(),
+    "pasted from a web page": TEXT.replace(" ", "\u00a0").encode(),
     "latin-1": TEXT.encode("latin-1"),
     "powershell": TEXT.replace("\n", "\r\n").encode("utf-16"),
     "utf-16-be": codecs.BOM_UTF16_BE + TEXT.encode("utf-16-be"),

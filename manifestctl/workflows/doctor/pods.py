@@ -26,10 +26,19 @@ def pod_faults(overview: Overview, kubelet: Kubelet) -> Iterator[Diagnosis]:
         yield from (Diagnosis(path, fault) for fault in unmountable)
         if stale := list(_stale_signs(pod)):
             yield _stale(path, pod, stale, overview.heard, is_settled and bool(kubelet.pid))
-        if pod.state in ("crashing", "unhealthy") or (pod.state == "pending" and kubelet.pid and not unmountable):
-            is_lasting = pod.restarts > 0 if pod.state == "crashing" else pod.state == "unhealthy" or is_settled
-            severity: Severity = "error" if is_lasting else "warning"
+        is_explained = pod.state == "pending" and (unmountable or not kubelet.pid)
+        if not is_explained and (severity := _how_bad(pod, is_settled)):
             yield diagnose(path, "pod-down", severity, f"{pod.pod} is {pod.state}", pod.reason)
+
+
+def _how_bad(pod: PodStatus, is_settled: bool) -> Severity | None:
+    severities: dict[str, Severity] = {
+        "unhealthy": "error",
+        "crashing": "error" if pod.restarts else "warning",
+        "pending": "error" if is_settled else "warning",
+        "starting": "warning" if pod.restarts else "note",
+    }
+    return severities.get(pod.state)
 
 
 def _has_had_time(pod: PodStatus, kubelet: Kubelet, now: float) -> bool:

@@ -136,13 +136,21 @@ def _follow(paths: Callable[[], list[str]], tail: int | None, tell: Tell) -> Ite
     """Goes on with each new container, until interrupted."""
     if not paths():
         tell("waiting for a container")
+    seen: set[str] = set()
+    is_first = True
     while True:
-        while not (found := paths()):
+        found = paths()
+        # An older log is the newest again once the kubelet has deleted that of a replaced pod.
+        seen.intersection_update(found)
+        if not found or found[-1] in seen:
             time.sleep(POLL_SECONDS)
+            continue
+        if not is_first:
+            tell("a new container has started")
+        seen.update(found)
         with suppress(FileNotFoundError):
-            yield from read_log(found[-1], tail, partial(_is_newest, found[-1], paths))
-        tell("the container has ended; going on with the next")
-        tail = None
+            yield from read_log(found[-1], tail if is_first else None, partial(_is_newest, found[-1], paths))
+        is_first = False
 
 
 def _is_newest(path: str, paths: Callable[[], list[str]]) -> bool:
