@@ -20,6 +20,7 @@ class Inspection:
         self.subject, self.line, self.program = subject, line, line.program
         self.table = table_for(line.program, line.build)
         self.faulty: set[str] = set()
+        self.searches = 0
         self.config_flag = next(filter(line.flag, (OPENSHIFT_CONFIG, CONFIG_FILES.get(line.program, ""))), None)
 
     @property

@@ -18,6 +18,8 @@ SECTIONS = {
     "apis": ("flag-value", "API"),
 }
 NEAR, MISSPELT = 0.75, 0.9
+# A search for the nearest name takes milliseconds, and a file can hold any number of unknown ones.
+MOST_SEARCHES = 50
 
 
 def unknown_flag(inspection: Inspection, flag: Flag) -> Iterator[Finding]:
@@ -33,7 +35,8 @@ def unknown_name(inspection: Inspection, section: str, name: str, field: FieldPa
         return
     arrival = table.arrival(section, name)
     removal = "" if arrival else table.removal(section, name)
-    near, likeness = _nearest(name, table.names(section))
+    inspection.searches += 1
+    near, likeness = _nearest(name, table.names(section)) if inspection.searches <= MOST_SEARCHES else ("", 0)
     # A new name often extends an old one by a word.
     is_typo = likeness >= MISSPELT and abs(len(near) - len(name)) <= 2 and not arrival
     severity = _severity(inspection, section, name, bool(removal), is_typo)

@@ -2,6 +2,7 @@
 
 import posixpath
 from collections.abc import Iterator
+from itertools import islice
 
 from manifestctl.findings import Finding, Severity, quoted
 from manifestctl.rules.control_plane.command_line import Flag
@@ -9,6 +10,8 @@ from manifestctl.rules.control_plane.inspection import Inspection
 from manifestctl.rules.control_plane.mounts import Mount, Mounts
 from manifestctl.rules.entries import shell_word
 
+# Far beyond any real command line; they bound the time that an absurd one takes.
+MOST_PATHS, PATH_MAX = 200, 4096
 IN_EVERY_IMAGE = ("/dev/", "/proc/", "/sys/", "/etc/ssl/certs/ca-certificates.crt", "/etc/pki/tls/certs/ca-bundle.crt")
 LOSSES = {
     "writes": "the log stays inside the pod, and is lost with it",
@@ -18,8 +21,8 @@ LOSSES = {
 
 def paths(inspection: Inspection) -> Iterator[Finding]:
     mounts = Mounts(inspection.subject.pod, inspection.line.container)
-    for flag, role, written in _named_paths(inspection):
-        path = mounts.absolute(written)
+    for flag, role, written in islice(_named_paths(inspection), MOST_PATHS):
+        path = mounts.absolute(written)[:PATH_MAX]
         mount = mounts.covering(path)
         if mount is None:
             finding = _unmounted(inspection, flag, role, written, mounts)

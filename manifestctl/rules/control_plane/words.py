@@ -9,6 +9,8 @@ from manifestctl.findings import FieldPath, Json
 # Besides the kubelet's own variables, those of templates that are yet to be rendered.
 MARKERS = ("$(", "${", "{{", "{%", "<%")
 
+# A longer value is left unknown, so that a small file cannot swell without bound.
+LONGEST_VARIABLE = 256
 # Three times as fast as calling a NamedTuple's class, where one is made for every argument.
 build_tuple = tuple.__new__
 
@@ -28,18 +30,22 @@ def container_words(field: FieldPath, container: Json) -> list[Word]:
         texts = container.get(key, ())
         whole, parent = "".join(texts), (*field, key)
         if "$" in whole or "{" in whole or "<" in whole:
-            words += [_expanded(text, (*parent, index), container) for index, text in enumerate(texts)]
+            variables = _variables(container)
+            words += [_expanded(text, (*parent, index), variables) for index, text in enumerate(texts)]
         else:
             words += [build_tuple(Word, (text, (*parent, index), True)) for index, text in enumerate(texts)]
     return words
 
 
-def _expanded(text: str, field: FieldPath, container: Json) -> Word:
-    values = {entry.get("name"): entry for entry in container.get("env", ())}
+def _variables(container: Json) -> dict[str, str]:
+    entries = {entry.get("name", ""): entry for entry in container.get("env", ())}
+    values = {name: entry.get("value", "") for name, entry in entries.items() if "valueFrom" not in entry}
+    return {name: value for name, value in values.items() if len(value) <= LONGEST_VARIABLE}
 
+
+def _expanded(text: str, field: FieldPath, variables: dict[str, str]) -> Word:
     def fill(match: re.Match[str]) -> str:
-        entry = values.get(match[1]) if match[1] else {"value": "$"}
-        return match[0] if entry is None or "valueFrom" in entry else str(entry.get("value", ""))
+        return variables.get(match[1], match[0]) if match[1] else "$"
 
     filled = re.sub(r"\$(?:\$|\(([^()]{1,253})\))", fill, text)
     return Word(filled, field, not any(marker in filled for marker in MARKERS))
