@@ -43,7 +43,7 @@ def _named_paths(inspection: Inspection) -> Iterator[tuple[Flag, str, str]]:
         if is_overridden or (config and flag.name != config) or _is_unused(inspection, flag.name):
             continue
         if flag.name == "tls-sni-cert-key":
-            yield from ((flag, role, path.strip()) for path in flag.value.partition(":")[0].split(","))
+            yield from ((flag, role, path.strip()) for path in flag.value.partition(":")[0].split(",") if path.strip())
         else:
             yield flag, role, flag.value
 
@@ -56,29 +56,26 @@ def _is_unused(inspection: Inspection, name: str) -> bool:
 
 def _unmounted(inspection: Inspection, flag: Flag, role: str, written: str, mounts: Mounts) -> Finding | None:
     path = mounts.absolute(written)
-    if (
-        path.startswith(IN_EVERY_IMAGE)
-        or _has_unclear_mount(inspection)
-        or (role == "reads" and _script_may_make(inspection, written))
-    ):
+    is_made = role == "reads" and _script_may_make(inspection, written)
+    if is_made or path.startswith(IN_EVERY_IMAGE) or _has_unclear_mount(inspection):
         return None
     fix = _mount_command(inspection, role, path) if written[:1] == "/" else "write the whole path, from /"
     message = f"--{flag.name} names {quoted(written, 200)}, which no volumeMount covers{_elsewhere(path, mounts)}"
     if role == "reads":
-        # Only the stock images are known to hold no files of their own.
-        is_stock = inspection.program in inspection.line.container.get("image", "") or inspection.table.is_exact
-        finding = inspection.fatal("unmounted-path", message, flag.value_field, fix)
-        if flag.name.endswith("crl-file"):
-            return finding._replace(effect="etcd refuses every connection that it would check against the list")
-        return (
-            finding
-            if is_stock
-            else finding._replace(severity="warning", effect=f"{finding.effect}, unless its image holds the file")
-        )
+        return _absent_file(inspection, flag, inspection.fatal("unmounted-path", message, flag.value_field, fix))
     if inspection.line.container.get("securityContext", {}).get("readOnlyRootFilesystem"):
         return inspection.fatal("read-only-path", f"{message}, and the root is read-only", flag.value_field, fix)
     severity: Severity = "error" if role == "keeps" else "warning"
     return Finding("unmounted-path", severity, message, flag.value_field, fix, LOSSES[role])
+
+
+def _absent_file(inspection: Inspection, flag: Flag, finding: Finding) -> Finding:
+    if flag.name.endswith("crl-file"):
+        finding = finding._replace(effect="etcd refuses every connection that it would check against the list")
+    # Only the stock images are known to hold no files of their own.
+    if inspection.table.is_exact or inspection.program in inspection.line.container.get("image", ""):
+        return finding
+    return finding._replace(severity="warning", effect=f"{finding.effect}, unless its image holds the file")
 
 
 def _has_unclear_mount(inspection: Inspection) -> bool:
