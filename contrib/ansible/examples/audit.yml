@@ -22,4 +22,6 @@
       - /var/log/kubernetes:rw
     reason: audit logging
     # In check mode the policy is not written, and its absence would refuse the change.
-    extra_args: "{{ ['--force'] if ansible_check_mode and policy is changed else [] }}"
+    extra_args: "{{ absent_file if ansible_check_mode and policy is changed else [] }}"
+  vars:
+    absent_file: [--ignore=flag-file-missing, --ignore=host-path-type]
