@@ -6,7 +6,7 @@ from manifestctl.errors import ManifestctlError, describe
 from manifestctl.store.reading import is_visible, read_stream
 from manifestctl.workflows.check import read_manifest
 from manifestctl.workflows.job import Change, Job
-from manifestctl.workflows.names import EXTENSIONS, contents, original_of, require_file_name
+from manifestctl.workflows.names import EXTENSIONS, contents, file_of_pod, require_file_name
 from manifestctl.workflows.plan import kubelet_of
 
 
@@ -46,8 +46,8 @@ def _choose_name(job: Job, given: str, content: bytes) -> str:
     files = {name: read_manifest(text, job.policy).name for name, text in contents(job.site.directory)}
     if given in files and files[given] in (manifest.name, None):
         return given
-    if manifest.name and (same := [name for name in files if files[name] == manifest.name]):
-        return original_of(same, pod)
+    if manifest.name and (same := file_of_pod(job.site, manifest.name)):
+        return same
     if given.endswith(EXTENSIONS) and is_visible(given):
         return given
     if not manifest.name:

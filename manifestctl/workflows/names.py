@@ -50,6 +50,13 @@ def resolve(site: Site, name: str, absent: Mapping[str, bytes] | None = None, pr
     raise _not_found(site, name, [*present, *(absent or {})])
 
 
+def file_of_pod(site: Site, pod: str) -> str | None:
+    """The file that defines `namespace/name`, or did so before it was broken."""
+    files = dict(contents(site.directory))
+    wrecks = {file: content for file, content in files.items() if not _candidate(site, file, content).pod}
+    return _by_pod(site, pod, files) or _by_stem(site, pod.partition("/")[2], wrecks)
+
+
 def require_file_name(name: str) -> str:
     """A name for a new manifest."""
     if not name or "/" in name or "\0" in name or len(os.fsencode(name)) > 255:

@@ -17,15 +17,19 @@ from manifestctl.workflows.job import Job, Step
 
 # How long a pod may take to stop before the wait for it is left to the guard.
 QUICK_STOP_SECONDS = 5.0
-# From the end of a sandbox until the kubelet has freed the pod's name.
-RELEASE_SECONDS = 1.5
+# From the end of a sandbox until the kubelet has freed the pod's name, which takes it up to a second.
+RELEASE_SECONDS = 1.25
 
 
 class Swapped(NamedTuple):
-    """The kubelet cannot have read the new pod before `since`. `owes_touch`: it has yet to be told of it."""
+    """The kubelet cannot have read the new pod before `since`. `owes_touch`: it has yet to be told of it.
+
+    `folders` are the kubelet's pod folders from just before it was told, where it should then start the pod at once.
+    """
 
     since: float
     owes_touch: bool = False
+    folders: frozenset[str] | None = None
 
 
 def swap(job: Job, step: Step, slot: Slot, lookout: Lookout | None, traits: Traits | None) -> Swapped:
@@ -54,12 +58,12 @@ def _follow_stop(step: Step, before: bytes, after: bytes, slot: Slot, lookout: L
         slot.exchange(before, after)
         return Swapped(since, owes_touch=True)
     pause_for_release(step, lookout)
-    since = time.time()
+    swapped = Swapped(time.time(), folders=lookout.pod_folders())
     if before == after:
         slot.touch()
     else:
         slot.replace(before, after)
-    return Swapped(since)
+    return swapped
 
 
 def pause_for_release(step: Step, lookout: Lookout) -> None:

@@ -49,7 +49,13 @@ def test_it_says_what_the_kubelet_will_do(directory, text, effects):
 
 @pytest.mark.parametrize(
     ("present", "source", "chosen"),
-    [({}, "site.yml", "site.yml"), ({}, "tmp83k", "web.yaml"), ({"10-web.yaml": ONE}, "new.yaml", "10-web.yaml")],
+    [
+        ({}, "site.yml", "site.yml"),
+        ({}, "tmp83k", "web.yaml"),
+        ({"10-web.yaml": ONE}, "new.yaml", "10-web.yaml"),
+        ({"10-web.yaml": ONE + "a: [\n"}, "new.yaml", "10-web.yaml"),
+        ({"web.yaml": ""}, "new.yaml", "web.yaml"),
+    ],
 )
 def test_the_file_name_never_makes_a_duplicate(directory, tmp_path, present, source, chosen):
     for name, text in present.items():

@@ -153,11 +153,13 @@ def test_a_rescan_finishes_a_swap_whose_writer_and_guard_were_killed(node):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("fault", ["KILL", "EIO"])
-def test_a_fault_at_any_step_of_a_live_swap_ends_in_a_running_pod(start_node, fault):
+@pytest.mark.parametrize("first", [1, 2], ids=["odd steps", "even steps"])
+def test_a_fault_at_any_step_of_a_live_swap_ends_in_a_running_pod(start_node, fault, first):
     node = start_node(rescan="5s")
     start_pod(node, pod(command="sleep 2000"))
     claims = node.manifests.parent / ".manifestctl/manifests/guards"
-    for step in itertools.count(1):
+    for step in itertools.count(first, 2):
+        operations = node.operations()
         old, new = (node.manifests / "web.yaml").read_text(), pod(command=f"sleep {2000 + step}")
         arguments = ["-m", "tests.writing.faults", step, fault, "apply", "-f", "-", "-y"]
         result = node.run(sys.executable, *arguments, input=new, env={"PYTHONPATH": str(ROOT), "PATH": "/usr/bin:/bin"})
@@ -168,6 +170,9 @@ def test_a_fault_at_any_step_of_a_live_swap_ends_in_a_running_pod(start_node, fa
         wait_until(lambda text=text: has_process(node, f"sleep {text.split()[-3]}"))
         if result.returncode == NOT_REACHED:
             break
+        if text == old and node.operations() != operations:
+            # A fresh pod also spares the next step the back-off of one that has been restarted again and again.
+            assert apply_on(node, new)["outcome"] == "running"
     assert step > 50
 
 

@@ -1,5 +1,6 @@
 """What the runtime shows of the pods that a step concerns, told apart into old and new."""
 
+import os
 import time
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
@@ -82,6 +83,13 @@ class Lookout:
             if (container := generation.latest(spec["name"])) and container.state == "running"
             for result in run_probes(spec, container, address, self.runtime)
         ]
+
+    def pod_folders(self) -> frozenset[str] | None:
+        """The kubelet makes a pod's folder as it begins on it, well before the runtime shows anything."""
+        try:
+            return frozenset(os.listdir(os.path.join(self.kubelet.root_dir, "pods")))
+        except OSError:
+            return None
 
     def wait_for_stop(self, seconds: float) -> bool:
         return _wait(lambda: self.look().old_has_stopped, seconds)

@@ -10,6 +10,7 @@ from manifestctl.node.runtime import RuntimeUnavailable
 from manifestctl.workflows.guard.deadlock import Deadlock
 from manifestctl.workflows.guard.health import Health, Verdict, differing
 from manifestctl.workflows.guard.line import Line
+from manifestctl.workflows.guard.safety import command_lines
 from manifestctl.workflows.guard.sight import POLL_SECONDS, Lookout, Sight
 from manifestctl.workflows.job import Effect, Job
 from manifestctl.workflows.notices import grace_seconds
@@ -21,6 +22,7 @@ PROBE_SECONDS = 1.0
 SLACK_SECONDS = 5.0
 # A successor that came too early waits for up to 15 s, and no --timeout may count that against it.
 RETRY_SECONDS = 20.0
+BEGIN_SECONDS = 1.0
 PULL_FAILURES = ("ErrImageNeverPull", "ImagePullBackOff", "InvalidImageName")
 
 
@@ -60,7 +62,11 @@ class Trial:
                 return verdict
             if time.monotonic() > self._deadline() and not self.health.is_settling:
                 return self._at_timeout(verdict)
-            time.sleep(POLL_SECONDS if self.swapped.owes_touch else PROBE_SECONDS)
+            time.sleep(POLL_SECONDS if self._is_timing else PROBE_SECONDS)
+
+    @property
+    def _is_timing(self) -> bool:
+        return not self._has_sandbox and (self.swapped.owes_touch or self.swapped.folders is not None)
 
     def _deadline(self) -> float:
         timeout = self.job.options.timeout
@@ -83,8 +89,8 @@ class Trial:
                 self.line.tell("the old pod has stopped")
         if effect is None:
             return Verdict("stopped", f"{self.step.effects[0].pod} no longer runs", True)
-        if self.swapped.owes_touch:
-            self._touch(sight)
+        if not sight.new and (self.swapped.owes_touch or self._was_turned_away(effect)):
+            self._announce_again()
         if sight.new and not self._has_sandbox:
             self._has_sandbox, self._cleared = True, time.monotonic()
             self.line.tell("the new pod is starting")
@@ -122,13 +128,22 @@ class Trial:
             return verdict
         return Verdict("unknown", "the old pod has not stopped", hint="manifestctl doctor looks for the reason")
 
-    def _touch(self, sight: Sight) -> None:
-        self.swapped = self.swapped._replace(owes_touch=False)
-        if not sight.new:
-            # A rescan has probably announced the new pod while the old one was ending, and left it waiting.
-            self.warden.silence()
-            pause_for_release(self.step, self.lookout)
-            self.warden.announce()
+    def _was_turned_away(self, effect: Effect) -> bool:
+        """Whether the new pod found its name taken after all, as when a rescan has just restarted the old one."""
+        if self.swapped.folders is None or time.monotonic() - (self._cleared or 0) < BEGIN_SECONDS:
+            return False
+        has_begun = (self.lookout.pod_folders() or frozenset()) - self.swapped.folders
+        self.swapped = self.swapped._replace(folders=None)
+        # The same uid keeps its folder. Without etcd the kubelet hangs on the API first, and would only start over.
+        return not (has_begun or self.step.bounces or "etcd" in command_lines(effect.new))
+
+    def _announce_again(self) -> None:
+        """A pod that was announced while the old one was ending is left waiting, so the kubelet has to forget it."""
+        self.warden.silence()
+        pause_for_release(self.step, self.lookout)
+        folders = self.lookout.pod_folders() if self.swapped.owes_touch else None
+        self.warden.announce()
+        self.swapped, self._cleared = Swapped(self.swapped.since, folders=folders), time.monotonic()
 
     def _no_container(self, effect: Effect, sight: Sight) -> Verdict:
         waited = time.monotonic() - (self._cleared or 0)
