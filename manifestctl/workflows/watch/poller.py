@@ -1,14 +1,13 @@
 """Finds the changes that raise no event: behind links, in a replaced directory, after an overflow."""
 
 import os
-import time
 from typing import NamedTuple
 
 from manifestctl.workflows.watch.files import Files
 from manifestctl.workflows.watch.sight import Sight, Stamp, look, stamp_of
 
-# Seconds. A large directory is polled less often, to keep to this share of a processor.
-INTERVAL, CPU_SHARE = 0.2, 0.002
+# Seconds. A large directory is polled less often, to keep an idle watch cheap.
+INTERVAL, INTERVAL_PER_FILE = 0.2, 0.005
 # A change counts once it has stood still for STEADY. One that should raise an event gets OVERDUE for that to arrive.
 STEADY, OVERDUE = 0.03, 0.6
 
@@ -39,9 +38,7 @@ class Poller:
 
     def poll(self, now: float, expects_events: bool) -> tuple[dict[str, Sight], dict[str, Sight]]:
         """The changes of which the kubelet hears nothing, and those whose events have not reached us."""
-        began = time.thread_time()
         stamps = {name: stamp_of(self._files.path_of(name)) for name in sorted(self._files.stale())}
-        cost = time.thread_time() - began
         before, self._suspects = self._suspects, {}
         unheard: dict[str, Sight] = {}
         missed: dict[str, Sight] = {}
@@ -52,7 +49,7 @@ class Poller:
                 self._suspects[name] = (stamp, since)
             else:
                 (unheard if is_silent else missed)[name] = look(self._files.path_of(name))
-        self.due = now + (STEADY if self._suspects else max(INTERVAL, cost / CPU_SHARE))
+        self.due = now + (STEADY if self._suspects else max(INTERVAL, INTERVAL_PER_FILE * len(self._files.sights)))
         return unheard, missed
 
     def _is_silent(self, name: str, stamp: Stamp) -> bool:
