@@ -21,6 +21,7 @@ def notices(job: Job, step: Step) -> Iterator[str]:
     kubelet = job.site.kubelet
     if kubelet and job.site.is_live and any(effect.old for effect in step.effects) and has_heard(kubelet) is False:
         yield "the kubelet has not heard from the API server since it started, so it may need a restart to act on this"
+    is_edit = step.after not in (step.before, None)
     for effect in step.effects:
         if effect.verb == "restart" and job.site.is_live:
             yield (
@@ -35,7 +36,7 @@ def notices(job: Job, step: Step) -> Iterator[str]:
             yield _quorum(etcd)
             if effect.new and job.site.is_live:
                 yield "where the API goes down with etcd, the kubelet can take over 2 minutes to start the new pod"
-        if step.before != step.after and (warning := _regenerated(job, effect)) and _is_first_change(job, step.name):
+        if is_edit and (warning := _regenerated(job, effect)) and _is_first_change(job, step.name):
             yield warning
 
 

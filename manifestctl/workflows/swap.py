@@ -14,11 +14,7 @@ from manifestctl.store.traits import Traits
 from manifestctl.workflows.decoy import delete_quietly
 from manifestctl.workflows.guard.sight import Lookout
 from manifestctl.workflows.job import Job, Step
-
-# How long a pod may take to stop before the wait for it is left to the guard.
-QUICK_STOP_SECONDS = 5.0
-# From the end of a sandbox until the kubelet has freed the pod's name, which takes it up to a second.
-RELEASE_SECONDS = 1.25
+from manifestctl.workflows.pacing import QUICK_STOP_SECONDS, RELEASE_SECONDS
 
 
 class Swapped(NamedTuple):

@@ -134,6 +134,13 @@ def test_a_burst_is_told_from_an_ordinary_change():
     assert verdicts(*change, at(0, sync_loop("REMOVE"))) == [("editor-in-directory", "warning")]
 
 
+def test_our_own_swap_is_no_burst():
+    first, rescan = at(0, sync_loop("REMOVE")), at(2, sync_loop("ADD"))
+    second = [at(5, sync_loop(verb)) for verb in ("REMOVE", "ADD", "REMOVE")]
+    assert verdicts(first, rescan, *second) == []
+    assert verdicts(first, rescan, *second, *second[1:]) == [("editor-in-directory", "warning")]
+
+
 def test_unread_services_are_blamed_on_the_server_only_from_1_31():
     def rule(version):
         return verdicts(at(0, f'"Kubelet version" kubeletVersion="{version}"'), at(1, lines.NO_SERVICES))[0][0]

@@ -6,7 +6,7 @@ import pytest
 
 from manifestctl.store.revisions import History
 from manifestctl.store.state import Store
-from tests.support import manifestctl, pod
+from tests.support import CASES, manifestctl, pod
 from tests.writing.tools import ONE, REJECTED, THREE, TWO, apply, listing, run, state_of
 
 
@@ -101,6 +101,13 @@ def test_tidy_takes_only_strays_and_keeps_them(directory):
     assert {entry["file"] for entry in result["left"]} == set(others)
     assert {name: (state_of(directory) / "history" / name / "000001.yaml").read_text() for name in strays} == strays
     assert run(directory, "tidy", "-y")["outcome"] == "unchanged"
+
+
+def test_taking_out_a_copy_is_no_edit_that_an_upgrade_would_undo(directory):
+    for name in ("etcd.yaml", "etcd.yaml.bak"):
+        (directory / name).write_text((CASES / "kubeadm/1.34/etcd.yaml").read_text())
+    result = manifestctl("tidy", "--dir", directory, "--dry-run")
+    assert ("restart kube-system/etcd" in result.stdout, "kubeadm" in result.stdout) == (True, False)
 
 
 def test_tidy_shows_how_the_manifest_differs_from_the_stray_that_runs(directory):

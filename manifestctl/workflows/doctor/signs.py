@@ -72,7 +72,7 @@ SIGNS = (
     ),
     Sign(
         "editor-in-directory",
-        "{subject} was removed, added and removed again within two seconds, as when an editor saves in the directory",
+        "the kubelet removed {subject} twice within two seconds, as when an editor saves in the directory",
         FILE_REMOVED,
         burst=2,
     ),

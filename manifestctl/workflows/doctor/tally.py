@@ -9,6 +9,7 @@ from typing import NamedTuple
 from manifestctl.node import klog
 from manifestctl.workflows.doctor.search import Hit, hits
 from manifestctl.workflows.doctor.signs import SIGNS, VERSION, Pattern, Sign
+from manifestctl.workflows.pacing import QUICK_STOP_SECONDS
 
 MOST_SUBJECTS = 100
 OTHERS = "others"
@@ -44,7 +45,7 @@ class Tallies:
         self.minor: int | None = None
         self.lines = 0
         self._since = since
-        self._recent: dict[str, float | None] = {}
+        self._recent: dict[str, tuple[float | None, float | None]] = {}
         self._signs_of, self._cured_by = defaultdict(list), defaultdict(list)
         for index, sign in enumerate(SIGNS):
             for marker in sign.pattern.markers:
@@ -87,11 +88,14 @@ class Tallies:
                         _count(self.by_sign[index], subject, sighting, match, hit.weight)
 
     def _is_burst(self, sign: Sign, subject: str, sighting: Sighting) -> bool:
-        gap = klog.elapsed(self._recent.get(subject), sighting.entry.moment)
+        before_last, last = self._recent.get(subject, (None, None))
         if len(self._recent) > MOST_SUBJECTS:
             self._recent.clear()
-        self._recent[subject] = sighting.entry.moment
-        return gap is not None and abs(gap) <= sign.burst
+        self._recent[subject] = last, sighting.entry.moment
+        gap = klog.elapsed(last, sighting.entry.moment)
+        # Where a rescan falls between the two exchanges of our own swap, the second is logged like a save.
+        is_our_swap = -0.5 < (klog.elapsed(before_last, last) or 0) - QUICK_STOP_SECONDS < 1
+        return gap is not None and abs(gap) <= sign.burst and not is_our_swap
 
     def _clear(self, tallies: dict[str, Tally], remedy: Pattern, sighting: Sighting) -> None:
         if not (match := _match(remedy, sighting.entry.text)):
