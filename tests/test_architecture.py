@@ -46,7 +46,9 @@ def test_each_third_party_package_is_imported_in_one_place():
 
 
 def test_validating_clean_files_loads_nothing_heavy_or_posix_only():
-    script = "import atexit, sys; atexit.register(lambda: print(*sys.modules)); import manifestctl.__main__"
+    script = (
+        "import atexit, sys; atexit.register(lambda: print(*sys.modules)); import manifestctl.__main__ as m; m.main()"
+    )
     command = [sys.executable, "-c", script, "validate", CASES / "kubeadm/1.34"]
     loaded = set(subprocess.run(command, capture_output=True, text=True, check=True).stdout.split())
     assert "manifestctl.kubelet.manifest" in loaded

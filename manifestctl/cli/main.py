@@ -1,10 +1,9 @@
-"""The entry point: finds the command, and is the one place where a failure becomes a message and an exit code."""
+"""Finds the command, and is the one place where a failure becomes a message and an exit code."""
 
 import io
 import os
 import sys
 from importlib import import_module
-from typing import NoReturn
 
 import click
 
@@ -20,6 +19,7 @@ SECTIONS = {
     "Inspect the node": ("status", "logs", "doctor"),
     "Set up": ("completion",),
 }
+POSIX_MODULES = ("fcntl", "grp", "pwd", "termios")
 
 
 class Commands(click.Group):
@@ -29,7 +29,12 @@ class Commands(click.Group):
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in self.list_commands(ctx):
             return None
-        command: click.Command = import_module(f"manifestctl.cli.{cmd_name.replace('-', '_')}").command
+        try:
+            command: click.Command = import_module(f"manifestctl.cli.{cmd_name.replace('-', '_')}").command
+        except ModuleNotFoundError as error:
+            if error.name not in POSIX_MODULES:
+                raise
+            return _unavailable(cmd_name)
         return command
 
     def resolve_command(
@@ -49,6 +54,14 @@ class Commands(click.Group):
                 formatter.write_dl([(name, command.get_short_help_str(200)) for name, command in commands.items()])
 
 
+def _unavailable(name: str) -> click.Command:
+    def refuse() -> None:
+        raise ManifestctlError(f"{name} needs Linux", "validate and doctor --log work on any system")
+
+    anything = {"ignore_unknown_options": True, "allow_extra_args": True}
+    return click.Command(name, anything, refuse, help="Needs Linux.")
+
+
 @click.group(
     "manifestctl", cls=Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110}
 )
@@ -64,15 +77,11 @@ def program() -> None:
     """
 
 
-def main() -> NoReturn:
+def run() -> int:
+    """A command returns its exit code, or raises ManifestctlError."""
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")
-    sys.exit(_run())
-
-
-def _run() -> int:
-    """A command returns its exit code, or raises ManifestctlError."""
     try:
         code = program.main(prog_name="manifestctl", standalone_mode=False)
         sys.stdout.flush()

@@ -29,6 +29,7 @@ WORDS: dict[str, Scalar] = {
     **dict.fromkeys((".nan", ".NaN", ".NAN"), math.nan),
 }
 NUMBER_STARTS = frozenset("+-.0123456789")
+IN_NUMBERS = "+-._0123456789abcdefABCDEFxXoO"
 INTEGER = r"[-+]?(?:0[xX][0-9a-fA-F]+|0[oO][0-7]+|0[bB][01]+|0[0-7]*|[1-9][0-9]{0,19})|0b[-+][01]+"
 FLOAT = r"[-+]?(?:\.[0-9]+|[0-9]+(?:\.[0-9]*)?)(?:[eE][-+]?[0-9]+)?"
 FRACTION = r"\.[0-9]+(?:_[0-9]+)*(?:[eE][-+]?[0-9]+(?:_[0-9]+)*)?"
@@ -42,6 +43,9 @@ def resolve(word: str) -> Scalar:
         return word
     if word.isdecimal() and word.isascii() and word[0] != "0" and len(word) < 19:
         return int(word)
+    # Addresses, versions and amounts such as 250m, which would otherwise meet two patterns each.
+    if word.count(".") > 1 or word.strip(IN_NUMBERS):
+        return word
     digits = word.replace("_", "")
     if word[0] != "." and re.fullmatch(INTEGER, digits):
         number = _integer(digits)

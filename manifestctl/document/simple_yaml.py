@@ -10,16 +10,20 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from manifestctl.document.limits import MAX_DEPTH, MAX_VALUES
-from manifestctl.document.scalars import NUMBER_STARTS, WORDS, as_json, resolve
+from manifestctl.document.scalars import WORDS, as_json, resolve
 
 PRINTABLE = bytes([ord("\n"), *range(32, 127)])
-# The last group takes whatever the others could not, so a match never fails and never backtracks far.
 # Repeats are bounded because the regex engine keeps memory for each.
+PLAIN = r"(?:[\w/.~$+(]|-(?![ \n]))[^ :\n]*(?:(?::(?![ \n])| +(?![ #\n]))[^ :\n]*){0,200}"
+# No boolean or null starts with one of these.
+NO_WORD_START = "[a-eg-mp-su-xzA-EG-MP-SU-XZ]"
+# A value is surely text, surely an integer, or needs a closer look.
+# The last group takes whatever the others could not, so a match never fails and never backtracks far.
 LINE = re.compile(
     r"( *)(- +|)"
     r"(?:([A-Za-z][\w./-]{0,200}):(?: +|(?=\n))|)"
-    r"(?:((?:[\w/.~$+(]|-(?![ \n]))[^ :\n]*(?:(?::(?![ \n])| +(?![ #\n]))[^ :\n]*){0,200})"
-    r"""|("[^"\\\n]*"|'[^'\n]*'|\{\}|\[\])|)"""
+    rf"(?:(?=--|/|{NO_WORD_START})({PLAIN})|([1-9][0-9]{{0,17}})(?=\n)"
+    rf"""|({PLAIN}|"[^"\\\n]*"|'[^'\n]*'|\{{\}}|\[\])|)"""
     r" *(?:\n|(?<![^ \n])#.*\n|(.+\n))",
     re.ASCII,
 )
@@ -46,18 +50,17 @@ def _build(lines: Iterable[Sequence[str]]) -> dict[str, Any] | None:
     current: Any = root
     outer: list[tuple[int, Any]] = []
     here, open_key = 0, ""
-    for indent, dash, key, word, marked, unknown in lines:
+    for indent, dash, key, text, digits, other, unknown in lines:
         value: Any
         if unknown:
             return None
-        if word:
-            value = word
-            if (word in WORDS or (word[0] in NUMBER_STARTS and word[:2] != "--")) and (
-                value := _typed(word)
-            ) is GIVE_UP:
+        if text:
+            value = text
+        elif digits:
+            value = int(digits)
+        elif other:
+            if (value := _value(other)) is GIVE_UP:
                 return None
-        elif marked:
-            value = {} if marked == "{}" else [] if marked == "[]" else marked[1:-1]
         elif key:
             value = None
         elif dash:
@@ -87,10 +90,13 @@ def _build(lines: Iterable[Sequence[str]]) -> dict[str, Any] | None:
         if not key or key in current or key in WORDS:
             return None
         current[key] = value
-        open_key = "" if word or marked else key
+        open_key = "" if text or digits or other else key
     return root
 
 
-def _typed(word: str) -> object:
-    value = resolve(word)
-    return GIVE_UP if type(value) is float and not math.isfinite(value) else as_json(value)
+def _value(word: str) -> object:
+    if word[0] in "\"'{[":
+        return {} if word == "{}" else [] if word == "[]" else word[1:-1]
+    if type(value := resolve(word)) is not float:
+        return value
+    return as_json(value) if math.isfinite(value) else GIVE_UP

@@ -36,15 +36,23 @@ class Decoded:
         result = {}
         fields = shape.fields
         for key, value in mapping.items():
-            inner = fields.get(key)
-            if inner is STRING and type(value) is str and value:
-                result[key] = value
-            elif inner is None:
+            if key not in fields:
                 self.unknown.append(Misfit((*field, key), value, shape))
+                continue
+            inner, given = fields[key], type(value)
+            # The commonest values are settled here, without a call.
+            if (
+                (given is str and inner is STRING)
+                or (given is int and 0 < value <= inner.maximum)
+                or (given is bool and inner is BOOLEAN)
+            ):
+                decoded = value
+            elif given is dict and inner.kind == "struct":
+                decoded = self._struct(value, inner, (*field, key))
             else:
                 decoded = self._value(value, inner, field, key)
-                if decoded or (decoded is not None and keeps_zero(shape.name, key, inner.kind)):
-                    result[key] = decoded
+            if decoded or (decoded is not None and keeps_zero(shape.name, key, inner.kind)):
+                result[key] = decoded
         return result
 
     def _member(self, value: Any, shape: Shape, parent: FieldPath, step: str | int) -> Any:
@@ -57,10 +65,9 @@ class Decoded:
             return self._struct(value, shape, (*parent, step))
         if given is list and kind == "array":
             item, field = shape.item, (*parent, step)
-            return [
-                member if item is STRING and type(member) is str else self._member(member, item, field, index)
-                for index, member in enumerate(value)
-            ]
+            if item is STRING and set(map(type, value)) == {str}:
+                return list(value)
+            return [self._member(member, item, field, index) for index, member in enumerate(value)]
         if given is dict and kind == "map":
             field = (*parent, step)
             return {key: self._member(member, shape.item, field, key) for key, member in value.items()}

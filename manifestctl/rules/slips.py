@@ -69,7 +69,8 @@ def typography(subject: Subject) -> Iterator[Finding]:
 
 
 def template_markers(subject: Subject) -> Iterator[Finding]:
-    if "{" not in subject.document.text.replace("{}", "") and "<%" not in subject.document.text:
+    text = subject.document.text
+    if all(rest[:1] == "}" for rest in text.split("{")[1:]) and "<" not in text:
         return
     in_shell = {field for field, container in subject.containers() if _starts_a_shell(container)}
     for field, value in _strings(subject.pod["spec"], ("spec",)):

@@ -166,7 +166,7 @@ def test_other_text_is_said_to_be_no_kubelet_log():
 
 def test_a_log_is_read_without_anything_posix_only():
     absent = ["fcntl", "pwd", "grp", "termios", "resource", "grpc"]
-    script = f"import sys; sys.modules.update(dict.fromkeys({absent})); import manifestctl.__main__"
+    script = f"import sys; sys.modules.update(dict.fromkeys({absent})); import manifestctl.__main__ as m; m.main()"
     result = subprocess.run(
         [sys.executable, "-c", script, "doctor", "--log", "-"], input=FORMS["powershell"], capture_output=True
     )

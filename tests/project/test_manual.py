@@ -2,6 +2,7 @@
 
 import re
 import subprocess
+import sys
 
 import click
 import pytest
@@ -59,3 +60,15 @@ def test_options_in_the_docs_exist():
             assert set(re.findall(r"(?<!\S)--[a-z-]+", re.sub(r"'[^']*'|\"[^\"]*\"", "", rest))) <= known | {
                 "--help"
             }, (path.name, name)
+
+
+def test_without_posix_the_help_works_and_a_command_that_writes_says_so():
+    script = (
+        "import sys; sys.modules.update(fcntl=None, pwd=None, grp=None); import manifestctl.__main__ as m; m.main()"
+    )
+    listed, refused = (
+        subprocess.run([sys.executable, "-c", script, *words], capture_output=True, text=True)
+        for words in (["--help"], ["edit", "etcd", "-y"])
+    )
+    assert (listed.returncode, "Check manifests" in listed.stdout) == (0, True)
+    assert (refused.returncode, refused.stderr.splitlines()[0]) == (3, "manifestctl: edit needs Linux")

@@ -22,7 +22,7 @@ def struct(*across: Check, required: str = "", **fields: Check) -> Check:
 
     def check(mapping: Json, field: FieldPath, review: Review) -> None:
         for key in needed:
-            if mapping.get(key, []) == []:
+            if key not in mapping or mapping[key] == []:
                 review.missing((*field, key))
         for key, value in mapping.items():
             if key in fields:

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from manifestctl.findings import FieldPath, Finding, quoted
 from manifestctl.rules.control_plane import names, values
 from manifestctl.rules.control_plane.command_line import Flag
+from manifestctl.rules.control_plane.forms import FORMS
 from manifestctl.rules.control_plane.inspection import FALSE, TRUE, Inspection
 from manifestctl.rules.control_plane.words import Word
 
@@ -38,13 +39,15 @@ def arguments(inspection: Inspection) -> Iterator[Finding]:
 
 
 def _doubtful(inspection: Inspection) -> Iterator[Flag]:
-    """Passes over the commonest kind of flag, --name=text where any text will do."""
+    """Passes over the commonest kind of flag, --name=value where any value of the right type will do."""
     kind_of, checks = inspection.table.kind, values.checks_of(inspection.program)
     for flag in inspection.line.flags:
-        name, value = flag.name, flag.value
-        is_plain = value and flag.dashes == 2 and " " not in value and value[0] not in QUOTES
-        if not is_plain or name in checks or kind_of(name) not in FREE_TEXT:
-            yield flag
+        name, value, _, _, _, dashes, is_split = flag
+        if value and dashes == 2 and not (is_split or " " in value or value[0] in QUOTES or name in checks):
+            kind = kind_of(name)
+            if kind in FREE_TEXT or (kind in FORMS and not FORMS[kind](value)):
+                continue
+        yield flag
 
 
 def _flag_faults(inspection: Inspection, flag: Flag) -> list[Finding]:
