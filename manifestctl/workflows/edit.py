@@ -18,10 +18,11 @@ def edit(job: Job, name: str, resume: bool | None, operator: Operator) -> Result
     editor, slot = Editor(), Slot(job.store, name)
     if (original := slot.read()) is None:
         raise ManifestctlError(f"{slot.path} is a link that leads nowhere", "manifestctl apply creates its target")
-    _warn_of_obstacles(job, name, original, operator)
-    draft = _earlier_draft(job, slot, original, resume, operator) or _fresh_draft(job, slot, original)
+    line = _warn_of_obstacles(job, name, original, operator)
+    earlier = _earlier_draft(job, slot, original, resume, operator)
+    draft = earlier or _fresh_draft(job, slot, original)
     try:
-        result = _rounds(job, name, original, draft, editor, operator)
+        result = _rounds(job, name, original, draft, editor, operator, None if earlier else line)
     except ManifestctlError as error:
         error.hint = _keep(draft, original) or error.hint
         raise
@@ -36,13 +37,18 @@ def edit(job: Job, name: str, resume: bool | None, operator: Operator) -> Result
     return result._replace(outcome=result.outcome._replace(hint="; ".join(filter(None, hints))))
 
 
-def _warn_of_obstacles(job: Job, name: str, content: bytes, operator: Operator) -> None:
-    """Says what stands in the way before the user has done the work."""
+def _warn_of_obstacles(job: Job, name: str, content: bytes, operator: Operator) -> int | None:
+    """Says what stands in the way before the user has done the work. Gives the line at which a broken file fails."""
     plan = plan_change(job, Change(name, lambda _: content, "edit"))
     if shadow := next((finding for finding in plan.blockers if finding.rule == "duplicate-pod"), None):
         operator.tell(f"warning: {shadow.message}; manifestctl tidy takes strays out")
     for claim in claims(job.store):
         operator.tell(f"warning: a change to {claim.name} by {claim.user} is still being verified")
+    if not (fault := next((finding for finding in plan.blockers if finding.rejects), None)):
+        return None
+    line = fault.place.line if fault.place else None
+    operator.tell(f"the kubelet rejects {name} as it is{f', at line {line}' if line else ''}: {fault.message}")
+    return line
 
 
 def _fresh_draft(job: Job, slot: Slot, content: bytes) -> Draft:
@@ -83,8 +89,9 @@ def _keep(draft: Draft, original: bytes) -> str:
     return ""
 
 
-def _rounds(job: Job, name: str, original: bytes, draft: Draft, editor: Editor, operator: Operator) -> Result:
-    line = None
+def _rounds(
+    job: Job, name: str, original: bytes, draft: Draft, editor: Editor, operator: Operator, line: int | None
+) -> Result:
     while True:
         editor.open(draft.path, line)
         content = draft.read()

@@ -95,6 +95,17 @@ def test_real_vim_is_reopened_at_the_faulty_line(directory):
     assert listing(directory) == {"web.yaml": ONE.replace("main", "other")}
 
 
+def test_a_broken_file_is_opened_at_its_fault(directory, manifest):
+    manifest.write_text(ONE.replace("name: main", "name: Main"))
+    with terminal(
+        "edit", "web", "-y", "--dir", directory, env={"EDITOR": f"{program('vim')} -u NONE -i NONE"}
+    ) as child:
+        child.expect("rejects web.yaml as it is, at line 9.*hostNetwork")
+        child.send(":s/Main/main/\r:wq\r")
+        assert ended(child) == 0
+    assert listing(directory) == {"web.yaml": ONE}
+
+
 def test_the_editor_is_chosen_as_kubectl_does_and_gets_no_shell(directory, tmp_path):
     saving = editor(tmp_path, f"assert sys.argv[1:3] == ['$HOME', ';']; print('noise'); save({TWO!r})")["EDITOR"]
     env = {"KUBE_EDITOR": f"{saving} $HOME ;", "VISUAL": "false", "EDITOR": "false"}
