@@ -69,7 +69,6 @@ flag-value | api --tls-min-version=1.2
 flag-value | api --tls-cipher-suites=ECDHE-RSA-AES128-GCM-SHA256
 flag-value | api --runtime-config=batch/v2alpha1=true
 flag-value | api --runtime-config=api/all
-flag-value | api --goaway-chance=0.5
 flag-value | api --logging-format=yaml
 flag-value | api --storage-backend=etcd2
 flag-value | api --endpoint-reconciler-type=leases

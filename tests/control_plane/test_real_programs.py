@@ -72,6 +72,13 @@ def test_what_has_no_error_serves(machine, change):
         assert real.serves(output), output
 
 
+def test_the_range_of_goaway_chance_holds_only_from_1_31(machine):
+    pod = kubeadm_pod("api", "--goaway-chance=0.5", tag=f":v{machine.release}")
+    assert errors(pod) == (["flag-value"] if build(machine.release).version >= (1, 31) else [])
+    with machine.start(container(pod)) as (_, output):
+        assert real.serves(output) != bool(errors(pod)), output
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize(
     ("change", "status"),

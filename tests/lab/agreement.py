@@ -16,14 +16,18 @@ from manifestctl.kubelet.releases import choose_release
 from tests.lab.generator import Generator
 
 VERDICTS = Path(__file__).with_name("verdicts")
+# More would pass the limit on the length of a command line.
+PATHS_PER_COMMAND = 5000
 
 
 def ask_kubelet(version, paths):
     """The kubelet's answer for each path, as `verdicts` prints it."""
-    command = [sys.executable, VERDICTS, "--release", version, *paths]
-    lines = subprocess.run(command, stdout=subprocess.PIPE, text=True).stdout.splitlines()
-    if len(lines) < len(paths):
-        raise RuntimeError(f"the kubelet gave no answer for {paths[len(lines)]}")
+    lines = []
+    for start in range(0, len(paths), PATHS_PER_COMMAND):
+        command = [sys.executable, VERDICTS, "--release", version, *paths[start : start + PATHS_PER_COMMAND]]
+        lines += subprocess.run(command, stdout=subprocess.PIPE, text=True).stdout.splitlines()
+        if len(lines) < min(start + PATHS_PER_COMMAND, len(paths)):
+            raise RuntimeError(f"the kubelet gave no answer for {paths[len(lines)]}")
     return dict(zip(paths, map(json.loads, lines), strict=True))
 
 

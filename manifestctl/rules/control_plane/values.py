@@ -116,6 +116,12 @@ def _cloud_provider(inspection: Inspection, flag: Flag) -> Iterator[Finding]:
         yield inspection.refused("flag-value", message, flag.value_field, fix)
 
 
+def _goaway_chance(inspection: Inspection, flag: Flag) -> Iterator[Finding]:
+    is_checked = inspection.table.version >= (1, 31)
+    if is_checked and flag.value and "x" not in flag.value.lower() and not 0 <= float(flag.value) <= 0.02:
+        yield inspection.refused("flag-value", _needs(flag, "a number from 0 to 0.02", flag.value), flag.value_field)
+
+
 def _service_ranges(inspection: Inspection, flag: Flag) -> Iterator[Finding]:
     if flag.value and inspection.program == "kube-apiserver":
         families = [forms.cidr_version(item) for item in flag.value.split(",")]
@@ -152,7 +158,7 @@ KUBERNETES_CHECKS: dict[str, Check] = {
     "cloud-provider": _cloud_provider,
     "controllers": _listed("controllers"),
     "feature-gates": gate_faults,
-    "goaway-chance": _fits("a number from 0 to 0.02", lambda text: "x" in text.lower() or 0 <= float(text) <= 0.02),
+    "goaway-chance": _goaway_chance,
     "oidc-issuer-url": _fits("an https URL", lambda text: text.lower().startswith("https://")),
     "oidc-required-claim": _fits("CLAIM=VALUE", lambda text: "=" in text),
     "runtime-config": _runtime_config,
