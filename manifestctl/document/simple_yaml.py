@@ -6,29 +6,24 @@ else, faults included, so it decides nothing: where it has a result, the event r
 
 import math
 import re
-from collections.abc import Iterable, Sequence
+from functools import lru_cache
 from typing import Any
 
 from manifestctl.document.limits import MAX_DEPTH, MAX_VALUES
 from manifestctl.document.scalars import WORDS, as_json, resolve
 
 PRINTABLE = bytes([ord("\n"), *range(32, 127)])
-# Repeats are bounded because the regex engine keeps memory for each.
-PLAIN = r"(?:[\w/.~$+(]|-(?![ \n]))[^ :\n]*(?:(?::(?![ \n])| +(?![ #\n]))[^ :\n]*){0,200}"
-# No boolean or null starts with one of these.
-NO_WORD_START = "[a-eg-mp-su-xzA-EG-MP-SU-XZ]"
-# A value is surely text, surely an integer, or needs a closer look.
-# The last group takes whatever the others could not, so a match never fails and never backtracks far.
-LINE = re.compile(
-    r"( *)(- +|)"
-    r"(?:([A-Za-z][\w./-]{0,200}):(?: +|(?=\n))|)"
-    rf"(?:(?=--|/|{NO_WORD_START})({PLAIN})|([1-9][0-9]{{0,17}})(?=\n)"
-    rf"""|({PLAIN}|"[^"\\\n]*"|'[^'\n]*'|\{{\}}|\[\])|)"""
-    r" *(?:\n|(?<![^ \n])#.*\n|(.+\n))",
-    re.ASCII,
-)
-LARGE = 1 << 20
-GIVE_UP = object()
+IN_KEYS = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_./-"
+# No number, boolean or null starts with one of these.
+TEXT_STARTS = frozenset(IN_KEYS).difference("0123456789.-", (word[:1] for word in WORDS))
+PLAIN_STARTS = frozenset(IN_KEYS + "~$+(")
+# Finds the comment of a line with at most one pair of quotes. Any other " #" is left for `_value` to judge.
+BEFORE_COMMENT = r"""[^"'#]*(?:(?:"[^"\\]*"|'[^']*') *)?(?<![^ ])(?=#)"""
+LONGEST_HEAD = 400
+
+
+class _NotSimple(Exception):
+    pass
 
 
 def read_simple(text: str) -> dict[str, Any] | None:
@@ -36,67 +31,87 @@ def read_simple(text: str) -> dict[str, Any] | None:
         text = text.replace("\r\n", "\n")
     if not text.isascii() or text.encode().translate(None, PRINTABLE):
         return None
-    text = text.removeprefix("---\n") + "\n"
-    if len(text) < LARGE:
-        return _build(LINE.findall(text)) or None
-    if text.count("\n") + 2 * text.count(":") > MAX_VALUES:
+    if len(text) > MAX_VALUES and text.count("\n") + 2 * text.count(":") > MAX_VALUES:
         return None
-    return _build(line.groups("") for line in LINE.finditer(text)) or None
+    lines = text.removeprefix("---\n").split("\n")
+    if "#" in text:
+        lines = [kept[0] if "#" in line and (kept := re.match(BEFORE_COMMENT, line)) else line for line in lines]
+    try:
+        return _build(lines) or None
+    except _NotSimple:
+        return None
 
 
-def _build(lines: Iterable[Sequence[str]]) -> dict[str, Any] | None:
+def _build(lines: list[str]) -> dict[str, Any]:
     """A level is twice the column, plus one for a list, which may stand in its key's own column."""
     root: dict[str, Any] = {}
     current: Any = root
     outer: list[tuple[int, Any]] = []
     here, open_key = 0, ""
-    for indent, dash, key, text, digits, other, unknown in lines:
-        value: Any
-        if unknown:
-            return None
-        if text:
-            value = text
-        elif digits:
-            value = int(digits)
-        elif other:
-            if (value := _value(other)) is GIVE_UP:
-                return None
-        elif key:
-            value = None
-        elif dash:
-            return None
-        else:
+    for line in lines:
+        head, colon, word = line.rstrip().partition(": ")
+        if colon:
+            level, key_level, key = _read_head(head)
+        elif not head:
             continue
+        elif head[-1] == ":":
+            level, key_level, key = _read_head(head[:-1])
+        else:
+            indent, _, word = head.partition("- ")
+            if indent.lstrip() or not word:
+                raise _NotSimple
+            level = key_level = 2 * len(indent) + 1
+            key = ""
+        value: Any = word or None
+        if word and ((word[0] not in TEXT_STARTS and word[:2] != "--") or " " in word or word[-1] == ":"):
+            value = _value(word)
 
-        level = 2 * len(indent) + 1 if dash else 2 * len(indent)
         if level != here:
             if open_key and level > here and len(outer) < MAX_DEPTH - 2:
                 outer.append((here, current))
-                current[open_key] = current = [] if dash else {}
+                current[open_key] = current = [] if level & 1 else {}
                 here = level
             while level < here:
                 here, current = outer.pop()
             if level != here:
-                return None
+                raise _NotSimple
 
-        if dash and not key:
+        if not key:
             current.append(value)
             open_key = ""
             continue
-        if dash:
+        if key_level != here:
             outer.append((here, current))
             current.append(current := {})
-            here += 2 * len(dash) - 1
-        if not key or key in current or key in WORDS:
-            return None
+            here = key_level
+        if key in current:
+            raise _NotSimple
         current[key] = value
-        open_key = "" if text or digits or other else key
+        open_key = "" if word else key
     return root
 
 
+@lru_cache(maxsize=1024)
+def _read_head(head: str) -> tuple[int, int, str]:
+    """The line's level, the key's level and the key, from what stands before a colon."""
+    rest = head.lstrip()
+    key = rest.removeprefix("- ").lstrip()
+    if not key[:1].isalpha() or key.strip(IN_KEYS) or key in WORDS or len(head) > LONGEST_HEAD:
+        raise _NotSimple
+    return 2 * (len(head) - len(rest)) + (key != rest), 2 * (len(head) - len(key)), key
+
+
 def _value(word: str) -> object:
-    if word[0] in "\"'{[":
-        return {} if word == "{}" else [] if word == "[]" else word[1:-1]
-    if type(value := resolve(word)) is not float:
-        return value
-    return as_json(value) if math.isfinite(value) else GIVE_UP
+    if word.isdecimal() and word[0] != "0" and len(word) < 19:
+        return int(word)
+    word = word.lstrip()
+    first = word[0]
+    if first in PLAIN_STARTS and not (word[-1] == ":" or ": " in word or " #" in word or word[:2] in ("-", "- ")):
+        value = resolve(word)
+        if type(value) is not float or math.isfinite(value):
+            return as_json(value)
+    elif first in "\"'" and word.find(first, 1) == len(word) - 1 and "\\" not in word:
+        return word[1:-1]
+    elif word in ("{}", "[]"):
+        return {} if word == "{}" else []
+    raise _NotSimple

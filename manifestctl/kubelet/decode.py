@@ -48,7 +48,7 @@ class Decoded:
             ):
                 decoded = value
             elif given is dict and inner.kind == "struct":
-                decoded = self._struct(value, inner, (*field, key))
+                decoded = self._struct(value, inner, field + (key,))
             else:
                 decoded = self._value(value, inner, field, key)
             if decoded or (decoded is not None and keeps_zero(shape.name, key, inner.kind)):
@@ -65,10 +65,15 @@ class Decoded:
             return self._struct(value, shape, (*parent, step))
         if given is list and kind == "array":
             item, field = shape.item, (*parent, step)
-            if item is STRING and set(map(type, value)) == {str}:
+            types = set(map(type, value))
+            if item is STRING and types == {str}:
                 return list(value)
+            if item.kind == "struct" and types == {dict}:
+                return [self._struct(member, item, field + (index,)) for index, member in enumerate(value)]
             return [self._member(member, item, field, index) for index, member in enumerate(value)]
         if given is dict and kind == "map":
+            if shape.item is STRING and set(map(type, value.values())) == {str}:
+                return dict(value)
             field = (*parent, step)
             return {key: self._member(member, shape.item, field, key) for key, member in value.items()}
         decoded = _leaf(value, shape)

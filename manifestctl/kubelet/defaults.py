@@ -85,13 +85,12 @@ def apply_defaults(pod: Json, release: Release) -> None:
 
 
 def _fill(struct: Json, defaults: Defaults) -> None:
-    values, inside = defaults
-    if inside:
+    if inside := defaults.inside:
         for key, value in struct.items():
             if key in inside:
                 for member in value if type(value) is list else (value,):
                     _fill(member, inside[key])
-    for key, value in values.items():
+    for key, value in defaults.values.items():
         if key not in struct:
             struct[key] = value
 

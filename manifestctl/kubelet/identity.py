@@ -19,12 +19,14 @@ DISCARDED_ANNOTATIONS = frozenset(
     for stage in ("alpha", "beta")
     for name in ("init-containers", "init-container-statuses")
 )
+AS_WRITTEN = frozenset(("string", "integer", "boolean", "IntOrString"))
+CANONICAL = json.JSONEncoder(sort_keys=True, check_circular=False)
 
 
 def fingerprint(pod: Json, release: Release) -> str:
     """Equal for two defaulted pods exactly when the kubelet would give them one uid under one file name."""
     essence = pod["metadata"].get("uid") or _printed(_converted(pod, release), pod_shape(release))
-    return hashlib.sha256(json.dumps(essence, sort_keys=True).encode()).hexdigest()[:32]
+    return hashlib.sha256(CANONICAL.encode(essence).encode()).hexdigest()[:32]
 
 
 def _converted(pod: Json, release: Release) -> Json:
@@ -47,7 +49,11 @@ def _printed(value: Any, shape: Shape) -> Any:
     kind = shape.kind
     if kind == "struct":
         fields = shape.fields
-        return {key: item if fields[key] is STRING else _printed(item, fields[key]) for key, item in value.items()}
+        printed = value.copy()
+        for key in value:
+            if fields[key].kind not in AS_WRITTEN:
+                printed[key] = _printed(value[key], fields[key])
+        return printed
     if kind == "array":
         return " ".join(value) if shape.item is STRING else [_printed(item, shape.item) for item in value]
     if kind == "map" and shape.item is STRING:

@@ -6,6 +6,7 @@ from manifestctl.document.document import Document
 from manifestctl.findings import Finding, quoted, rejection
 
 HEADER = {"kind": ("Pod",), "apiVersion": ("v1", "/v1")}
+USUAL_KEYS = frozenset((*HEADER, "metadata", "spec", "status"))
 
 
 def header_faults(document: Document) -> Iterator[Finding]:
@@ -16,6 +17,8 @@ def header_faults(document: Document) -> Iterator[Finding]:
     if type(root) is not dict:
         what = "a list" if type(root) is list else "plain text"
         yield rejection("not-a-pod", f"the file holds {what}, not a Pod", fix="move it out of the manifest directory")
+        return
+    if root.keys() <= USUAL_KEYS and root.get("kind") == "Pod" and root.get("apiVersion") == "v1":
         return
     for name, accepted in HEADER.items():
         # Only these two keys match in any case. YAML reaches Go's decoder with its keys sorted, and the last counts.

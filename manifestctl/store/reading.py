@@ -40,10 +40,13 @@ def read_entry(path: StrPath) -> Entry:
         raise
     if stat.S_ISREG(status.st_mode):
         # The name may have become a FIFO since the stat, so open without waiting and look again.
-        with open(os.open(path, OPEN_FLAGS), "rb", buffering=0) as file:
-            status = os.fstat(file.fileno())
+        descriptor = os.open(path, OPEN_FLAGS)
+        try:
+            status = os.fstat(descriptor)
             if stat.S_ISREG(status.st_mode):
-                return Entry("file", _read(file.fileno(), status.st_size), status)
+                return Entry("file", _read(descriptor, status.st_size), status)
+        finally:
+            os.close(descriptor)
     kind: Kind = "directory" if stat.S_ISDIR(status.st_mode) else "fifo" if stat.S_ISFIFO(status.st_mode) else "special"
     return Entry(kind, status=status)
 

@@ -13,6 +13,8 @@ from manifestctl.workflows.check import FileReport, Policy, check_entry, placed,
 
 # What a change would put under each file name; None takes the file away.
 Pending = Mapping[str, bytes | None]
+# Stands for a dot file, which is never opened.
+HIDDEN = Entry("file")
 
 
 def check_directory(directory: str, policy: Policy, pending: Pending | None = None) -> list[FileReport]:
@@ -23,7 +25,7 @@ def check_directory(directory: str, policy: Policy, pending: Pending | None = No
     for name in names:
         path = os.path.join(directory, name)
         if name not in pending:
-            reports.append(check_member(path, policy))
+            reports.append(check_member(path, read_member(path), policy))
         elif (content := pending[name]) is not None:
             reports.append(check_entry(path, Entry("file", content), policy))
     return relate([report for report in reports if report], policy, pending)
@@ -37,17 +39,24 @@ def listing(directory: str) -> list[str]:
         raise unreadable(directory, error) from None
 
 
-def check_member(path: str, policy: Policy) -> FileReport | None:
-    """One name of a listing; None where it has gone since, or is hidden and silenced."""
+def read_member(path: str) -> Entry | None:
+    """One name of a listing; None where it has gone since."""
     if not is_visible(os.path.basename(path)):
-        findings = unsilenced([entries.swap_file()], None, policy.ignore)
-        return FileReport(path, "ignored", findings=tuple(findings)) if findings else None
+        return HIDDEN
     try:
-        return check_entry(path, read_entry(path), policy)
+        return read_entry(path)
     except FileNotFoundError:
         return None
     except OSError as error:
         raise unreadable(path, error) from None
+
+
+def check_member(path: str, entry: Entry | None, policy: Policy) -> FileReport | None:
+    """None for a name that has gone, or is hidden and silenced."""
+    if entry is HIDDEN:
+        findings = unsilenced([entries.swap_file()], None, policy.ignore)
+        return FileReport(path, "ignored", findings=tuple(findings)) if findings else None
+    return entry and check_entry(path, entry, policy)
 
 
 def unreadable(path: str, error: OSError) -> ManifestctlError:

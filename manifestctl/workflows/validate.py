@@ -6,21 +6,23 @@ from functools import cache, partial
 from itertools import islice
 from typing import NamedTuple
 
-from manifestctl.errors import Exit, ManifestctlError, UsageError
+from manifestctl.errors import Exit, ManifestctlError
 from manifestctl.findings import SEVERITIES, Verdict, fails
 from manifestctl.kubelet.releases import Release
-from manifestctl.store.reading import read_entry
-from manifestctl.workflows.check import FileReport, Policy, check_content, check_entry
+from manifestctl.store.reading import Entry, read_entry
+from manifestctl.workflows.check import FileReport, Policy
 from manifestctl.workflows.parallel import in_batches
 from manifestctl.workflows.site import Site
-from manifestctl.workflows.survey import check_member, relate, unreadable
+from manifestctl.workflows.survey import check_member, read_member, relate, unreadable
 from manifestctl.workflows.targets import Selection, Target, find_targets
 
 VERDICT_RANKS: dict[Verdict, int] = {"accepted": 0, "shadowed": 1, "ignored": 2, "rejected": 3}
+READ_AHEAD_BYTES = 1 << 20
 
 Progress = Callable[[int, int], None]
 # One report for each release; none where the file has gone.
 Outcome = tuple[FileReport, ...] | ManifestctlError
+Reading = Entry | ManifestctlError | None
 
 
 class Job(NamedTuple):
@@ -119,24 +121,36 @@ def _outcomes(
 
 def _judge_all(policies: Sequence[Policy], jobs: Sequence[Job]) -> list[Outcome]:
     by_place = {on_node: [policy._replace(on_node=on_node) for policy in policies] for on_node in (False, True)}
-    return [_judge(job, by_place[job.on_node]) for job in jobs]
+    return [_judge(job, entry, by_place[job.on_node]) for job, entry in _read_ahead(jobs)]
 
 
-def _judge(job: Job, policies: Sequence[Policy]) -> Outcome:
+def _read_ahead(jobs: Sequence[Job]) -> Iterator[tuple[Job, Reading]]:
+    """System calls between the files would slow the judging of each, by what they cost the processor's caches."""
+    waiting, size = [], 0
+    for job in jobs:
+        waiting.append((job, reading := _read(job)))
+        size += len(reading.content) if isinstance(reading, Entry) else 0
+        if size > READ_AHEAD_BYTES:
+            yield from waiting
+            waiting, size = [], 0
+    yield from waiting
+
+
+def _read(job: Job) -> Reading:
+    if job.streamed is not None:
+        return Entry("file", job.streamed)
     try:
-        if job.streamed is not None:
-            return tuple(check_content(job.path, job.streamed, policy) for policy in policies)
-        if job.is_member:
-            reports = tuple(filter(None, (check_member(job.path, policy) for policy in policies)))
-            return reports if len(reports) == len(policies) else ()
-        entry = read_entry(job.path)
-        return tuple(check_entry(job.path, entry, policy) for policy in policies)
-    except UsageError:
-        raise
+        return read_member(job.path) if job.is_member else read_entry(job.path)
     except ManifestctlError as error:
         return error
     except OSError as error:
         return unreadable(job.path, error)
+
+
+def _judge(job: Job, reading: Reading, policies: Sequence[Policy]) -> Outcome:
+    if isinstance(reading, ManifestctlError):
+        return reading
+    return tuple([report for policy in policies if (report := check_member(job.path, reading, policy))])
 
 
 def _nothing_to_check(paths: Sequence[str], selection: Selection) -> ManifestctlError:

@@ -26,7 +26,7 @@ def struct(*across: Check, required: str = "", **fields: Check) -> Check:
                 review.missing((*field, key))
         for key, value in mapping.items():
             if key in fields:
-                fields[key](value, (*field, key), review)
+                fields[key](value, field + (key,), review)
         for rule in across:
             rule(mapping, field, review)
 
@@ -38,10 +38,10 @@ def each(item: Check = anything, *, unique: str = "", at_most: int = 0) -> Check
 
     def check(items: list[Any], field: FieldPath, review: Review) -> None:
         for index, value in enumerate(items):
-            item(value, (*field, index), review)
+            item(value, field + (index,), review)
         if 0 < at_most < len(items):
             review.invalid(field, f"has {len(items)} items, but may have at most {at_most}")
-        if unique and len({value.get(unique) for value in items}) < len(items):
+        if unique and len(items) > 1 and len({value.get(unique) for value in items}) < len(items):
             distinct((((*field, index, unique), value.get(unique)) for index, value in enumerate(items)), review)
 
     return check

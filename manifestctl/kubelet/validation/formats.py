@@ -9,7 +9,7 @@ from manifestctl.kubelet.validation.review import Review, label
 
 DIGITS, LOWER = "0123456789", "abcdefghijklmnopqrstuvwxyz"
 ALPHANUMERIC = DIGITS + LOWER + LOWER.upper()
-IN_LABEL, IN_WORD = DIGITS + LOWER + "-", ALPHANUMERIC + "-_."
+IN_LABEL, IN_SUBDOMAIN, IN_WORD = DIGITS + LOWER + "-", DIGITS + LOWER + "-.", ALPHANUMERIC + "-_."
 # Python's strip() would also take the separators from \x1c to \x1f.
 BLANKS = "\t\n\v\f\r\u2028\u2029" + PADDING
 KEY_RULE = "at most 63 letters, digits, '-', '_' and '.' that start and end with a letter or digit"
@@ -24,7 +24,12 @@ def is_label(name: str) -> bool:
 
 
 def is_subdomain(name: str) -> bool:
-    return len(name) <= 253 and all(map(_is_dns_step, name.split(".")))
+    """Each step between dots starts and ends with a letter or digit."""
+    return (
+        len(name) <= 253
+        and not name.strip(IN_SUBDOMAIN)
+        and ".." not in f".{name}.".replace(".-", "..").replace("-.", "..")
+    )
 
 
 def is_name_prefix(name: str) -> bool:

@@ -42,8 +42,8 @@ def _doubtful(inspection: Inspection) -> Iterator[Flag]:
     """Passes over the commonest kind of flag, --name=value where any value of the right type will do."""
     kind_of, checks = inspection.table.kind, values.checks_of(inspection.program)
     for flag in inspection.line.flags:
-        name, value, _, _, _, dashes, is_split = flag
-        if value and dashes == 2 and not (is_split or " " in value or value[0] in QUOTES or name in checks):
+        name, value = flag.name, flag.value
+        if value and flag.dashes == 2 and not (flag.is_split or " " in value or value[0] in QUOTES or name in checks):
             kind = kind_of(name)
             if kind in FREE_TEXT or (kind in FORMS and not FORMS[kind](value)):
                 continue

@@ -37,8 +37,7 @@ class CommandLine:
 
     def _read(self, words: Sequence[Word]) -> None:
         for word in words:
-            text, field, known = word
-            head, equals, value = text.partition("=")
+            head, equals, value = word.text.partition("=")
             name = head.lstrip("-")
             dashes = len(head) - len(name)
             if dashes != 2 and self._take_as_value(word):
@@ -48,7 +47,8 @@ class CommandLine:
                 continue
             if "_" in name and " " not in name and self.program.startswith("kube-"):
                 name = name.replace("_", "-")
-            self.flags.append(build_tuple(Flag, (name, value if equals else None, field, field, known, dashes, False)))
+            parts = name, value if equals else None, word.field, word.field, word.known, dashes, False
+            self.flags.append(build_tuple(Flag, parts))
 
     def _take_as_value(self, word: Word) -> bool:
         """Gives the word to a bare flag before it, unless it looks like a flag itself."""
@@ -62,7 +62,7 @@ class CommandLine:
     @property
     def is_open_ended(self) -> bool:
         """Whether a variable may stand for further flags."""
-        return any(text.lstrip("-")[:1] in "$`{<" for text, _, known in self.launch.arguments if not known)
+        return any(word.text.lstrip("-")[:1] in "$`{<" for word in self.launch.arguments if not word.known)
 
     @property
     def has_repeats(self) -> bool:

@@ -35,17 +35,20 @@ def paths(inspection: Inspection) -> Iterator[Finding]:
 
 def _named_paths(inspection: Inspection) -> Iterator[tuple[Flag, str, str]]:
     line, roles, config = inspection.line, inspection.table.paths, inspection.config_flag
+    has_repeats = line.has_repeats
     for flag in line.flags:
-        role = roles.get(flag.name)
-        if not role or not flag.value or flag.value == "-" or not flag.known or flag.name in inspection.faulty:
+        if (name := flag.name) not in roles:
             continue
-        is_overridden = flag is not line.flag(flag.name) and not inspection.adds_up(flag.name)
-        if is_overridden or (config and flag.name != config) or _is_unused(inspection, flag.name):
+        role, value = roles[name], flag.value
+        if not value or value == "-" or not flag.known or name in inspection.faulty:
             continue
-        if flag.name == "tls-sni-cert-key":
-            yield from ((flag, role, path.strip()) for path in flag.value.partition(":")[0].split(",") if path.strip())
+        is_overridden = has_repeats and flag is not line.flag(name) and not inspection.adds_up(name)
+        if is_overridden or (config and name != config) or _is_unused(inspection, name):
+            continue
+        if name == "tls-sni-cert-key":
+            yield from ((flag, role, path.strip()) for path in value.partition(":")[0].split(",") if path.strip())
         else:
-            yield flag, role, flag.value
+            yield flag, role, value
 
 
 def _is_unused(inspection: Inspection, name: str) -> bool:

@@ -26,9 +26,11 @@ def probes(inspection: Inspection) -> Iterator[Finding]:
     line, listeners = inspection.line, listeners_of(inspection)
     found: dict[Fault, list[FieldPath]] = {}
     for name in ("startupProbe", "livenessProbe", "readinessProbe") if listeners else ():
+        probe = line.container.get(name, {})
         for kind in ("httpGet", "tcpSocket"):
-            action = line.container.get(name, {}).get(kind)
-            if action and (fault := _fault(inspection, action, listeners, is_http=kind == "httpGet")):
+            if (action := probe.get(kind)) and (
+                fault := _fault(inspection, action, listeners, is_http=kind == "httpGet")
+            ):
                 found.setdefault(fault, []).append((*line.field, name, kind, fault.key))
     for fault, fields in found.items():
         names = [str(field[3]) for field in fields]
@@ -59,10 +61,9 @@ def _fault(inspection: Inspection, action: Json, listeners: list[Listener], is_h
 
 
 def _port(container: Json, port: object) -> int | None:
-    if isinstance(port, str):
-        port = next(
-            (entry.get("containerPort") for entry in container.get("ports", ()) if entry.get("name") == port), None
-        )
+    for entry in container.get("ports", ()):
+        if isinstance(port, str) and entry.get("name") == port:
+            port = entry.get("containerPort")
     return port if isinstance(port, int) else None
 
 

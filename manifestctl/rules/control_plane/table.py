@@ -31,9 +31,10 @@ class Table:
         self.is_exact = bool(sample) and not (build and build.suffix.startswith(("-alpha", "-beta", "-rc")))
         self.is_later_patch = bool(sample) and self.version > _version(sample)
         self.is_beyond = self.covers and not kind
+        self.fact = lru_cache(maxsize=512)(self._fact)
         self.kind = lru_cache(maxsize=512)(self._kind)
 
-    def fact(self, section: str, name: str) -> str:
+    def _fact(self, section: str, name: str) -> str:
         """Empty for a name that this build does not know."""
         fact = ""
         for version, changed in self._timeline(section, name):

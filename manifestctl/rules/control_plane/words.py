@@ -33,7 +33,7 @@ def container_words(field: FieldPath, container: Json) -> list[Word]:
             variables = _variables(container)
             words += [_expanded(text, (*parent, index), variables) for index, text in enumerate(texts)]
         else:
-            words += [build_tuple(Word, (text, (*parent, index), True)) for index, text in enumerate(texts)]
+            words += [build_tuple(Word, (text, parent + (index,), True)) for index, text in enumerate(texts)]
     return words
 
 

@@ -11,7 +11,7 @@ from manifestctl.rules.entries import is_swap_file
 from manifestctl.store.reading import Entry, is_visible, names_in
 from manifestctl.workflows.check import FileReport, Policy, check_entry, read_manifest
 from manifestctl.workflows.secrets import Secrets
-from manifestctl.workflows.survey import check_member, relate
+from manifestctl.workflows.survey import check_member, read_member, relate
 from manifestctl.workflows.watch.sight import Sight, look, stamp_of
 
 
@@ -128,7 +128,7 @@ class Files:
 
     def _report(self, name: str) -> FileReport | None:
         if self._is_hidden(name):
-            return check_member(self.path_of(name), self.policy)
+            return check_member(path := self.path_of(name), read_member(path), self.policy)
         return self.versions[name].report if name in self.versions else None
 
     def _is_hidden(self, name: str) -> bool:
