@@ -48,23 +48,22 @@ def _build(lines: list[str]) -> dict[str, Any]:
     current: Any = root
     outer: list[tuple[int, Any]] = []
     here, open_key = 0, ""
-    for line in lines:
-        head, colon, word = line.rstrip().partition(": ")
-        if colon:
-            level, key_level, key = _read_head(head)
-        elif not head:
-            continue
-        elif head[-1] == ":":
-            level, key_level, key = _read_head(head[:-1])
+    value: Any
+    for line in filter(None, map(str.rstrip, lines)):
+        if is_open := line[-1] == ":":
+            level, key_level, key = _read_head(line[:-1])
+            value = None
         else:
-            indent, _, word = head.partition("- ")
-            if indent.lstrip() or not word:
-                raise _NotSimple
-            level = key_level = 2 * len(indent) + 1
-            key = ""
-        value: Any = word or None
-        if word and ((word[0] not in TEXT_STARTS and word[:2] != "--") or " " in word or word[-1] == ":"):
-            value = _value(word)
+            head, colon, value = line.partition(": ")
+            if colon:
+                level, key_level, key = _read_head(head)
+            else:
+                indent, _, value = line.partition("- ")
+                if indent.lstrip() or not value:
+                    raise _NotSimple
+                level, key = 2 * len(indent) + 1, ""
+            if " " in value or (value[0] not in TEXT_STARTS and value[:2] != "--"):
+                value = _value(value)
 
         if level != here:
             if open_key and level > here and len(outer) < MAX_DEPTH - 2:
@@ -87,7 +86,7 @@ def _build(lines: list[str]) -> dict[str, Any]:
         if key in current:
             raise _NotSimple
         current[key] = value
-        open_key = "" if word else key
+        open_key = key if is_open else ""
     return root
 
 
@@ -104,9 +103,11 @@ def _read_head(head: str) -> tuple[int, int, str]:
 def _value(word: str) -> object:
     if word.isdecimal() and word[0] != "0" and len(word) < 19:
         return int(word)
+    if word.isalpha():
+        return WORDS.get(word, word)
     word = word.lstrip()
     first = word[0]
-    if first in PLAIN_STARTS and not (word[-1] == ":" or ": " in word or " #" in word or word[:2] in ("-", "- ")):
+    if first in PLAIN_STARTS and not (": " in word or " #" in word or word[:2] in ("-", "- ")):
         value = resolve(word)
         if type(value) is not float or math.isfinite(value):
             return as_json(value)

@@ -22,7 +22,7 @@ def host_ports(subject: Subject) -> tuple[HostPort, ...]:
         HostPort(
             port.get("protocol", "TCP"), port["hostPort"], port.get("hostIP") or ANY_ADDRESS, (*field, "ports", index)
         )
-        for field, container in subject.containers()
+        for field, container in subject.containers
         if field[1] == "containers" or container.get("restartPolicy") == "Always"
         for index, port in enumerate(container.get("ports", ()))
         if port.get("hostPort")

@@ -21,7 +21,7 @@ FILE_ENDINGS = (
 
 
 def images(subject: Subject) -> Iterator[Finding]:
-    for field, container in subject.containers():
+    for field, container in subject.containers:
         image = container.get("image", "")
         # The kubelet itself refuses an image that is empty or padded, and a marker has a rule of its own.
         if image and image == image.strip() and (fault := _image_fault(image)) and not find_marker(image):

@@ -23,7 +23,7 @@ TAKES_A_TEMPLATE = r"(?i)template|format|pattern|tmpl|regex"
 
 
 def folded_items(subject: Subject) -> Iterator[Finding]:
-    for field, container in subject.containers():
+    for field, container in subject.containers:
         for key in ("command", "args"):
             items = container.get(key, ())
             if " -" in "".join(items):
@@ -72,7 +72,7 @@ def template_markers(subject: Subject) -> Iterator[Finding]:
     text = subject.document.text
     if all(rest[:1] == "}" for rest in text.split("{")[1:]) and "<" not in text:
         return
-    in_shell = {field for field, container in subject.containers() if _starts_a_shell(container)}
+    in_shell = {field for field, container in subject.containers if _starts_a_shell(container)}
     for field, value in _strings(subject.pod["spec"], ("spec",)):
         if "{" not in value and "<%" not in value:
             continue

@@ -103,7 +103,8 @@ def check_manifest(path: str, manifest: Manifest, policy: Policy) -> FileReport:
         uid = manifest.pod["metadata"].get("uid", "")
         claims = Claims(uid, ports.host_ports(subject), control_plane.components(subject))
     fingerprint = manifest.fingerprint if policy.fingerprints else None
-    return FileReport(path, manifest.verdict, manifest.name, fingerprint, placed(findings, manifest, policy), claims)
+    shown = placed(findings, manifest, policy) if findings else ()
+    return FileReport(path, manifest.verdict, manifest.name, fingerprint, shown, claims)
 
 
 def placed(findings: Iterable[Finding], manifest: Manifest, policy: Policy) -> tuple[Finding, ...]:

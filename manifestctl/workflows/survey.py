@@ -88,7 +88,8 @@ def relate(reports: Sequence[FileReport], policy: Policy, pending: Pending | Non
 
 def _conflicts(reports: Sequence[FileReport], winners: Sequence[FileReport]) -> Iterator[tuple[str, Finding]]:
     running = [(report.name, report.claims) for report in winners if report.verdict == "accepted"]
-    yield from duplicates.same_name([(report.name, report.pod) for report in reports if report.pod])
+    if len(winners) < len(reports):
+        yield from duplicates.same_name([(report.name, report.pod) for report in reports if report.pod])
     yield from duplicates.same_uid([(name, claims.uid) for name, claims in running if claims.uid])
     yield from ports.clashes([(name, port) for name, claims in running for port in claims.host_ports])
     yield from control_plane.version_skew([(name, part) for name, claims in running for part in claims.components])

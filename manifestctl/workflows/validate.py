@@ -62,7 +62,9 @@ class Validation(NamedTuple):
     def exit_code(self) -> Exit:
         if self.troubles:
             return Exit.TROUBLE
-        failed = any(fails(report.findings, self.strict) for reports in self.files for report in reports)
+        failed = fails(
+            (found for reports in self.files for report in reports for found in report.findings), self.strict
+        )
         return Exit.FAULTS if failed else Exit.OK
 
 

@@ -61,7 +61,8 @@ CONTAINERS = each(_container)
 def across_containers(spec: Json, field: FieldPath, review: Review) -> None:
     """Init containers run one at a time, so their ports clash only with their own."""
     everyone = list(review.containers())
-    distinct((((*place, "name"), container.get("name")) for place, container in everyone), review)
+    if len(everyone) > 1:
+        distinct((((*place, "name"), container.get("name")) for place, container in everyone), review)
     regular = len(spec.get("containers", ()))
     _distinct_host_ports(everyone[:regular], review)
     for init in everyone[regular:]:

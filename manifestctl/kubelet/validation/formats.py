@@ -15,21 +15,14 @@ BLANKS = "\t\n\v\f\r\u2028\u2029" + PADDING
 KEY_RULE = "at most 63 letters, digits, '-', '_' and '.' that start and end with a letter or digit"
 
 
-def _is_dns_step(step: str) -> bool:
-    return step != "" and not step.strip(IN_LABEL) and step[0] != "-" and step[-1] != "-"
-
-
 def is_label(name: str) -> bool:
-    return len(name) <= 63 and _is_dns_step(name)
+    return 0 < len(name) <= 63 and not name.strip(IN_LABEL) and name[0] != "-" and name[-1] != "-"
 
 
 def is_subdomain(name: str) -> bool:
     """Each step between dots starts and ends with a letter or digit."""
-    return (
-        len(name) <= 253
-        and not name.strip(IN_SUBDOMAIN)
-        and ".." not in f".{name}.".replace(".-", "..").replace("-.", "..")
-    )
+    steps = f".{name}."
+    return len(name) <= 253 and not (name.strip(IN_SUBDOMAIN) or ".." in steps or ".-" in steps or "-." in steps)
 
 
 def is_name_prefix(name: str) -> bool:
@@ -47,7 +40,7 @@ def is_key(key: str) -> bool:
 
 
 def is_port_name(name: str) -> bool:
-    return len(name) <= 15 and _is_dns_step(name) and "--" not in name and name.strip(DIGITS + "-") != ""
+    return len(name) <= 15 and is_label(name) and "--" not in name and name.strip(DIGITS + "-") != ""
 
 
 def stays_below(path: str) -> bool:

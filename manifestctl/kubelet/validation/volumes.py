@@ -34,11 +34,14 @@ SOURCES: dict[str, Check] = {
     "ephemeral": lazy("volume_claims", "EPHEMERAL"),
 }
 KNOWN_FIELDS = struct(required="name", name=LABEL, **SOURCES)
+HOST_PATH_ALONE = {"name", "hostPath"}
 storage_driver = lazy("storage_drivers", "storage_driver")
 
 
 def _volume(volume: Json, field: FieldPath, review: Review) -> None:
     KNOWN_FIELDS(volume, field, review)
+    if volume.keys() == HOST_PATH_ALONE:
+        return
     sources = [key for key in volume if key != "name"]
     if "image" in volume and review.release.has("unchecked-image-volume"):
         sources.remove("image")

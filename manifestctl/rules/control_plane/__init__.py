@@ -23,7 +23,7 @@ def command_lines(subject: Subject) -> Iterator[Finding]:
 def components(subject: Subject) -> tuple[Component, ...]:
     return tuple(
         Component(program, build.version, (*field, "image"))
-        for field, container in subject.containers()
+        for field, container in subject.containers
         if (program := program_of(container)) and (build := build_of(program, container.get("image", "")))
     )
 

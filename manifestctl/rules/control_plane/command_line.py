@@ -90,6 +90,6 @@ def read_command_line(field: FieldPath, container: Json) -> CommandLine | None:
 
 
 def command_lines_of(subject: Subject) -> Iterator[CommandLine]:
-    for field, container in subject.containers():
+    for field, container in subject.containers:
         if line := read_command_line(field, container):
             yield line

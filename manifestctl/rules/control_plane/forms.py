@@ -10,6 +10,7 @@ UNITS = {"ns": 1e-9, "us": 1e-6, "\xb5s": 1e-6, "\u03bcs": 1e-6, "ms": 1e-3, "s"
 DURATION_PART = r"([0-9]+\.?[0-9]*|\.[0-9]+)([nu\xb5\u03bcm]s|[smh])"
 INTEGER = r"[+-]?(0[xX](_?[0-9a-fA-F])+|0[bB](_?[01])+|0[oO]?(_?[0-7])+|0|[1-9](_?[0-9])*)"
 FLOAT = r"(?i)[+-]?(([0-9]+\.?[0-9]*|\.[0-9]+)(e[+-]?[0-9]+)?|inf(inity)?|nan|0x.+p.+)"
+OCTETS = frozenset(map(str, range(256)))
 
 
 def is_digits(text: str) -> bool:
@@ -37,7 +38,7 @@ def seconds(text: str) -> float | None:
 def ip_version(text: str) -> int | None:
     parts = text.split(".")
     if len(parts) == 4 and ":" not in text:
-        return 4 if all(is_digits(part) and int(part) < 256 and str(int(part)) == part for part in parts) else None
+        return 4 if OCTETS.issuperset(parts) else None
     if ":" not in text or "%" in text:
         return None
     from ipaddress import IPv6Address

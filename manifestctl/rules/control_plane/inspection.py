@@ -48,8 +48,12 @@ class Inspection:
 
     def items(self, name: str) -> list[str] | None:
         """Those of every use of a list flag; None where one of them cannot be known."""
-        uses = self.line.uses(name)
-        return [item for use in uses for item in list_items(use)] if all(use.known for use in uses) else None
+        items = []
+        for use in self.line.uses(name):
+            if not use.known:
+                return None
+            items += list_items(use)
+        return items
 
     def is_on(self, name: str) -> bool:
         flag = self.line.flag(name)

@@ -33,8 +33,8 @@ class Mounts:
     def __init__(self, pod: Json, container: Json) -> None:
         self._volumes = pod["spec"].get("volumes", ())
         self._folder = container.get("workingDir") or "/"
-        entries = (entry for entry in container.get("volumeMounts", ()) if entry.get("mountPath"))
-        self._entries = {clean(entry["mountPath"]).rstrip("/"): entry for entry in entries}
+        entries = container.get("volumeMounts", ())
+        self._entries = {clean(entry["mountPath"]).rstrip("/"): entry for entry in entries if "mountPath" in entry}
         self._found: dict[str, Mount] = {}
 
     def absolute(self, path: str) -> str:
@@ -45,7 +45,7 @@ class Mounts:
         while path not in self._entries:
             if not path:
                 return None
-            path = path[: path.rfind("/")]
+            path = path.rpartition("/")[0]
         return self._found.get(path) or self._found.setdefault(path, self._mount(path))
 
     def all(self) -> list[Mount]:

@@ -152,7 +152,7 @@ def _mount_command(inspection: Inspection, role: str, path: str, mount: Mount | 
     source = (mount and mount.on_host(target)) or target
     spec = (target if source == target else f"{source}:{target}") + ("" if role == "reads" else ":rw")
     pod = inspection.subject.pod
-    is_one_of_several = len(list(inspection.subject.containers())) > 1
+    is_one_of_several = len(inspection.subject.containers) > 1
     choice = ["--container", inspection.line.container.get("name", "")] if is_one_of_several else []
     words = ["manifestctl", "set", pod["metadata"].get("name") or "NAME", *choice, "--mount", spec]
     return " ".join(map(shell_word, words))
@@ -160,9 +160,7 @@ def _mount_command(inspection: Inspection, role: str, path: str, mount: Mount | 
 
 def _may_be_filled(inspection: Inspection, flag: Flag, mount: Mount) -> bool:
     """Whether another container or the script has the volume in hand."""
-    others = (
-        container for _, container in inspection.subject.containers() if container is not inspection.line.container
-    )
+    others = (container for _, container in inspection.subject.containers if container is not inspection.line.container)
     is_reader = inspection.table.paths[flag.name] == "reads"
     shared = (entry for container in others for entry in container.get("volumeMounts", ()))
     return _script_may_make(inspection, flag.value or "") or any(

@@ -69,7 +69,7 @@ def _port(container: Json, port: object) -> int | None:
 
 def _may_be_another_server(inspection: Inspection, port: int, host: str) -> bool:
     """A sidecar may answer for the program, and so may a load balancer at another address."""
-    has_sidecar = len(list(inspection.subject.containers())) > 1 and port != DEFAULT_PORTS[inspection.program]
+    has_sidecar = len(inspection.subject.containers) > 1 and port != DEFAULT_PORTS[inspection.program]
     advertised = inspection.line.value("advertise-address")
     return has_sidecar or (advertised is not None and host not in ("", advertised) and not _is_loopback(host))
 
@@ -106,8 +106,9 @@ def _refusal(inspection: Inspection, action: Json, listener: Listener) -> Fault 
     line, path = inspection.line, action.get("path", "/").partition("?")[0]
     if inspection.program == "etcd":
         return _etcd_refusal(inspection, path, listener)
-    if any(header.get("name", "").lower() == "authorization" for header in action.get("httpHeaders", ())):
-        return None
+    for header in action.get("httpHeaders", ()):
+        if header.get("name", "").lower() == "authorization":
+            return None
     if line.value("anonymous-auth") in FALSE:
         fix = (
             "allow anonymous requests to the probes' paths alone with --authentication-config, or use tcpSocket probes"
