@@ -1,10 +1,13 @@
 """The pure parts of `watch`. The recorded traces are in test_traces.py."""
 
+import time
+
 import pytest
 
 from manifestctl.kubelet.directory import STALE_NAME_LIMIT, DirectoryState, Operation, Pod
 from manifestctl.kubelet.globbing import name_pattern
 from manifestctl.node.runtime import Container
+from manifestctl.workflows.watch import listings
 from manifestctl.workflows.watch.follower import OVERDUE, PROBATION, Expectation
 from manifestctl.workflows.watch.rescans import RescanClock
 
@@ -76,6 +79,16 @@ def test_malformed_globs(step):
 
 def sweep(clock, time):
     return [clock.opened(name, time, ["a", "b"]) for name in "ab"]
+
+
+def test_a_settled_listing_still_shows_a_change(directory, monkeypatch):
+    monkeypatch.setattr(listings, "COARSEST_CLOCK", 0.05)
+    seen = listings.Listings()
+    for _ in range(3):
+        assert seen.names(str(directory)) == []
+        time.sleep(0.06)
+    (directory / "a.yaml").touch()
+    assert seen.names(str(directory)) == ["a.yaml"]
 
 
 def test_two_sweeps_a_period_apart_give_the_phase():

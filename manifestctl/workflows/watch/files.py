@@ -6,12 +6,13 @@ from functools import cached_property
 
 from manifestctl.findings import Json
 from manifestctl.kubelet.directory import Pod, Reading
-from manifestctl.kubelet.globbing import has_wildcard, name_pattern
+from manifestctl.kubelet.globbing import has_wildcard
 from manifestctl.rules.entries import is_swap_file
-from manifestctl.store.reading import Entry, is_visible, names_in
+from manifestctl.store.reading import Entry, is_visible
 from manifestctl.workflows.check import FileReport, Policy, check_entry, read_manifest
 from manifestctl.workflows.secrets import Secrets
 from manifestctl.workflows.survey import check_member, read_member, relate
+from manifestctl.workflows.watch.listings import Listings
 from manifestctl.workflows.watch.sight import Sight, look, stamp_of
 
 
@@ -50,6 +51,7 @@ class Files:
         self.sights: dict[str, Sight] = {}
         self.versions: dict[str, Version] = {}
         self.exists = False
+        self._listings = Listings()
         self._folders: list[str] | None = []
 
     def path_of(self, name: str) -> str:
@@ -145,32 +147,11 @@ class Files:
             yield os.path.basename(self.path)
             return
         if has_wildcard(self.path):
-            self._folders = _glob(self.path)
+            self._folders = self._listings.glob(self.path)
         for folder in {self.path, *(self._folders or ())}:
             prefix = self._prefix(folder)
-            yield from filter(self.matters, (os.path.join(prefix, name) for name in _names(folder)))
+            yield from filter(self.matters, (os.path.join(prefix, name) for name in self._listings.names(folder)))
 
 
 def _essence(entry: Entry) -> object:
     return entry[:2], entry.status and (entry.status.st_mode, entry.status.st_uid)
-
-
-def _names(folder: str) -> list[str]:
-    try:
-        return names_in(folder)
-    except OSError:
-        return []
-
-
-def _glob(path: str) -> list[str] | None:
-    found = [os.sep]
-    for step in filter(None, path.split(os.sep)):
-        if not has_wildcard(step):
-            found = [os.path.join(folder, step) for folder in found]
-        elif pattern := name_pattern(step):
-            found = [
-                os.path.join(folder, name) for folder in found for name in _names(folder) if pattern.fullmatch(name)
-            ]
-        else:
-            return None
-    return found

@@ -60,6 +60,10 @@ class Notifier:
         self._target = ""
         self.is_dropping = False
 
+    @property
+    def is_attached(self) -> bool:
+        return self._observer is not None
+
     def attach(self) -> None:
         """Raises OSError where the system has no watch to spare."""
         self.detach()
@@ -121,7 +125,7 @@ class Notifier:
     def _put(self, kind: Kind, name: str, other: str = "") -> None:
         if not name or not self._files.matters(name) or self.is_dropping:
             return
-        if self._inbox.qsize() >= BACKLOG:
+        if self._inbox.qsize() + self._observer.event_queue.qsize() >= BACKLOG:
             self._lose()
             return
         now, path = time.monotonic(), self._files.path_of(name)

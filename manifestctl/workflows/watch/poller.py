@@ -1,6 +1,7 @@
 """Finds the changes that raise no event: behind links, in a replaced directory, after an overflow."""
 
 import os
+import stat
 from typing import NamedTuple
 
 from manifestctl.workflows.watch.files import Files
@@ -21,7 +22,8 @@ class Place(NamedTuple):
 
 def place_of(path: str) -> Place | None:
     try:
-        return Place(os.path.realpath(path), os.stat(path).st_ino if os.path.isdir(path) else os.stat(path).st_dev)
+        status = os.stat(path)
+        return Place(os.path.realpath(path), status.st_ino if stat.S_ISDIR(status.st_mode) else status.st_dev)
     except OSError:
         return None
 

@@ -157,6 +157,9 @@ class Session:
             yield self.tracker.say("directory", f"{self.files.path} {DEAD_WATCH}")._replace(least_severity="warning")
 
     def _lost(self) -> Iterator[Account]:
+        if self._notifier.is_attached and place_of(self.files.path) == self._watched:
+            # watchdog's own queues have no bound, and only a new watch empties them.
+            self._attach()
         self._notifier.is_dropping = False
         now = time.monotonic()
         self._changed(now, now)

@@ -2,7 +2,6 @@
 
 import os
 import stat
-from contextlib import suppress
 from typing import NamedTuple
 
 from manifestctl.errors import describe
@@ -37,11 +36,13 @@ class Sight(NamedTuple):
 def stamp_of(path: str) -> Stamp:
     """Changes when the file does; empty where the name is absent."""
     for status_of in (os.stat, os.lstat):
-        with suppress(OSError):
+        try:
             status = status_of(path)
-            if not stat.S_ISREG(status.st_mode) or not is_visible(os.path.basename(path)):
-                return (stat.S_IFMT(status.st_mode),)
-            return (status.st_size, status.st_mtime_ns, status.st_ctime_ns, status.st_ino)
+        except OSError:
+            continue
+        if not stat.S_ISREG(status.st_mode) or not is_visible(os.path.basename(path)):
+            return (stat.S_IFMT(status.st_mode),)
+        return (status.st_size, status.st_mtime_ns, status.st_ctime_ns, status.st_ino)
     return ()
 
 
