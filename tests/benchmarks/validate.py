@@ -12,6 +12,8 @@ import statistics
 import subprocess
 import sys
 import tempfile
+from itertools import cycle, product
+from operator import truediv
 from pathlib import Path
 from typing import NamedTuple
 
@@ -43,12 +45,25 @@ def measure(command):
     return Cost(*map(float, cost))
 
 
-def medians(commands, runs):
+def in_turns(commands, runs):
     costs = {name: [] for name in commands}
     for _ in range(runs):
         for name, command in commands.items():
             costs[name].append(measure(command))
-    return {name: Cost(*map(statistics.median, zip(*each, strict=True))) for name, each in costs.items()}
+    return costs
+
+
+def median(costs):
+    return Cost(*map(statistics.median, zip(*costs, strict=True)))
+
+
+def medians(commands, runs):
+    return {name: median(each) for name, each in in_turns(commands, runs).items()}
+
+
+def ratio(ours, theirs):
+    """Taken round by round, since a shared machine's speed drifts."""
+    return median(map(truediv, one, other) for one, other in zip(ours, cycle(theirs)))
 
 
 def write_manifests(folder, count):
@@ -81,19 +96,14 @@ def compare(program, folder, runs):
     if peer := shutil.which("kubernetes-validate"):
         slow["kubernetes-validate"] = [peer, "--strict", "--quiet", "-k", RELEASE, *sorted(folder.iterdir())]
     # kubernetes-validate takes minutes on the large sets, so there it runs once.
-    costs = (
-        medians(commands | slow, runs) if len(os.listdir(folder)) < 100 else medians(commands, runs) | medians(slow, 1)
-    )
-    ours = costs["manifestctl"]
-    for name, cost in costs.items():
-        ratios = (
-            ""
-            if name.startswith("manifestctl")
-            else f"  ours: {ours.wall / cost.wall:.3f} wall, {ours.cpu / cost.cpu:.3f} CPU"
-        )
-        print(
-            f"  {name:20} {cost.wall:8.3f} s wall {cost.cpu:8.3f} s CPU {cost.mebibytes:5.0f} MiB{ratios}", flush=True
-        )
+    is_small = len(os.listdir(folder)) < 100
+    costs = in_turns(commands | slow, runs) if is_small else in_turns(commands, runs) | in_turns(slow, 1)
+    for name, each in costs.items():
+        wall, cpu, mebibytes = median(each)
+        print(f"  {name:20} {wall:8.3f} s wall {cpu:8.3f} s CPU {mebibytes:5.0f} MiB")
+    for ours, peer in product(list(costs)[:2], list(costs)[2:]):
+        wall, cpu, _ = ratio(costs[ours], costs[peer])
+        print(f"  {ours} / {peer}: {wall:.3f} wall, {cpu:.3f} CPU", flush=True)
 
 
 def growth(program, scratch):
