@@ -52,5 +52,15 @@ def test_validating_clean_files_loads_nothing_heavy_or_posix_only():
     command = [sys.executable, "-c", script, "validate", CASES / "kubeadm/1.34"]
     loaded = set(subprocess.run(command, capture_output=True, text=True, check=True).stdout.split())
     assert "manifestctl.kubelet.manifest" in loaded
-    heavy = {"yaml", "jsonschema", "watchdog", "filelock", "grpc", "google.protobuf", "subprocess", "multiprocessing"}
+    heavy = {
+        "click",
+        "yaml",
+        "jsonschema",
+        "watchdog",
+        "filelock",
+        "grpc",
+        "google.protobuf",
+        "subprocess",
+        "multiprocessing",
+    }
     assert loaded & (heavy | {"fcntl", "pwd", "grp", "termios", "resource"}) == set()

@@ -1,15 +1,11 @@
-"""Finds the command, and is the one place where a failure becomes a message and an exit code."""
+"""Finds the command."""
 
-import io
-import os
-import sys
 from importlib import import_module
 
 import click
 
 from manifestctl import __version__
-from manifestctl.errors import Exit, ManifestctlError, describe
-from manifestctl.output.style import complaint
+from manifestctl.errors import Exit, ManifestctlError
 
 # Each is `command` in the module of its name, which is imported only when it is needed.
 SECTIONS = {
@@ -77,38 +73,11 @@ def program() -> None:
     """
 
 
-def run() -> int:
-    """A command returns its exit code, or raises ManifestctlError."""
-    for stream in (sys.stdout, sys.stderr):
-        if isinstance(stream, io.TextIOWrapper):
-            stream.reconfigure(errors="backslashreplace")
+def dispatch() -> int:
     try:
-        code = program.main(prog_name="manifestctl", standalone_mode=False)
-        sys.stdout.flush()
-        return int(code or Exit.OK)
+        return int(program.main(prog_name="manifestctl", standalone_mode=False) or Exit.OK)
     except click.ClickException as error:
         error.show()
         return error.exit_code
-    except ManifestctlError as error:
-        return _complain(str(error), error.hint, error.exit_code)
-    except (click.Abort, KeyboardInterrupt):
-        return _complain("interrupted", "", Exit.INTERRUPTED)
-    except OSError as error:
-        # What stdout still holds may be the cause, and Python would try it again on the way out.
-        _drop_unwritable_output()
-        where = f"{os.fsdecode(error.filename)}: " if isinstance(error.filename, str | bytes) else ""
-        return (
-            Exit.TROUBLE if isinstance(error, BrokenPipeError) else _complain(where + describe(error), "", Exit.TROUBLE)
-        )
-
-
-def _complain(message: str, hint: str, code: int) -> int:
-    print(complaint(message, hint, sys.stderr), file=sys.stderr)
-    return code
-
-
-def _drop_unwritable_output() -> None:
-    try:
-        sys.stdout.flush()
-    except OSError:
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    except click.Abort:
+        raise KeyboardInterrupt from None

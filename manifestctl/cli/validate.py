@@ -1,17 +1,9 @@
-import sys
-from collections.abc import Callable, Iterator
-from importlib import import_module
+from typing import Any
 
 import click
 
 from manifestctl.cli import options
-from manifestctl.output.progress import Counter
-from manifestctl.output.style import Style, complaint
-from manifestctl.workflows.check import policy_for
-from manifestctl.workflows.config import find_config, load_config
-from manifestctl.workflows.site import find_sites
-from manifestctl.workflows.targets import Selection
-from manifestctl.workflows.validate import Validation, validate
+from manifestctl.cli.validating import validate_and_report
 
 
 @click.command("validate")
@@ -34,20 +26,7 @@ from manifestctl.workflows.validate import Validation, validate
 @options.option("--whole-directory", is_flag=True, help="For a file, judge the directory that holds it.")
 @options.option("--config", type=click.Path(readable=False), metavar="FILE", help="Default: .manifestctl.yaml, if any.")
 @options.output("sarif", "junit", "github")
-def command(
-    paths: tuple[str, ...],
-    directory: str | None,
-    versions: tuple[str, ...],
-    node_name: str | None,
-    ignore: tuple[str, ...],
-    schemas: tuple[str, ...],
-    strict: bool | None,
-    recursive: bool,
-    exclude: tuple[str, ...],
-    whole_directory: bool,
-    config: str | None,
-    output: str,
-) -> int:
+def command(**arguments: Any) -> int:
     """Check manifests as the kubelet would read them.
 
     A directory is judged as a kubelet reads it: every name that does not start with a dot, whatever its
@@ -60,28 +39,4 @@ def command(
       manifestctl validate --recursive --strict -o sarif nodes/
       render-manifest | manifestctl validate -
     """
-    settings = load_config(config or find_config())
-    sites = find_sites(directory, versions or settings.versions, node_name or settings.node_name)
-    policy = policy_for(sites[0], settings.ignore + ignore, settings.schemas + schemas)
-    selection = Selection(recursive, whole_directory, settings.exclude + exclude)
-    counter = Counter(sys.stderr)
-    try:
-        validation = validate(
-            paths or [sites[0].directory],
-            sites,
-            policy._replace(fingerprints=output == "json"),
-            selection,
-            counter if sys.stderr.isatty() else None,
-        )._replace(strict=settings.strict if strict is None else strict)
-    finally:
-        counter.clear()
-    sys.stdout.writelines(f"{line}\n" for line in _renderer(output)(validation, Style(sys.stdout)))
-    sys.stdout.flush()
-    for trouble in validation.troubles:
-        print(complaint(str(trouble), trouble.hint, sys.stderr), file=sys.stderr)
-    return validation.exit_code
-
-
-def _renderer(output: str) -> Callable[[Validation, Style], Iterator[str]]:
-    module = import_module(f"manifestctl.output.{'validation' if output in ('text', 'json') else output}")
-    return getattr(module, f"{output}_lines")  # type: ignore[no-any-return]
+    return validate_and_report(**arguments)

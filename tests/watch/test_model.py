@@ -1,6 +1,6 @@
 """The pure parts of `watch`. The recorded traces are in test_traces.py."""
 
-import time
+from time import sleep
 
 import pytest
 
@@ -86,7 +86,7 @@ def test_a_settled_listing_still_shows_a_change(directory, monkeypatch):
     seen = listings.Listings()
     for _ in range(3):
         assert seen.names(str(directory)) == []
-        time.sleep(0.06)
+        sleep(0.06)
     (directory / "a.yaml").touch()
     assert seen.names(str(directory)) == ["a.yaml"]
 
