@@ -57,11 +57,6 @@ def find_stopped_kubelet() -> Kubelet | None:
     return Kubelet(pid=0, **settle(launch)) if launch else None
 
 
-def find_node() -> Kubelet | None:
-    """This machine's kubelet, running or not."""
-    return find_kubelet() or find_stopped_kubelet()
-
-
 @lru_cache(maxsize=8)
 def _kubelet_of(process: processes.Process) -> Kubelet | None:
     from manifestctl.node.distributions import launch_of

@@ -33,10 +33,6 @@ class Result(NamedTuple):
     impostor: str = ""
 
 
-def has_probes(spec: Json) -> bool:
-    return any(kind in spec for kind in KINDS)
-
-
 def run_probes(spec: Json, container: Container, address: str, runtime: Runtime) -> list[Result]:
     """Each probe of the container `spec`, once. `address` is the pod's. An answer by another process does not pass."""
     return [_run(kind, spec, container, address, runtime) for kind in KINDS if kind in spec]

@@ -6,14 +6,11 @@ from collections.abc import Iterator
 from functools import lru_cache
 
 from manifestctl.findings import Finding, quoted
+from manifestctl.kubelet.images import LONGEST_NAME, PATH_STEP, REGISTRY
 from manifestctl.rules.slips import find_marker
 from manifestctl.rules.subject import Subject
 
-HOST_LABEL = r"[a-zA-Z0-9](?:[a-zA-Z0-9-]*[a-zA-Z0-9])?"
-HOST = rf"(?:{HOST_LABEL}(?:\.{HOST_LABEL})*|\[[a-fA-F0-9:]+\])(?::[0-9]+)?"
-PATH_PART = r"[a-z0-9]+(?:(?:[._]|__|-+)[a-z0-9]+)*"
 DIGEST_LENGTHS = {"sha256": 64, "sha384": 96, "sha512": 128}
-MAX_NAME = 255
 FILE_ENDINGS = (
     *(".conf", ".config", ".cfg", ".yaml", ".yml", ".json", ".toml", ".ini", ".csv", ".txt", ".log"),
     *(".pem", ".crt", ".key", ".pub", ".kubeconfig", ".sock", ".lock"),
@@ -41,13 +38,13 @@ def _image_fault(image: str) -> str:
         return "the digest must be sha256: and 64 hexadecimal digits"
     if has_tag and not re.fullmatch(r"\w[\w.-]{0,127}", tag, re.ASCII):
         return "the tag must be 1 to 128 letters, digits, dots, dashes or underscores"
-    if len(folder + last) > 2 * MAX_NAME:
-        return f"the name is longer than {MAX_NAME} characters"
-    if len(parts) > 1 and re.fullmatch(HOST, parts[0]):
+    if len(folder + last) > 2 * LONGEST_NAME:
+        return f"the name is longer than {LONGEST_NAME} characters"
+    if len(parts) > 1 and re.fullmatch(REGISTRY, parts[0]):
         del parts[0]
-    if not all(re.fullmatch(PATH_PART, part) for part in parts):
+    if not all(re.fullmatch(PATH_STEP, part) for part in parts):
         return "it must have no scheme" if "://" in image else "the name takes only lower-case letters, digits and ._-/"
-    return f"the name is longer than {MAX_NAME} characters" if len("/".join(parts)) > MAX_NAME else ""
+    return f"the name is longer than {LONGEST_NAME} characters" if len("/".join(parts)) > LONGEST_NAME else ""
 
 
 def untyped_host_files(subject: Subject) -> Iterator[Finding]:

@@ -39,11 +39,8 @@ class Past(NamedTuple):
 
 
 class Comparison(NamedTuple):
-    """`new_number` is None for the file as it is now."""
-
     old_number: int
     old: bytes | None
-    new_number: int | None
     new: bytes | None
 
 
@@ -79,7 +76,7 @@ def compare(past: Past, old: int | None, new: int | None) -> Comparison:
     base = (
         past.numbered(old) if old is not None else (candidates or [past.numbered(new or past.revisions[-1].number)])[-1]
     )
-    return Comparison(base.number, past.history.content(base), new, content)
+    return Comparison(base.number, past.history.content(base), content)
 
 
 def rollback(job: Job, name: str, number: int | None) -> Change:

@@ -13,7 +13,12 @@ from tests.support import wait_until
 
 # Merging drop-ins turns the lab's empty list into the default, with which its kubelet cannot start.
 NOTHING_ENFORCED = "--enforce-node-allocatable="
-FIND = "import json; from manifestctl.node.kubelet import *; k = find_node(); print(json.dumps(k and k._asdict()))"
+FIND = """
+import json
+from manifestctl.node.kubelet import find_kubelet, find_stopped_kubelet
+kubelet = find_kubelet() or find_stopped_kubelet()
+print(json.dumps(kubelet and kubelet._asdict()))
+"""
 
 
 def found(node):
