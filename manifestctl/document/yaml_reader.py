@@ -10,6 +10,7 @@ from manifestctl.document import limits, scalars
 from manifestctl.document.libyaml import (
     ALIAS,
     DOCUMENT,
+    DOCUMENT_END,
     MAPPING,
     MAPPING_END,
     SCALAR,
@@ -48,9 +49,26 @@ def read_yaml(source: Source) -> Parsed:
         if not content or not re.search(r"\n(?:---|\.\.\.)\s", text[content.start() :]):
             raise Refused(finding)
     try:
+        if sum(map(text.count, ",:\n")) > limits.MAX_VALUES:
+            _count_values(source, text)
         return _Reader(source, events(text)).document(text)
     except Malformed as malformed:
         raise Refused(explain_malformed(source, malformed)) from None
+
+
+def _count_values(source: Source, text: str) -> None:
+    """Refuses too many values in half the time that building them would take."""
+    values, depth = -2, 0  # The starts of the stream and of the document are no values.
+    for event in events(text):
+        if (kind := type(event)) is not SCALAR:
+            if kind in (MAPPING_END, SEQUENCE_END):
+                depth -= 1
+                continue
+            depth += kind in (MAPPING, SEQUENCE)
+            if kind is DOCUMENT_END or depth > limits.MAX_DEPTH:
+                return
+        if (values := values + 1) > limits.MAX_VALUES:
+            raise Refused(limits.too_many(source.place(event.start_mark.index, event.end_mark.index)))
 
 
 class _Reader:

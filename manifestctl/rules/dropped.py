@@ -12,10 +12,14 @@ if TYPE_CHECKING:
 
 # Looking for what was meant is slow, and a file with more unknown keys than this is not a slip.
 HINTED_KEYS = 200
+LISTED_KEYS = 1000
 
 
 def unknown_fields(subject: Subject) -> Iterator[Finding]:
-    for count, misfit in enumerate(subject.dropped):
+    if (unlisted := len(subject.dropped) - LISTED_KEYS) > 0:
+        message = f"{unlisted:,} more unknown keys start here, and are not listed"
+        yield Finding("unknown-field", "error", message, subject.dropped[LISTED_KEYS].field, at_key=True)
+    for count, misfit in enumerate(subject.dropped[:LISTED_KEYS]):
         key = str(misfit.field[-1])
         if len(misfit.field) == 1 and key.lower() in ("apiversion", "kind"):
             continue

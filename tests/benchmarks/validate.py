@@ -20,7 +20,7 @@ from typing import NamedTuple
 from tests.support import CASES, ROOT
 
 RELEASE = "1.34"
-RUNS = {4: 41, 1_000: 9, 10_000: 5}
+RUNS = {4: 41, 1_000: 11, 10_000: 11}
 # A child starts out with its parent's peak memory, so the parent is a bare interpreter.
 LAUNCHER = """
 import os, sys, time

@@ -61,3 +61,8 @@ def test_findings_on_one_long_line_keep_only_an_excerpt():
     text = f"{pod()}status: {{{keys}}}\n"
     assert len(validate_content(text).findings) == 1000
     assert max(map(len, manifestctl("validate", "-", input=text).stdout.splitlines())) < 300
+
+
+def test_unknown_keys_past_the_thousandth_share_one_finding():
+    found = validate_content(pod() + "".join(f"key{number}: 1\n" for number in range(1500))).findings
+    assert (len(found), found[-1].message) == (1001, "500 more unknown keys start here, and are not listed")
