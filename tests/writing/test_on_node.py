@@ -2,6 +2,7 @@
 
 import itertools
 import json
+import subprocess
 import sys
 import time
 
@@ -183,3 +184,19 @@ def test_with_the_kubelet_down_the_change_is_written_and_nothing_is_claimed(node
     assert (result["exit"], result["outcome"]) == (3, "unknown")
     assert "kubelet-down" in [finding["rule"] for finding in result["findings"]]
     assert listing(node.manifests) == {"web.yaml": TWO}
+
+
+def test_pull_fetches_the_image_before_anything_is_written(node):
+    start_pod(node)
+    command = node.command(sys.executable, ROOT / "tests/writing/registry.py", node.folder / "image.tar", 5000)
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as registry:
+        try:
+            assert registry.stdout.readline() == b"ready\n"
+            absent, served = (ONE.replace("lab.local/busybox:1", f"127.0.0.1:5000/other:{tag}") for tag in (2, 1))
+            result = apply_on(node, absent, "--pull")
+            assert (result["outcome"], "could not be pulled" in result["message"]) == ("refused", True)
+            assert listing(node.manifests) == {"web.yaml": ONE}
+            result = apply_on(node, served, "--pull")
+            assert (result["outcome"], result["findings"]) == ("running", [])
+        finally:
+            registry.kill()
