@@ -11,6 +11,7 @@ import traceback
 
 import filelock  # noqa: F401 (its import tries calls of its own, which are not steps of a write)
 
+from manifestctl import __main__
 from manifestctl.cli import apply, disable, enable, main, tidy  # noqa: F401 (loaded once, for every fork)
 
 CALLS = {"open", "write", "flush", "fsync", "replace", "unlink", "mkdir", "chmod", "fchmod", "chown", "setxattr"}
@@ -34,7 +35,7 @@ def run_with_fault(step, fault, arguments):
     sys.argv = ["manifestctl", *map(str, arguments)]
     sys.setprofile(watch)
     try:
-        main.main()
+        __main__.main()
     except SystemExit as ending:
         return NOT_REACHED if left > 0 else int(ending.code)
     finally:

@@ -34,7 +34,7 @@ def probes(inspection: Inspection) -> Iterator[Finding]:
                 found.setdefault(fault, []).append((*line.field, name, kind, fault.key))
     for fault, fields in found.items():
         names = [str(field[3]) for field in fields]
-        message = f"{' and '.join(names)} cannot succeed: {fault.problem}"
+        message = f"{', '.join(names[:-2] + [' and '.join(names[-2:])])} cannot succeed: {fault.problem}"
         if names == ["readinessProbe"]:
             yield Finding("probe-mismatch", "warning", message, fields[0], fault.fix, "the pod never becomes ready")
         else:
