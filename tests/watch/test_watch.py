@@ -162,6 +162,7 @@ def test_it_recovers_from_an_overflow_of_events(watcher, directory):
     with open("/proc/sys/fs/inotify/max_queued_events") as limit:
         rounds = min(int(limit.read()), 200_000)
     watcher.process.send_signal(signal.SIGSTOP)
+    os.waitid(os.P_PID, watcher.process.pid, os.WSTOPPED)
     for name in (".a", ".b"):
         (directory / name).touch()
     for number in range(rounds + 100):
