@@ -22,6 +22,7 @@ def run(*command, **options):
 @pytest.fixture
 def repository(tmp_path):
     """The working tree as one commit, so that changes not yet committed are tested too."""
+    program("git")
     copy = tmp_path / "repository"
     shutil.copytree(
         ROOT, copy, ignore=shutil.ignore_patterns(".git", ".venv*", ".*cache", "__pycache__", "tests", "dist")
