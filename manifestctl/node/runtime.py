@@ -77,6 +77,18 @@ class Container(NamedTuple):
     environment: Mapping[str, str] | None = None
 
 
+class Generation(NamedTuple):
+    sandbox: Sandbox
+    containers: Sequence[Container]
+
+    @property
+    def is_running(self) -> bool:
+        return any(container.state == "running" for container in self.containers)
+
+    def latest(self, name: str) -> Container | None:
+        return next((container for container in reversed(self.containers) if container.name == name), None)
+
+
 class Image(NamedTuple):
     id: str
     names: tuple[str, ...]

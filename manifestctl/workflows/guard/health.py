@@ -8,8 +8,8 @@ from manifestctl.findings import Json
 from manifestctl.node.logs import last_lines
 from manifestctl.node.matching import differences
 from manifestctl.node.probes import Result
-from manifestctl.node.runtime import Container
-from manifestctl.workflows.guard.sight import STEADY_SECONDS, Generation, Lookout, has_completed, lasting_containers
+from manifestctl.node.runtime import Container, Generation
+from manifestctl.workflows.guard.sight import STEADY_SECONDS, Lookout, has_completed, lasting_containers
 
 SAVED_LINES = 200
 

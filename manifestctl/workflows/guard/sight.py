@@ -8,25 +8,13 @@ from typing import NamedTuple
 from manifestctl.findings import Json
 from manifestctl.node.kubelet import Kubelet
 from manifestctl.node.probes import Result, pod_address, run_probes
-from manifestctl.node.runtime import Container, Runtime, RuntimeUnavailable, Sandbox
+from manifestctl.node.runtime import Container, Generation, Runtime, RuntimeUnavailable, Sandbox
 from manifestctl.workflows.job import Step
 
 POLL_SECONDS = 0.1
 # How long a container has to stay up, with its probes passing, to count as working.
 STEADY_SECONDS = 10.0
 SECOND_CHANCE_SECONDS = 3.0
-
-
-class Generation(NamedTuple):
-    sandbox: Sandbox
-    containers: Sequence[Container]
-
-    @property
-    def is_running(self) -> bool:
-        return any(container.state == "running" for container in self.containers)
-
-    def latest(self, name: str) -> Container | None:
-        return next((container for container in reversed(self.containers) if container.name == name), None)
 
 
 class Sight(NamedTuple):

@@ -12,7 +12,7 @@ from manifestctl.errors import Exit, ManifestctlError
 from manifestctl.kubelet.manifest import Manifest
 from manifestctl.node.journal import has_heard
 from manifestctl.node.kubelet import Kubelet
-from manifestctl.node.runtime import Runtime, RuntimeUnavailable
+from manifestctl.node.runtime import Generation, Runtime, RuntimeUnavailable
 from manifestctl.store.reading import is_visible, read_entry
 from manifestctl.store.revisions import History
 from manifestctl.store.shelf import Shelf
@@ -21,7 +21,7 @@ from manifestctl.workflows.check import FileReport
 from manifestctl.workflows.site import Site
 from manifestctl.workflows.status.containers import container_status
 from manifestctl.workflows.status.place import Place
-from manifestctl.workflows.status.pods import Generation, PodStatus, observe
+from manifestctl.workflows.status.pods import PodStatus, observe
 
 UNHEARD = "the kubelet has not heard from the API server since it started, and stops no pod until it has"
 
@@ -114,7 +114,7 @@ def _from_runtime(pods: Sequence[PodStatus], kubelet: Kubelet, runtime: Runtime)
     with ThreadPoolExecutor(8) as pool:
         observed = list(pool.map(seen, pods))
     defined = {pod.pod for pod in pods if pod.state == "unknown"}
-    left = ((name, [one for one in each if one.sandbox.ready or one.runs]) for name, each in found.items())
+    left = ((name, [one for one in each if one.sandbox.ready or one.is_running]) for name, each in found.items())
     return observed + [_orphan(name, alive, runtime) for name, alive in left if alive and name not in defined]
 
 
@@ -122,8 +122,8 @@ def _orphan(name: str | None, generations: Sequence[Generation], runtime: Runtim
     newest = generations[-1]
     latest = {container.name: container for container in newest.containers}
     containers = tuple(container_status({"name": key}, [one], True, "", runtime) for key, one in latest.items())
-    reason = f"{'it still runs' if newest.runs else 'its sandbox remains'}, but no accepted file defines it"
-    count = len({one.sandbox.uid for one in generations if one.runs})
+    reason = f"{'it still runs' if newest.is_running else 'its sandbox remains'}, but no accepted file defines it"
+    count = len({one.sandbox.uid for one in generations if one.is_running})
     return PodStatus(name, None, "orphaned", reason, containers=containers, sandbox=newest.sandbox, generations=count)
 
 

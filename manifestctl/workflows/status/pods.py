@@ -10,20 +10,11 @@ from manifestctl.node.journal import kubelet_complaint
 from manifestctl.node.kubelet import Kubelet
 from manifestctl.node.matching import differences
 from manifestctl.node.probes import pod_address
-from manifestctl.node.runtime import Container, Runtime, RuntimeUnavailable, Sandbox
+from manifestctl.node.runtime import Generation, Runtime, RuntimeUnavailable, Sandbox
 from manifestctl.store.revisions import Revision
 from manifestctl.workflows.status.containers import ContainerStatus, State, container_status
 
 UP = ("healthy", "running", "completed")
-
-
-class Generation(NamedTuple):
-    sandbox: Sandbox
-    containers: Sequence[Container]
-
-    @property
-    def runs(self) -> bool:
-        return any(container.state == "running" for container in self.containers)
 
 
 class PodStatus(NamedTuple):
@@ -61,7 +52,7 @@ def observe(
     """`status` comes with what the directory says. `generations` are oldest first."""
     if not generations:
         return status._replace(state="pending", reason=_why_pending(status, pod, kubelet, runtime))
-    current = max(generations, key=lambda one: (one.runs, one.sandbox.ready, one.sandbox.created))
+    current = max(generations, key=lambda one: (one.is_running, one.sandbox.ready, one.sandbox.created))
     unlike = tuple(dict.fromkeys(_differences(pod, current, runtime)))
     containers = tuple(_containers(pod, current, unlike, kubelet, runtime))
     worst = min(containers, key=lambda container: get_args(State).index(container.state))
@@ -71,7 +62,7 @@ def observe(
         containers=containers,
         sandbox=current.sandbox,
         differences=unlike if unlike or current.containers else None,
-        generations=len({one.sandbox.uid for one in generations if one.runs}),
+        generations=len({one.sandbox.uid for one in generations if one.is_running}),
     )
 
 
