@@ -34,9 +34,9 @@ LOST_SERVER = """\
 """
 
 
-def applying(node, text, *arguments):
+def applying(node, text, *arguments, **options):
     (node.folder / "new.yaml").write_text(text)
-    return terminal("apply", "-f", node.folder / "new.yaml", "-y", *arguments, node=node)
+    return terminal("apply", "-f", node.folder / "new.yaml", "-y", *arguments, node=node, **options)
 
 
 @pytest.mark.parametrize(
@@ -89,7 +89,7 @@ def test_the_guard_outlives_its_terminal(node):
 
 def test_ctrl_c_detaches_and_a_waiting_guard_gives_way_only_to_rollback_or_force(node):
     start_pod(node)
-    with applying(node, NEVER_READY) as child:
+    with applying(node, NEVER_READY, in_shell=True) as child:
         child.expect("the new pod is starting")
         child.sendintr()
         child.expect("pending: detached.*has the new content")

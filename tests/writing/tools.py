@@ -73,9 +73,11 @@ def editor(folder, code):
 
 
 @contextmanager
-def terminal(*arguments, env=None, node=None):
-    """manifestctl under a pty."""
+def terminal(*arguments, env=None, node=None, in_shell=False):
+    """manifestctl under a pty. Ctrl-C ends a node's wrappers, and the terminal with them unless it is `in_shell`."""
     command = node.command(*MANIFESTCTL, *arguments) if node else [*MANIFESTCTL, *map(str, arguments)]
+    if in_shell:
+        command = ["sh", "-c", 'trap : INT; "$@"; read -r _', "sh", *command]
     environment = {**os.environ, "TERM": "xterm", "NO_COLOR": "1", **(env or {})}
     child = pexpect.spawn(
         command[0],
