@@ -4,13 +4,13 @@ import os
 from collections.abc import Iterable
 from dataclasses import dataclass
 
+from manifestctl.checking.directory import check_directory, unreadable
+from manifestctl.checking.file import FileReport, Policy, check_content, check_entry, policy_for, read_manifest
 from manifestctl.errors import ManifestctlError
 from manifestctl.findings import Severity, Verdict
+from manifestctl.node.site import find_site
 from manifestctl.output.findings import finding_json
 from manifestctl.store.reading import StrPath, read_entry
-from manifestctl.workflows.check import FileReport, Policy, check_content, check_entry, policy_for, read_manifest
-from manifestctl.workflows.site import find_site
-from manifestctl.workflows.survey import check_directory, unreadable
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -92,7 +92,7 @@ def _policy(
 ) -> Policy:
     site = find_site(directory, version, node_name)
     policy = policy_for(site, list(ignore), [os.fspath(schema) for schema in schemas])
-    return policy._replace(on_node=directory is not None and site.is_live)
+    return policy._replace(on_node=directory is not None and site.owner is not None)
 
 
 def _as_bytes(content: bytes | str) -> bytes:

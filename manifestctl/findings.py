@@ -24,7 +24,8 @@ class Finding(NamedTuple):
     """One fault or piece of advice.
 
     A check names the `field`, and the place is looked up afterwards: that of the value, that of the key with
-    `at_key`, and that of the nearest ancestor where the field is absent.
+    `at_key`, and that of the nearest ancestor where the field is absent. `path` is set where the finding lies in
+    another file than the manifest; `field` and `place` are then that file's.
     """
 
     rule: str
@@ -36,6 +37,7 @@ class Finding(NamedTuple):
     at_key: bool = False
     rejects: bool = False
     place: Place | None = None
+    path: str = ""
 
 
 def rejection(

@@ -6,11 +6,16 @@ from collections import defaultdict
 from tests.support import CASES, ROOT
 
 LAYERS = [
-    "findings errors",
+    "findings errors enums",
     "document",
     "kubelet",
-    "rules store node",
-    "workflows",
+    "pod",
+    "store",
+    "node",
+    "rules",
+    "checking",
+    "writing",
+    "commands",
     "output",
     "cli api __init__ __main__",
 ]

@@ -1,7 +1,7 @@
 import click
 
 from manifestctl.cli import writing
-from manifestctl.workflows.apply import application
+from manifestctl.commands.apply import application
 
 
 @click.command("apply")
@@ -28,4 +28,4 @@ def command(session: writing.Session, source: str, file_name: str | None) -> int
       manifestctl apply -f new.yaml --name etcd.yaml --dry-run
       render-manifest | manifestctl apply -f - --yes -o json
     """
-    return session.run(application(session.job, source, file_name))
+    return session.run(application(session.workspace, source, file_name))

@@ -1,7 +1,7 @@
 import click
 
 from manifestctl.cli import options, writing
-from manifestctl.workflows.lifecycle import disable
+from manifestctl.commands.lifecycle import disable
 
 
 @click.command("disable")
@@ -17,4 +17,4 @@ def command(session: writing.Session, name: str) -> int:
       manifestctl disable kube-apiserver -m "restoring etcd"
       manifestctl enable kube-apiserver
     """
-    return session.run(disable(session.job, name))
+    return session.run(disable(session.workspace, name))

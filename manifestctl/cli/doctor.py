@@ -4,11 +4,11 @@ import sys
 import click
 
 from manifestctl.cli import options
+from manifestctl.commands.doctor.log import examine_log
 from manifestctl.errors import UsageError
 from manifestctl.output.doctor import examination_json, text_lines
 from manifestctl.output.style import Style
 from manifestctl.rules.catalog import known_rules
-from manifestctl.workflows.doctor.log import examine_log
 
 
 @click.command("doctor")
@@ -57,10 +57,10 @@ def command(
         if sys.platform == "win32":
             raise UsageError("a Windows node cannot be checked", "give the kubelet's log with --log FILE")
         # Only this half needs POSIX.
-        from manifestctl.workflows.doctor.node import examine_node
-        from manifestctl.workflows.status.place import find_place
+        from manifestctl.commands.doctor.node import examine_node
+        from manifestctl.node.site import find_site
 
-        examination = examine_node(find_place(directory, version, node_name), root_dir, state_dir).without(silenced)
+        examination = examine_node(find_site(directory, version, node_name), root_dir, state_dir).without(silenced)
     else:
         examination = examine_log(log).without(silenced)
     if output == "json":

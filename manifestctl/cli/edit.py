@@ -1,8 +1,8 @@
 import click
 
+from manifestctl.checking.names import resolve
 from manifestctl.cli import options, writing
-from manifestctl.workflows.edit import edit
-from manifestctl.workflows.names import resolve
+from manifestctl.commands.edit import edit
 
 
 @click.command("edit")
@@ -24,4 +24,4 @@ def command(session: writing.Session, name: str, resume: bool | None) -> int:
       EDITOR=nano manifestctl edit etcd -m "raise the quota"
       manifestctl edit ./manifests/haproxy.yaml
     """
-    return session.report(edit(session.job, resolve(session.job.site, name), resume, session.terminal))
+    return session.report(edit(session.workspace, resolve(session.workspace.site, name), resume, session.terminal))

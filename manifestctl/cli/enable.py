@@ -1,7 +1,7 @@
 import click
 
 from manifestctl.cli import options, writing
-from manifestctl.workflows.lifecycle import enable
+from manifestctl.commands.lifecycle import enable
 
 
 @click.command("enable")
@@ -17,4 +17,4 @@ def command(session: writing.Session, name: str) -> int:
       manifestctl enable kube-apiserver
       manifestctl enable haproxy.yaml --dry-run
     """
-    return session.run(enable(session.job, name))
+    return session.run(enable(session.workspace, name))

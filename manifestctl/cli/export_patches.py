@@ -3,15 +3,15 @@ import sys
 
 import click
 
+from manifestctl.checking.file import policy_for
+from manifestctl.checking.names import directory_of
 from manifestctl.cli import options
+from manifestctl.commands.export.command import export, write_folder
 from manifestctl.errors import Exit
+from manifestctl.node.site import find_site
 from manifestctl.output.patches import patches_json, patches_lines
 from manifestctl.output.style import Style
 from manifestctl.store.state import Store
-from manifestctl.workflows.check import policy_for
-from manifestctl.workflows.export import export, write_folder
-from manifestctl.workflows.names import directory_of
-from manifestctl.workflows.site import find_site
 
 PATH = click.Path(readable=False)
 

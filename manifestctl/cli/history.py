@@ -3,13 +3,13 @@ import sys
 
 import click
 
+from manifestctl.checking.names import directory_of
 from manifestctl.cli import options
+from manifestctl.commands.history import past_of
+from manifestctl.node.site import find_site
 from manifestctl.output.history import history_json, history_lines
 from manifestctl.output.style import Style
 from manifestctl.store.state import Store
-from manifestctl.workflows.history import past_of
-from manifestctl.workflows.names import directory_of
-from manifestctl.workflows.site import find_site
 
 
 @click.command("history")

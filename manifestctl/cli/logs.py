@@ -2,13 +2,13 @@ import sys
 
 import click
 
+from manifestctl.checking.names import directory_of
 from manifestctl.cli import options
+from manifestctl.commands.logs import Request, pod_log
 from manifestctl.errors import Exit
+from manifestctl.node.site import find_site
 from manifestctl.output.logs import line_json, line_text
 from manifestctl.output.style import Style
-from manifestctl.workflows.names import directory_of
-from manifestctl.workflows.status.logs import Request, pod_log
-from manifestctl.workflows.status.place import find_place
 
 
 @click.command("logs")
@@ -44,9 +44,9 @@ def command(
       manifestctl logs kube-apiserver --previous
       manifestctl logs -f etcd
     """
-    place = find_place(directory_of(name, directory), version, node_name)
+    site = find_site(directory_of(name, directory), version, node_name)
     request = Request(name, container, previous, follow, None if tail == -1 else tail, state_dir)
-    for line in pod_log(place, request, _tell):
+    for line in pod_log(site, request, _tell):
         print(line_json(line) if output == "json" else line_text(line, timestamps), flush=follow)
     return Exit.OK
 

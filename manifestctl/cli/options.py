@@ -77,6 +77,6 @@ def pod_name(function: Function) -> Function:
 
 
 def complete_pod_name(context: click.Context, _parameter: click.Parameter, typed: str) -> list[str]:
-    from manifestctl.workflows.completion import pod_names
+    from manifestctl.commands.completion import pod_names
 
     return [name for name in pod_names(context.params.get("directory")) if name.startswith(typed)]

@@ -1,7 +1,7 @@
 import click
 
 from manifestctl.cli import options, writing
-from manifestctl.workflows.lifecycle import remove
+from manifestctl.commands.lifecycle import remove
 
 
 @click.command("remove")
@@ -18,4 +18,4 @@ def command(session: writing.Session, name: str) -> int:
       manifestctl remove haproxy -m "replaced by kube-vip"
       manifestctl remove etcd.yaml.bak --yes
     """
-    return session.run(remove(session.job, name))
+    return session.run(remove(session.workspace, name))

@@ -1,7 +1,7 @@
 import click
 
 from manifestctl.cli import options, writing
-from manifestctl.workflows.lifecycle import restart
+from manifestctl.commands.lifecycle import restart
 
 
 @click.command("restart")
@@ -18,4 +18,4 @@ def command(session: writing.Session, name: str) -> int:
       manifestctl restart kube-apiserver -m "certificates renewed"
       manifestctl restart etcd --yes --timeout 600
     """
-    return session.run(restart(session.job, name))
+    return session.run(restart(session.workspace, name))

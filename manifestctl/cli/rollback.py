@@ -1,7 +1,7 @@
 import click
 
 from manifestctl.cli import options, writing
-from manifestctl.workflows.history import rollback
+from manifestctl.commands.history import rollback
 
 
 @click.command("rollback")
@@ -20,6 +20,6 @@ def command(session: writing.Session, name: str, number: int | None) -> int:
       manifestctl rollback etcd --to 3
       manifestctl rollback kube-apiserver --restart-kubelet
     """
-    change = rollback(session.job, name, number)
+    change = rollback(session.workspace, name, number)
     session.terminal.tell(f"{change.name}: {change.note}")
     return session.run(change)

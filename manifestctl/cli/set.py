@@ -4,9 +4,9 @@ from typing import Any
 import click
 
 from manifestctl.cli import options, writing
+from manifestctl.commands.set import request
+from manifestctl.commands.set.command import set_values
 from manifestctl.errors import UsageError
-from manifestctl.workflows.set import set_values
-from manifestctl.workflows.setting import request
 
 
 def change(
@@ -54,4 +54,4 @@ def command(session: writing.Session, name: str, **changes: Any) -> int:
       manifestctl set kube-scheduler --flag v=4 --unset-flag profiling --dry-run
       manifestctl set haproxy --container proxy --image haproxy:3.2 --env TZ=UTC
     """
-    return session.report(set_values(session.job, name, request.Request(**changes).checked(), session.terminal))
+    return session.report(set_values(session.workspace, name, request.Request(**changes).checked(), session.terminal))

@@ -4,10 +4,10 @@ import sys
 import click
 
 from manifestctl.cli import options
+from manifestctl.commands.status.overview import status
+from manifestctl.node.site import find_site
 from manifestctl.output.status import overview_json, text_lines
 from manifestctl.output.style import Style
-from manifestctl.workflows.status.overview import status
-from manifestctl.workflows.status.place import find_place
 
 
 @click.command("status")
@@ -28,7 +28,7 @@ def command(
       manifestctl status
       manifestctl status -o json
     """
-    overview = status(find_place(directory, version, node_name), state_dir)
+    overview = status(find_site(directory, version, node_name), state_dir)
     if output == "json":
         print(json.dumps(overview_json(overview), indent=2))
     else:

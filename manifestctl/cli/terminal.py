@@ -10,7 +10,7 @@ from contextlib import suppress
 
 from manifestctl.output.changes import plan_lines
 from manifestctl.output.style import Style, safe
-from manifestctl.workflows.job import Job, Plan
+from manifestctl.writing.model import Plan, Workspace
 
 ANSWERS = {"y": True, "yes": True, "n": False, "no": False}
 
@@ -18,15 +18,15 @@ ANSWERS = {"y": True, "yes": True, "n": False, "no": False}
 class Terminal:
     """With JSON, standard output is kept for the result, and everything else goes to standard error."""
 
-    def __init__(self, job: Job, is_json: bool) -> None:
-        self.job, self.is_json = job, is_json
+    def __init__(self, workspace: Workspace, is_json: bool) -> None:
+        self.workspace, self.is_json = workspace, is_json
         self.stream = sys.stderr if is_json else sys.stdout
         self.style = Style(self.stream)
         self._shown: float | None = None
 
     def show(self, plan: Plan) -> None:
-        if not (self.is_json and (self.job.options.yes or self.job.options.dry_run)):
-            self.write(plan_lines(self.job, plan, self.style))
+        if not (self.is_json and (self.workspace.options.yes or self.workspace.options.dry_run)):
+            self.write(plan_lines(self.workspace, plan, self.style))
         self._shown = time.monotonic()
 
     def tell(self, news: str) -> None:

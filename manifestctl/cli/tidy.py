@@ -3,9 +3,9 @@ import json
 import click
 
 from manifestctl.cli import options, writing
+from manifestctl.commands.tidy import sort_out, take_out
 from manifestctl.output.changes import result_lines, tidy_json
-from manifestctl.workflows.job import Result
-from manifestctl.workflows.tidy import sort_out, take_out
+from manifestctl.writing.model import Result
 
 
 @click.command("tidy")
@@ -24,18 +24,18 @@ def command(session: writing.Session, keep_running: bool) -> int:
       manifestctl tidy
       manifestctl tidy --keep-running --yes
     """
-    job, terminal = session.job, session.terminal
-    strays, left = sort_out(job)
+    workspace, terminal = session.workspace, session.terminal
+    strays, left = sort_out(workspace)
     results: list[Result] = []
-    for result in (result for stray in strays for result in take_out(job, stray, keep_running, terminal)):
+    for result in (result for stray in strays for result in take_out(workspace, stray, keep_running, terminal)):
         results.append(result)
         if not terminal.is_json:
             terminal.write(result_lines(result, terminal.style))
         if result.exit_code and result.changed:
             break
     if terminal.is_json:
-        print(json.dumps(tidy_json(job, results, left), indent=2))
+        print(json.dumps(tidy_json(workspace, results, left), indent=2))
     else:
         terminal.write(terminal.style(f"{name} stays: {reason}") for name, reason in left)
-        terminal.write([] if strays else [terminal.style(f"no strays in {job.site.directory}")])
+        terminal.write([] if strays else [terminal.style(f"no strays in {workspace.site.directory}")])
     return max((result.exit_code for result in results), default=0)

@@ -4,13 +4,13 @@ import sys
 from collections.abc import Callable, Iterator
 from importlib import import_module
 
+from manifestctl.checking.batch import Validation, validate
+from manifestctl.checking.config import find_config, load_config
+from manifestctl.checking.file import policy_for
+from manifestctl.checking.targets import Selection
+from manifestctl.node.site import find_sites
 from manifestctl.output.progress import Counter
 from manifestctl.output.style import Style, complaint
-from manifestctl.workflows.check import policy_for
-from manifestctl.workflows.config import find_config, load_config
-from manifestctl.workflows.site import find_sites
-from manifestctl.workflows.targets import Selection
-from manifestctl.workflows.validate import Validation, validate
 
 
 def validate_and_report(

@@ -8,11 +8,11 @@ from datetime import datetime
 
 import click
 
+from manifestctl.checking.file import policy_for
 from manifestctl.cli import options
 from manifestctl.errors import Exit
+from manifestctl.node.site import find_site
 from manifestctl.output.style import Style
-from manifestctl.workflows.check import policy_for
-from manifestctl.workflows.site import find_site
 
 # After a signal, a reader that has stopped reading can keep us no longer than this.
 LAST_SECONDS = 8
@@ -49,9 +49,9 @@ def command(
       manifestctl watch --dir manifests/ -k 1.33 -o json
       manifestctl watch --exec 'logger -t static-pods'
     """
+    from manifestctl.commands.watch.daemon import Daemon
     from manifestctl.output.alerts import Alerts
     from manifestctl.output.watch import json_line, text_lines
-    from manifestctl.workflows.watch.daemon import Daemon
 
     daemon = Daemon(
         lambda: find_site(directory, version, node_name),

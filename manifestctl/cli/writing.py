@@ -4,7 +4,7 @@
 @options.pod_name
 @writing.session
 def command(session: writing.Session, name: str) -> int:
-    return session.run(Change(resolve(session.job.site, name), rewrite, "example"))
+    return session.run(Change(resolve(session.workspace.site, name), rewrite, "example"))
 """
 
 import json
@@ -16,17 +16,17 @@ from typing import Any
 
 import click
 
+from manifestctl.checking.file import policy_for
+from manifestctl.checking.names import directory_of
 from manifestctl.cli import options
 from manifestctl.cli.options import option
 from manifestctl.cli.terminal import Terminal
 from manifestctl.errors import UsageError
+from manifestctl.node.site import find_site
 from manifestctl.output.changes import result_json, result_lines
 from manifestctl.store.state import Store
-from manifestctl.workflows.change import make_change
-from manifestctl.workflows.check import policy_for
-from manifestctl.workflows.job import Change, Job, Options, Result
-from manifestctl.workflows.names import directory_of
-from manifestctl.workflows.site import find_site
+from manifestctl.writing.model import Change, Options, Result, Workspace
+from manifestctl.writing.transaction import make_change
 
 
 def _seconds(_context: click.Context, _parameter: click.Parameter, text: str) -> float:
@@ -73,17 +73,17 @@ SHARED = options.together(
 class Session:
     """One run of a command that writes."""
 
-    def __init__(self, job: Job, output: str) -> None:
-        self.job = job
-        self.terminal = Terminal(job, output == "json")
+    def __init__(self, workspace: Workspace, output: str) -> None:
+        self.workspace = workspace
+        self.terminal = Terminal(workspace, output == "json")
 
     def run(self, change: Change) -> int:
         """Makes the change, reports it and gives the exit code."""
-        return self.report(make_change(self.job, change, self.terminal))
+        return self.report(make_change(self.workspace, change, self.terminal))
 
     def report(self, result: Result) -> int:
         if self.terminal.is_json:
-            print(json.dumps(result_json(self.job, result), indent=2))
+            print(json.dumps(result_json(self.workspace, result), indent=2))
         else:
             self.terminal.write(result_lines(result, self.terminal.style))
         return result.exit_code
@@ -100,8 +100,8 @@ def session(command: Callable[..., int]) -> Callable[..., int]:
         directory = directory_of(given.get("name") or "", given.pop("directory"))
         site = find_site(directory, given.pop("version"), given.pop("node_name"))
         policy = policy_for(site, given.pop("ignore"), given.pop("schemas"))
-        job = Job(site, policy, Store(site.directory, given.pop("state_dir")), _take_options(given))
-        return command(Session(job, given.pop("output")), **given)
+        workspace = Workspace(site, policy, Store(site.directory, given.pop("state_dir")), _take_options(given))
+        return command(Session(workspace, given.pop("output")), **given)
 
     return SHARED(with_session)
 

@@ -8,6 +8,7 @@ from manifestctl.node import processes
 
 # k3s and MicroK8s run the kubelet inside a larger program.
 PROCESS_NAMES = frozenset({b"kubelet", b"k3s-server", b"k3s-agent", b"kubelite"})
+INSTALL_FOLDERS = ("/var/lib/kubelet", "/etc/rancher", "/var/lib/rancher", "/var/snap/microk8s")
 
 
 class Kubelet(NamedTuple):
@@ -50,6 +51,9 @@ def find_kubelet() -> Kubelet | None:
 
 def find_stopped_kubelet() -> Kubelet | None:
     """The kubelet that is set up here, going by its files alone. Ask where `find_kubelet` gives None."""
+    # Most machines that run `validate` are no node, and these few calls spare them the imports.
+    if not any(map(os.path.exists, INSTALL_FOLDERS)):
+        return None
     from manifestctl.node.distributions import installed_launch
     from manifestctl.node.settings import settle
 

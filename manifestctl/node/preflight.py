@@ -9,6 +9,7 @@ from manifestctl.findings import FieldPath, Finding, Json
 from manifestctl.node.kubelet import Kubelet
 from manifestctl.node.ports import listeners
 from manifestctl.node.runtime import Container, Runtime, RuntimeUnavailable
+from manifestctl.pod.containers import containers_of
 
 TYPES = {
     "Directory": stat.S_IFDIR,
@@ -50,15 +51,9 @@ def runtime_down(error: RuntimeUnavailable) -> Finding:
     return Finding("runtime-unreachable", "error", str(error), fix=error.hint, effect=effect)
 
 
-def containers(pod: Json) -> Iterator[tuple[FieldPath, Json]]:
-    for group in ("initContainers", "containers"):
-        for index, container in enumerate(pod["spec"].get(group, ())):
-            yield ("spec", group, index), container
-
-
 def host_paths(pod: Json) -> Iterator[Finding]:
     """The kubelet sets up only the volumes that a container mounts."""
-    mounted = {mount["name"] for _, container in containers(pod) for mount in container.get("volumeMounts", ())}
+    mounted = {mount["name"] for _, container in containers_of(pod) for mount in container.get("volumeMounts", ())}
     for index, volume in enumerate(pod["spec"].get("volumes", ())):
         if "hostPath" in volume and volume["name"] in mounted:
             source = volume["hostPath"]
@@ -100,7 +95,7 @@ def _unmountable(message: str, fix: str) -> Finding:
 
 
 def absent_images(pod: Json, runtime: Runtime) -> list[str]:
-    names = dict.fromkeys(container["image"] for _, container in containers(pod))
+    names = dict.fromkeys(container["image"] for _, container in containers_of(pod))
     return [name for name in names if not _has_image(name, runtime)]
 
 
@@ -116,7 +111,7 @@ def _has_image(name: str, runtime: Runtime) -> bool:
 
 def images(pod: Json, runtime: Runtime) -> Iterator[Finding]:
     absent = absent_images(pod, runtime)
-    for field, container in containers(pod):
+    for field, container in containers_of(pod):
         if container["image"] in absent:
             never = container.get("imagePullPolicy") == "Never"
             yield Finding(
@@ -154,7 +149,7 @@ def ports(pod: Json, old_pod: Json | None, ours: Sequence[Container]) -> Iterato
 
 def _host_ports(pod: Json) -> Iterator[tuple[FieldPath, str, int, str]]:
     """Under hostNetwork, defaulting has already made every containerPort a hostPort."""
-    for field, container in containers(pod):
+    for field, container in containers_of(pod):
         for index, port in enumerate(container.get("ports", ())):
             if port.get("hostPort") and (protocol := port.get("protocol", "TCP").lower()) != "sctp":
                 yield (*field, "ports", index), protocol, port["hostPort"], port.get("hostIP", "")

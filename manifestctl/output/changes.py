@@ -6,7 +6,7 @@ from manifestctl.findings import Json
 from manifestctl.output.diff import diff_lines, unified
 from manifestctl.output.findings import finding_json, finding_lines
 from manifestctl.output.style import Style
-from manifestctl.workflows.job import Job, Plan, Result
+from manifestctl.writing.model import Plan, Result, Workspace
 
 OUTCOME_COLOURS = {
     **dict.fromkeys(("healthy", "running", "stopped"), "green"),
@@ -15,7 +15,7 @@ OUTCOME_COLOURS = {
 }
 
 
-def plan_lines(job: Job, plan: Plan, style: Style) -> Iterator[str]:
+def plan_lines(workspace: Workspace, plan: Plan, style: Style) -> Iterator[str]:
     # A refused file may be anything at all, and what matters about it is in the findings.
     if not plan.refusal and (plan.step.after is not None or plan.heir):
         yield from diff_lines(_diff(plan), style)
@@ -26,7 +26,7 @@ def plan_lines(job: Job, plan: Plan, style: Style) -> Iterator[str]:
     if plan.step.after is None:
         yield style(f"{plan.path} goes out of the directory, and its content is kept.")
     actions = " and ".join(f"{effect.verb} {effect.pod}" for effect in plan.step.effects)
-    site = job.site
+    site = workspace.site
     kubelet = "The kubelet will" if site.is_live else f"A kubelet ({site.release}, {site.release_origin}) would"
     yield style(f"{kubelet} {actions or 'do nothing: no pod starts, stops or restarts'}.", "bold")
     for notice in filter(None, (site.release_note, *plan.notices)):
@@ -60,7 +60,7 @@ def _content(result: Result) -> str:
     return f"has {'the same' if step.before == step.after else 'the new'} content (revision {result.revision})"
 
 
-def result_json(job: Job, result: Result) -> Json:
+def result_json(workspace: Workspace, result: Result) -> Json:
     plan, outcome = result.plan, result.outcome
     return {
         "version": 1,
@@ -68,8 +68,8 @@ def result_json(job: Job, result: Result) -> Json:
         "outcome": outcome.name,
         "message": outcome.detail,
         "hint": outcome.hint or None,
-        "dryRun": job.options.dry_run,
-        "kubernetesVersion": str(job.site.release),
+        "dryRun": workspace.options.dry_run,
+        "kubernetesVersion": str(workspace.site.release),
         "path": plan.path,
         "content": outcome.content,
         "revision": result.revision,
@@ -82,14 +82,14 @@ def result_json(job: Job, result: Result) -> Json:
     }
 
 
-def tidy_json(job: Job, results: Sequence[Result], left: Sequence[tuple[str, str]]) -> Json:
+def tidy_json(workspace: Workspace, results: Sequence[Result], left: Sequence[tuple[str, str]]) -> Json:
     """The outcome is the worst of the changes, or else the last."""
     worst = max(reversed(results), key=lambda result: result.exit_code, default=None)
     return {
         "version": 1,
         "changed": any(result.changed for result in results),
         "outcome": worst.outcome.name if worst else "unchanged",
-        "changes": [result_json(job, result) for result in results],
+        "changes": [result_json(workspace, result) for result in results],
         "left": [{"file": name, "reason": reason} for name, reason in left],
     }
 

@@ -3,10 +3,10 @@
 from collections import Counter
 from collections.abc import Iterator
 
+from manifestctl.commands.doctor.diagnosis import SEVERITIES, Diagnosis, Examination
 from manifestctl.findings import Json
 from manifestctl.output.findings import finding_json, finding_lines
 from manifestctl.output.style import Style, plural
-from manifestctl.workflows.doctor.diagnosis import SEVERITIES, Diagnosis, Examination
 
 UPSTREAM = "kubernetes/kubernetes#{}"
 

@@ -3,10 +3,10 @@
 import os
 from collections.abc import Iterator
 
+from manifestctl.checking.batch import Validation
 from manifestctl.output.findings import finding_prose
 from manifestctl.output.style import Style, safe
 from manifestctl.output.validation import all_findings, notes, summary
-from manifestctl.workflows.validate import Validation
 
 COMMANDS = {"error": "error", "warning": "warning", "note": "notice"}
 

@@ -2,11 +2,11 @@
 
 from collections.abc import Iterator
 
+from manifestctl.commands.history import Past
 from manifestctl.findings import Json
 from manifestctl.output.changes import OUTCOME_COLOURS
 from manifestctl.output.style import Style, safe
 from manifestctl.store.revisions import KILLED, Revision
-from manifestctl.workflows.history import Past
 
 HEADINGS = ("REVISION", "TIME", "USER", "ACTION", "OUTCOME")
 EXPLAINED = ("failed", "rolled-back", "unknown")

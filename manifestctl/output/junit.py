@@ -3,11 +3,11 @@
 from collections.abc import Iterator
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
+from manifestctl.checking.batch import Validation
 from manifestctl.findings import fails
 from manifestctl.output.findings import finding_lines
 from manifestctl.output.style import Style, safe
 from manifestctl.output.validation import all_findings, releases
-from manifestctl.workflows.validate import Validation
 
 
 def junit_lines(validation: Validation, _style: Style) -> Iterator[str]:

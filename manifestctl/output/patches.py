@@ -4,9 +4,9 @@ import os
 import shlex
 from collections.abc import Iterator, Sequence
 
+from manifestctl.commands.export import Patches
 from manifestctl.findings import Json
 from manifestctl.output.style import Style
-from manifestctl.workflows.patches import Patches
 
 
 def patches_lines(exports: Sequence[Patches], folder: str | None, style: Style) -> Iterator[str]:

@@ -7,12 +7,12 @@ from pathlib import Path
 from urllib.parse import quote
 
 from manifestctl import __version__
+from manifestctl.checking.batch import Validation
 from manifestctl.findings import Finding, Json
 from manifestctl.output.findings import finding_prose
 from manifestctl.output.style import Style, safe
 from manifestctl.output.validation import all_findings, notes, summary
 from manifestctl.rules.catalog import page
-from manifestctl.workflows.validate import Validation
 
 
 def sarif_lines(validation: Validation, _style: Style) -> Iterator[str]:

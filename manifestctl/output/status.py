@@ -2,14 +2,14 @@
 
 from collections.abc import Iterator, Sequence
 
+from manifestctl.commands.status.containers import ContainerStatus
+from manifestctl.commands.status.overview import Overview
+from manifestctl.commands.status.pods import UP, PodStatus
 from manifestctl.findings import Json
+from manifestctl.node.site import Site
 from manifestctl.output.style import Style, safe
 from manifestctl.store.process import timestamp
 from manifestctl.store.revisions import GOOD, Revision
-from manifestctl.workflows.status.containers import ContainerStatus
-from manifestctl.workflows.status.overview import Overview
-from manifestctl.workflows.status.place import Place
-from manifestctl.workflows.status.pods import UP, PodStatus
 
 HEADINGS = ("POD", "FILE", "STATE", "RESTARTS", "AGE", "MATCHES", "LAST CHANGE")
 COLOURS = {**dict.fromkeys(UP, "green"), "starting": "yellow", "unknown": "yellow", "disabled": "dim"}
@@ -21,7 +21,7 @@ def text_lines(overview: Overview, style: Style) -> Iterator[str]:
     if rows:
         yield style(_aligned(HEADINGS, widths, Style()), "bold")
     else:
-        yield style(f"no static pods in {overview.place.site.directory}")
+        yield style(f"no static pods in {overview.site.directory}")
     for pod, row in zip(overview.pods, rows, strict=True):
         yield _aligned(row, widths, style, COLOURS.get(pod.state, "red"))
         yield from (f"  {style(line)}" for line in _remarks(pod))
@@ -75,15 +75,15 @@ def _change_text(change: Revision) -> str:
 def overview_json(overview: Overview) -> Json:
     return {
         "version": 1,
-        "directory": overview.place.site.directory,
-        "kubelet": kubelet_json(overview.place),
+        "directory": overview.site.directory,
+        "kubelet": kubelet_json(overview.site),
         "notes": list(overview.notes),
         "pods": [_pod_json(pod) for pod in overview.pods],
     }
 
 
-def kubelet_json(place: Place) -> Json | None:
-    if not (kubelet := place.kubelet):
+def kubelet_json(site: Site) -> Json | None:
+    if not (kubelet := site.kubelet):
         return None
     return {
         "running": bool(kubelet.pid),

@@ -3,11 +3,11 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
+from manifestctl.checking.batch import VERDICT_RANKS, Validation
+from manifestctl.checking.file import FileReport
 from manifestctl.findings import SEVERITIES, Finding, Json
 from manifestctl.output.findings import finding_json, finding_lines
 from manifestctl.output.style import Style, plural
-from manifestctl.workflows.check import FileReport
-from manifestctl.workflows.validate import VERDICT_RANKS, Validation
 
 
 def all_findings(validation: Validation, reports: Sequence[FileReport]) -> Sequence[Finding]:

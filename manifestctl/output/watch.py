@@ -4,11 +4,11 @@ import json
 from collections.abc import Iterator, Sequence
 from datetime import datetime
 
+from manifestctl.commands.watch.account import Account
 from manifestctl.findings import Json
 from manifestctl.output.findings import finding_json, finding_lines
 from manifestctl.output.style import SEVERITY_COLOURS, Style
-from manifestctl.workflows.differences import Difference
-from manifestctl.workflows.watch.account import Account
+from manifestctl.pod.difference import Difference
 
 MOST_DIFFERENCES, LONGEST_VALUE = 40, 200
 MARKS = {"added": ("+", "green"), "removed": ("-", "red"), "changed": ("~", "yellow"), "reordered": ("~", "yellow")}

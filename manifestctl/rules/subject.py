@@ -3,9 +3,10 @@
 from collections.abc import Callable, Iterator, Sequence
 
 from manifestctl.document.document import Document
-from manifestctl.findings import FieldPath, Finding, Json
+from manifestctl.findings import Finding, Json
 from manifestctl.kubelet.decode import Misfit
 from manifestctl.kubelet.releases import Release
+from manifestctl.pod.containers import containers_of
 
 
 class Subject:
@@ -19,11 +20,7 @@ class Subject:
         self, pod: Json, document: Document, release: Release, on_node: bool = False, dropped: Sequence[Misfit] = ()
     ) -> None:
         self.pod, self.document, self.release, self.on_node, self.dropped = pod, document, release, on_node, dropped
-        self.containers: list[tuple[FieldPath, Json]] = [
-            (("spec", group, index), container)
-            for group in ("initContainers", "containers")
-            for index, container in enumerate(pod["spec"].get(group, ()))
-        ]
+        self.containers = containers_of(pod)
 
 
 Rule = Callable[[Subject], Iterator[Finding]]

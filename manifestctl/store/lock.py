@@ -70,7 +70,7 @@ class Claim(NamedTuple):
     time: str
 
 
-def stake_claim(store: Store, name: str, guard: Process) -> None:
+def add_claim(store: Store, name: str, guard: Process) -> None:
     record = {"pid": guard.pid, "start": guard.start, "user": user_name(), "time": timestamp()}
     write_record(make_private(store.home / "guards") / name, record)
 

@@ -30,6 +30,15 @@ def is_visible(name: str) -> bool:
     return not name.startswith(".")
 
 
+def is_absent(path: StrPath) -> bool:
+    """A path that we may not look at is not absent."""
+    try:
+        os.stat(path)
+    except OSError as error:
+        return not isinstance(error, PermissionError)
+    return False
+
+
 def read_entry(path: StrPath) -> Entry:
     """Raises OSError where the name is absent or cannot be read."""
     try:

@@ -11,9 +11,9 @@ from typing import NamedTuple
 from manifestctl.errors import ManifestctlError
 from manifestctl.findings import Json
 from manifestctl.store.files import discard, read_record, visible_names, write_record, write_whole
+from manifestctl.store.metadata import FileMetadata
 from manifestctl.store.process import Process
 from manifestctl.store.state import Store
-from manifestctl.store.traits import Traits
 
 KEPT = 50
 OPEN = ("writing", "pending")
@@ -39,7 +39,7 @@ class Revision(NamedTuple):
     detail: str = ""
     sha256: str | None = None
     process: Process | None = None
-    traits: Traits | None = None
+    traits: FileMetadata | None = None
     stalled: bool = False
 
     @property
@@ -140,7 +140,7 @@ def _revision(number: int, record: Json) -> Revision | None:
     texts = {key: str(record.get(key) or "") for key in ("time", "action", "user", "message", "outcome", "detail")}
     try:
         process = Process(**record["process"]) if record.get("process") else None
-        traits = Traits(**record["traits"]) if record.get("traits") else None
+        traits = FileMetadata(**record["traits"]) if record.get("traits") else None
         stalled = bool(record.get("stalled"))
         return Revision(number, **texts, sha256=record["sha256"], process=process, traits=traits, stalled=stalled)
     except (KeyError, TypeError):

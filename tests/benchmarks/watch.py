@@ -14,9 +14,9 @@ import tempfile
 import time
 from pathlib import Path
 
+from tests.commands.watch.watcher import Watcher, put, validated
 from tests.lab import machine
 from tests.support import CASES, MANIFESTCTL, pod, wait_until
-from tests.watch.watcher import Watcher, put, validated
 
 STOCK = CASES / "kubeadm/1.34"
 # The inotify events of one `churn`: two writes of create, modify and close, two halves of a rename, a chmod, a delete.

@@ -4,9 +4,9 @@ import os
 from collections.abc import Iterator
 
 from manifestctl.findings import Finding, Severity
+from manifestctl.pod.mounts import Mounts
 from manifestctl.rules.control_plane.combinations import absent_required, given, lacks
 from manifestctl.rules.control_plane.inspection import Inspection
-from manifestctl.rules.control_plane.mounts import Mounts
 from manifestctl.rules.control_plane.skew import EFFECT, skew
 from manifestctl.rules.control_plane.table import version_text
 

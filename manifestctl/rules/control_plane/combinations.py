@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 
 from manifestctl.findings import Finding
+from manifestctl.pod.command_line import Flag
 from manifestctl.rules.control_plane import forms
-from manifestctl.rules.control_plane.command_line import Flag
 from manifestctl.rules.control_plane.inspection import FALSE, Inspection
 
 SERVING_PAIR = ("tls-cert-file", "tls-private-key-file")

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from manifestctl.findings import Finding, quoted
-from manifestctl.rules.control_plane.command_line import Flag
+from manifestctl.pod.command_line import Flag
 from manifestctl.rules.control_plane.inspection import FALSE, TRUE, Inspection
 from manifestctl.rules.control_plane.names import unknown_name
 

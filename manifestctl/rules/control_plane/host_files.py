@@ -5,9 +5,9 @@ import posixpath
 import stat
 
 from manifestctl.findings import Finding, quoted
-from manifestctl.rules.control_plane.command_line import Flag
+from manifestctl.pod.command_line import Flag
+from manifestctl.pod.mounts import Mount, Mounts, clean
 from manifestctl.rules.control_plane.inspection import Inspection
-from manifestctl.rules.control_plane.mounts import Mount, Mounts, clean
 
 MOST_LINKS = 16
 # An empty one of these is fatal. An empty token file or CA bundle can be meant.

@@ -1,7 +1,7 @@
 """What the rules of this family share: a command line with its pod and its table."""
 
 from manifestctl.findings import FieldPath, Finding, Severity
-from manifestctl.rules.control_plane.command_line import CommandLine, Flag
+from manifestctl.pod.command_line import CommandLine, Flag
 from manifestctl.rules.control_plane.table import table_for, version_text
 from manifestctl.rules.subject import Subject
 

@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 
 from manifestctl.findings import FieldPath, Finding, Severity, quoted
-from manifestctl.rules.control_plane.command_line import Flag
+from manifestctl.pod.command_line import Flag
+from manifestctl.pod.launch import PROGRAMS
 from manifestctl.rules.control_plane.inspection import Inspection
-from manifestctl.rules.control_plane.launch import PROGRAMS
 from manifestctl.rules.control_plane.table import table_for
 
 # The section of the table, with its rule and its noun.

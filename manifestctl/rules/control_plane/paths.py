@@ -5,9 +5,9 @@ from collections.abc import Iterator
 from itertools import islice
 
 from manifestctl.findings import Finding, Severity, quoted
-from manifestctl.rules.control_plane.command_line import Flag
+from manifestctl.pod.command_line import Flag
+from manifestctl.pod.mounts import Mount, Mounts
 from manifestctl.rules.control_plane.inspection import Inspection
-from manifestctl.rules.control_plane.mounts import Mount, Mounts
 from manifestctl.rules.entries import shell_word
 
 # Far beyond any real command line; they bound the time that an absurd one takes.

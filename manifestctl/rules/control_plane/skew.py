@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from manifestctl.findings import Finding
-from manifestctl.rules.control_plane.launch import Component
+from manifestctl.pod.launch import Component
 from manifestctl.rules.control_plane.table import version_text
 
 # How many minor releases a program may be behind kube-apiserver. None may be ahead of it.

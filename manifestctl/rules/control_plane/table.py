@@ -8,7 +8,7 @@ import os
 from functools import cache, lru_cache
 
 from manifestctl.findings import Json
-from manifestctl.rules.control_plane.launch import Build
+from manifestctl.pod.launch import Build
 
 Version = tuple[int, ...]
 

@@ -1,0 +1,1 @@
+"""Checks a file, a directory, or many of them at once."""

@@ -1,0 +1,163 @@
+"""Judges files, directories and standard input, for one release or several."""
+
+import os
+from collections.abc import Callable, Generator, Iterator, Sequence
+from functools import cache, partial
+from itertools import islice
+from typing import NamedTuple
+
+from manifestctl.checking.directory import check_member, read_member, relate, unreadable
+from manifestctl.checking.file import FileReport, Policy
+from manifestctl.checking.parallel import in_batches
+from manifestctl.checking.targets import Selection, Target, find_targets
+from manifestctl.errors import Exit, ManifestctlError
+from manifestctl.findings import SEVERITIES, Verdict, fails
+from manifestctl.kubelet.releases import Release
+from manifestctl.node.site import Site
+from manifestctl.store.reading import Entry, read_entry
+
+VERDICT_RANKS: dict[Verdict, int] = {"accepted": 0, "shadowed": 1, "ignored": 2, "rejected": 3}
+READ_AHEAD_BYTES = 1 << 20
+
+Progress = Callable[[int, int], None]
+# One report for each release; none where the file has gone.
+Outcome = tuple[FileReport, ...] | ManifestctlError
+Reading = Entry | ManifestctlError | None
+
+
+class Job(NamedTuple):
+    path: str
+    is_member: bool
+    on_node: bool
+    streamed: bytes | None
+
+
+class Validation(NamedTuple):
+    """Each of `files` has one report for each of `sites`. `troubles` are what could not be judged."""
+
+    sites: Sequence[Site]
+    files: Sequence[Sequence[FileReport]]
+    troubles: Sequence[ManifestctlError]
+    strict: bool = False
+
+    def worst(self, reports: Sequence[FileReport]) -> tuple[Release, FileReport]:
+        """Among equally bad ones, the newest release."""
+        if len(reports) == 1:
+            return self.sites[0].release, reports[0]
+        pairs = zip((site.release for site in self.sites), reports, strict=True)
+        return max(pairs, key=lambda pair: (_badness(pair[1]), pair[0]))
+
+    @property
+    def reports(self) -> list[FileReport]:
+        return [self.worst(reports)[1] for reports in self.files]
+
+    @property
+    def release(self) -> Release:
+        """The release of the worst report of all."""
+        if len(self.sites) == 1 or not self.files:
+            return max(site.release for site in self.sites)
+        return max(map(self.worst, self.files), key=lambda pair: (_badness(pair[1]), pair[0]))[0]
+
+    @property
+    def exit_code(self) -> Exit:
+        if self.troubles:
+            return Exit.TROUBLE
+        failed = fails(
+            (found for reports in self.files for report in reports for found in report.findings), self.strict
+        )
+        return Exit.FAULTS if failed else Exit.OK
+
+
+def _badness(report: FileReport) -> tuple[int, ...]:
+    severities = [finding.severity for finding in report.findings]
+    return VERDICT_RANKS[report.verdict], *map(severities.count, SEVERITIES)
+
+
+def validate(
+    paths: Sequence[str], sites: Sequence[Site], policy: Policy, selection: Selection, progress: Progress | None = None
+) -> Validation:
+    """`sites` differ only in their release."""
+    found = list(find_targets(paths, selection))
+    targets = [target for target in found if isinstance(target, Target)]
+    troubles = [trouble for trouble in found if isinstance(trouble, ManifestctlError)]
+    policies = [policy._replace(release=site.release) for site in sites]
+    outcomes = _outcomes(list(_jobs(targets, sites[0])), policies, progress)
+    files: list[Sequence[FileReport]] = []
+    for target in targets:
+        judged = list(islice(outcomes, len(target.paths)))
+        troubles += [outcome for outcome in judged if isinstance(outcome, ManifestctlError)]
+        members = [outcome for outcome in judged if isinstance(outcome, tuple) and outcome]
+        if target.directory is None:
+            files += members
+        else:
+            files += zip(*map(relate, zip(*members, strict=True), policies), strict=True)
+    outcomes.close()
+    if not troubles and not any(_was_read(reports[0]) for reports in files):
+        troubles.append(_nothing_to_check(paths, selection))
+    return Validation(sites, files, troubles)
+
+
+def _was_read(report: FileReport) -> bool:
+    """False for a subdirectory or a dot file, which are only mentioned."""
+    return report.verdict != "ignored" or report.pod is not None or fails(report.findings)
+
+
+def _jobs(targets: Sequence[Target], site: Site) -> Iterator[Job]:
+    owner_of = cache(site.owner_of)
+    for target in targets:
+        for path in target.paths:
+            on_node = (
+                site.kubelet is not None and target.streamed is None and bool(owner_of(os.path.dirname(path) or "."))
+            )
+            yield Job(path, target.directory is not None, on_node, target.streamed)
+
+
+def _outcomes(
+    jobs: Sequence[Job], policies: Sequence[Policy], progress: Progress | None
+) -> Generator[Outcome, None, None]:
+    done = 0
+    for batch in in_batches(partial(_judge_all, policies), jobs):
+        done += len(batch)
+        if progress:
+            progress(done, len(jobs))
+        yield from batch
+
+
+def _judge_all(policies: Sequence[Policy], jobs: Sequence[Job]) -> list[Outcome]:
+    by_place = {on_node: [policy._replace(on_node=on_node) for policy in policies] for on_node in (False, True)}
+    return [_judge(job, entry, by_place[job.on_node]) for job, entry in _read_ahead(jobs)]
+
+
+def _read_ahead(jobs: Sequence[Job]) -> Iterator[tuple[Job, Reading]]:
+    """System calls between the files would slow the judging of each, by what they cost the processor's caches."""
+    waiting, size = [], 0
+    for job in jobs:
+        waiting.append((job, reading := _read(job)))
+        size += len(reading.content) if isinstance(reading, Entry) else 0
+        if size > READ_AHEAD_BYTES:
+            yield from waiting
+            waiting, size = [], 0
+    yield from waiting
+
+
+def _read(job: Job) -> Reading:
+    if job.streamed is not None:
+        return Entry("file", job.streamed)
+    try:
+        return read_member(job.path) if job.is_member else read_entry(job.path)
+    except ManifestctlError as error:
+        return error
+    except OSError as error:
+        return unreadable(job.path, error)
+
+
+def _judge(job: Job, reading: Reading, policies: Sequence[Policy]) -> Outcome:
+    if isinstance(reading, ManifestctlError):
+        return reading
+    return tuple([report for policy in policies if (report := check_member(job.path, reading, policy))])
+
+
+def _nothing_to_check(paths: Sequence[str], selection: Selection) -> ManifestctlError:
+    hint = "a kubelet reads no dot files and no subdirectories; --recursive judges each folder of a tree"
+    where = paths[0] if len(paths) == 1 else "these paths"
+    return ManifestctlError(f"found nothing to check in {where}", "" if selection.recursive else hint)

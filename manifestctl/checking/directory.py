@@ -1,0 +1,114 @@
+"""Judges a directory as one kubelet reads it: each file, then the files against each other."""
+
+import os
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+
+from manifestctl.checking.file import FileReport, Policy, check_entry, placed, policy_for, read_manifest
+from manifestctl.errors import ManifestctlError, describe
+from manifestctl.findings import Finding
+from manifestctl.node.site import Site
+from manifestctl.rules import control_plane, duplicates, entries, ports
+from manifestctl.rules.silence import unsilenced
+from manifestctl.store.reading import Entry, is_absent, is_visible, names_in, read_entry
+
+# What a change would put under each file name; None takes the file away.
+Pending = Mapping[str, bytes | None]
+# Stands for a dot file, which is never opened.
+HIDDEN = Entry("file")
+
+
+def check_directory(directory: str, policy: Policy, pending: Pending | None = None) -> list[FileReport]:
+    """The directory as it is, or as it would be after `pending`. Raises where anything cannot be read."""
+    pending = pending or {}
+    names = sorted({*listing(directory), *pending}, key=os.fsencode)
+    reports = []
+    for name in names:
+        path = os.path.join(directory, name)
+        if name not in pending:
+            reports.append(check_member(path, read_member(path), policy))
+        elif (content := pending[name]) is not None:
+            reports.append(check_entry(path, Entry("file", content), policy))
+    return relate([report for report in reports if report], policy, pending)
+
+
+def check_site(site: Site) -> list[FileReport]:
+    """Checks what the site's kubelet reads. Its staticPodPath may be absent, or name a single file."""
+    path, policy = site.directory, policy_for(site)
+    if site.owner and is_absent(path):
+        return []
+    if site.owner and os.path.isfile(path):
+        return [check_entry(path, read_entry(path), policy)]
+    return check_directory(path, policy)
+
+
+def listing(directory: str) -> list[str]:
+    """The names that the kubelet reads, and the hidden ones that say something about them."""
+    try:
+        return [name for name in names_in(directory) if is_visible(name) or entries.is_swap_file(name)]
+    except OSError as error:
+        raise unreadable(directory, error) from None
+
+
+def read_member(path: str) -> Entry | None:
+    """One name of a listing; None where it has gone since."""
+    if not is_visible(os.path.basename(path)):
+        return HIDDEN
+    try:
+        return read_entry(path)
+    except FileNotFoundError:
+        return None
+    except OSError as error:
+        raise unreadable(path, error) from None
+
+
+def check_member(path: str, entry: Entry | None, policy: Policy) -> FileReport | None:
+    """None for a name that has gone, or is hidden and silenced."""
+    if entry is HIDDEN:
+        findings = unsilenced([entries.swap_file()], None, policy.ignore)
+        return FileReport(path, "ignored", findings=tuple(findings)) if findings else None
+    return entry and check_entry(path, entry, policy)
+
+
+def unreadable(path: str, error: OSError) -> ManifestctlError:
+    name = "standard input" if path == "-" else path
+    return ManifestctlError(f"cannot read {name}: {describe(error)}", hint_for(error))
+
+
+def hint_for(error: OSError) -> str:
+    return "manifests are usually readable only by root; try sudo" if isinstance(error, PermissionError) else ""
+
+
+def relate(reports: Sequence[FileReport], policy: Policy, pending: Pending | None = None) -> list[FileReport]:
+    """Adds what only the whole directory shows. `reports` are in the kubelet's order, so the last of a name wins."""
+    winners = {report.pod: report for report in reports if report.pod}
+    added = defaultdict(list)
+    for name, finding in _conflicts(reports, [r for r in reports if r.pod and winners[r.pod] is r]):
+        added[name].append(finding)
+    related = []
+    for report in reports:
+        if report.pod and winners[report.pod] is not report:
+            report = report._replace(verdict="shadowed")
+        if added and (findings := added.get(report.name)):
+            manifest = read_manifest((pending or {}).get(report.name) or _read_again(report.path), policy)
+            merged = sorted((*report.findings, *placed(findings, manifest, policy)), key=lambda f: f.place or (0, 0))
+            report = report._replace(findings=tuple(merged))
+        related.append(report)
+    return related
+
+
+def _conflicts(reports: Sequence[FileReport], winners: Sequence[FileReport]) -> Iterator[tuple[str, Finding]]:
+    running = [(report.name, report.claims) for report in winners if report.verdict == "accepted"]
+    if len(winners) < len(reports):
+        yield from duplicates.same_name([(report.name, report.pod) for report in reports if report.pod])
+    yield from duplicates.same_uid([(name, claims.uid) for name, claims in running if claims.uid])
+    yield from ports.clashes([(name, port) for name, claims in running for port in claims.host_ports])
+    yield from control_plane.version_skew([(name, part) for name, claims in running for part in claims.components])
+
+
+def _read_again(path: str) -> bytes:
+    """Reports hold no text, so the few files with a conflict are read twice. One that has gone gives no place."""
+    try:
+        return read_entry(path).content
+    except OSError:
+        return b""

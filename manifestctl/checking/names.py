@@ -1,0 +1,138 @@
+"""Finds the file that NAME means: a file name, a path, a pod's name or its mirror pod's."""
+
+import os
+import re
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from typing import NamedTuple
+
+from manifestctl.checking.directory import listing
+from manifestctl.errors import ManifestctlError, UsageError
+from manifestctl.kubelet.manifest import Manifest
+from manifestctl.node.site import Site, same_place
+from manifestctl.store.reading import is_visible, read_entry
+
+EXTENSIONS = (".yaml", ".yml", ".json", ".manifest")
+COPY_MARK = re.compile(r"[-_. (](bak|backup|bkp|old|orig|original|copy|save|tmp|new|disabled)(?![a-z])", re.IGNORECASE)
+
+
+class NotFound(ManifestctlError):
+    """No file goes by that name."""
+
+
+class Candidate(NamedTuple):
+    file: str
+    namespace: str
+    pod: str
+
+
+def directory_of(name: str, directory: str | None) -> str | None:
+    """The directory to work in: `directory` if given, else the one that a path names. Give it to `find_site`."""
+    if directory or not _is_path(name):
+        return directory
+    return os.path.dirname(os.path.abspath(name))
+
+
+def resolve(site: Site, name: str, absent: Mapping[str, bytes] | None = None, prefer_absent: bool = False) -> str:
+    """The name of the file in `site.directory`, which may be broken.
+
+    `absent` offers files that are not in the directory, with their last content. Of several files that define one
+    pod, this is the one that looks like the original, which need not be the one that wins.
+    """
+    if _is_path(name) and same_place(os.path.dirname(name) or "/", site.directory):
+        name = os.path.basename(name)
+    present = dict(contents(site.directory))
+    if name in present or name in (absent or {}):
+        return name
+    for files in (absent or {}, present) if prefer_absent else (present, absent or {}):
+        if found := _by_pod(site, name, files) or _by_stem(site, name, files):
+            return found
+    raise _not_found(site, name, [*present, *(absent or {})])
+
+
+def file_of_pod(site: Site, pod: str) -> str | None:
+    """The file that defines `namespace/name`, or did so before it was broken."""
+    files = dict(contents(site.directory))
+    wrecks = {file: content for file, content in files.items() if not _candidate(site, file, content).pod}
+    return _by_pod(site, pod, files) or _by_stem(site, pod.partition("/")[2], wrecks)
+
+
+def require_file_name(name: str) -> str:
+    """A name for a new manifest."""
+    if not name or "/" in name or "\0" in name or len(os.fsencode(name)) > 255:
+        raise UsageError(
+            f"{name!r} is not a file name", "give a plain name, such as web.yaml; --dir says where it goes"
+        )
+    if not is_visible(name):
+        raise UsageError(f"the kubelet skips {name!r}, because it starts with a dot")
+    return name
+
+
+def looks_like_copy(file: str) -> bool:
+    """Whether the name is one that editors, package managers and people give to spare copies."""
+    return not file.endswith(EXTENSIONS) or COPY_MARK.search(file) is not None
+
+
+def original_of(files: list[str], pod: str) -> str:
+    """Among files that define the pod, the one that the others were most likely copied from."""
+    return min(files, key=lambda file: (_stem(file) != pod, looks_like_copy(file), len(file), file))
+
+
+def contents(directory: str) -> Iterator[tuple[str, bytes]]:
+    """Every visible name but directories, with no content where there is none to read."""
+    for name in filter(is_visible, listing(directory)):
+        path, content = os.path.join(directory, name), b""
+        with suppress(OSError):
+            content = read_entry(path).content
+        if not os.path.isdir(path):
+            yield name, content
+
+
+def _is_path(name: str) -> bool:
+    """`kube-system/etcd` is a pod, unless there is such a directory."""
+    return "/" in name and (name.startswith(("/", ".")) or os.path.isdir(os.path.dirname(name)))
+
+
+def _by_pod(site: Site, name: str, files: Mapping[str, bytes]) -> str | None:
+    namespace, _, wanted = name.rpartition("/")
+    candidates = [_candidate(site, file, content) for file, content in files.items()]
+    for pod in filter(None, (wanted, wanted.removesuffix(f"-{site.node_name}"))):
+        matches = [each for each in candidates if each.pod == pod and namespace in ("", each.namespace)]
+        if len(spaces := sorted({each.namespace for each in matches})) > 1:
+            choices = " or ".join(f"{space}/{pod}" for space in spaces)
+            raise UsageError(f"several pods are called {pod}", f"say {choices}, or give the file's name")
+        if matches:
+            # A file too broken to name its pod is still the one to mend, rather than its backup.
+            wrecks = [each.file for each in candidates if not each.pod and _stem(each.file) == pod]
+            return original_of([each.file for each in matches] + wrecks, pod)
+    return None
+
+
+def _by_stem(site: Site, name: str, files: Mapping[str, bytes]) -> str | None:
+    stems = (name, name.removesuffix(f"-{site.node_name}"))
+    return next((stem + end for stem in stems for end in EXTENSIONS if stem + end in files), None)
+
+
+def _stem(file: str) -> str:
+    return os.path.splitext(file)[0] if file.endswith(EXTENSIONS) else ""
+
+
+def _candidate(site: Site, file: str, content: bytes) -> Candidate:
+    metadata = Manifest(content, site.release, site.node_name).pod.get("metadata") or _scraped(content)
+    return Candidate(file, metadata.get("namespace") or "default", metadata.get("name", ""))
+
+
+def _scraped(content: bytes) -> dict[str, str]:
+    """The name and namespace in text that does not parse."""
+    block = re.search(r"^metadata: *\r?\n(( +).*\n(?:[ \t#].*\n|\r?\n)*)", content.decode(errors="replace"), re.M)
+    return dict(re.findall(rf"^{block[2]}(name|namespace): *[\"']?([\w.-]+)", block[1], re.M)) if block else {}
+
+
+def _not_found(site: Site, name: str, files: list[str]) -> NotFound:
+    from difflib import get_close_matches
+
+    if _is_path(name):
+        return NotFound(f"{name} is not in {site.directory}", "manifestctl apply -f installs a file from elsewhere")
+    near = get_close_matches(name, [*files, *filter(None, map(_stem, files))], 1)
+    there = f"there is {', '.join(files[:8])}{', ...' if files[8:] else ''}" if files else "the directory is empty"
+    return NotFound(f"no manifest or pod {name!r} in {site.directory}", f"did you mean {near[0]}?" if near else there)

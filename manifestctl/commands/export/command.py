@@ -1,0 +1,97 @@
+"""`export-patches`: finds each edited pod and its baseline, and writes the folder of patches."""
+
+import os
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from manifestctl.checking.directory import hint_for
+from manifestctl.checking.file import Policy, read_manifest
+from manifestctl.checking.names import NotFound, resolve
+from manifestctl.commands.export import Patches, patches_for
+from manifestctl.commands.export.baseline import Step, baseline_of
+from manifestctl.commands.export.outline import TARGETS, Outline, outline_of
+from manifestctl.errors import ManifestctlError, UsageError, describe
+from manifestctl.node.site import Site
+from manifestctl.store.files import write_whole
+from manifestctl.store.reading import read_entry
+from manifestctl.store.revisions import History
+from manifestctl.store.state import Store
+
+GIVE_BASE = "give the manifest as kubeadm wrote it with --base FILE"
+
+
+def export(site: Site, policy: Policy, store: Store, name: str | None, base_paths: Sequence[str]) -> list[Patches]:
+    """For the pod `name`, else those that `base_paths` define, else each of kubeadm's that has a history."""
+    bases = {outline.target: (path, outline) for path in base_paths for outline in [_read(path, policy)]}
+    if len(bases) < len(base_paths):
+        raise UsageError("two --base files define the same pod")
+    files = [resolve(site, one) for one in ([name] if name else bases)] or list(_with_history(site, store))
+    if not files:
+        raise ManifestctlError(f"no change to a pod of kubeadm's is recorded for {site.directory}", GIVE_BASE)
+    exports = []
+    for file in files:
+        edited = _read(os.path.join(site.directory, file), policy)
+        if bases and edited.target not in bases:
+            raise UsageError(f"{file} defines {edited.target}, but --base defines {', '.join(bases)}")
+        label, base = bases.get(edited.target, ("", None))
+        exports.append(patches_for(base, edited, label, policy) if base else _by_history(store, file, edited, policy))
+    return exports
+
+
+def _with_history(site: Site, store: Store) -> Iterator[str]:
+    for target in TARGETS:
+        try:
+            file = resolve(site, target)
+        except NotFound:
+            continue
+        if History(store, file).latest():
+            yield file
+
+
+def _read(path: str, policy: Policy) -> Outline:
+    try:
+        entry = read_entry(path)
+    except OSError as error:
+        raise ManifestctlError(f"cannot read {path}: {describe(error)}", hint_for(error)) from None
+    if entry.kind != "file":
+        raise ManifestctlError(f"{path} is not a file")
+    manifest = read_manifest(entry.content, policy)
+    if manifest.rejections:
+        raise ManifestctlError(
+            f"{path} is not a valid pod: {manifest.rejections[0].message}", "see manifestctl validate"
+        )
+    if not (outline := outline_of(manifest)):
+        raise UsageError(f"{path} is none of the pods that kubeadm writes and patches ({', '.join(TARGETS)})")
+    return outline
+
+
+def _by_history(store: Store, file: str, edited: Outline, policy: Policy) -> Patches:
+    history, steps = History(store, file), []
+    for revision in history.revisions():
+        outline = outline_of(read_manifest(history.content(revision) or b"", policy))
+        if outline and outline.target == edited.target:
+            steps.append(Step(f"revision {revision.number}", outline, revision.action == "found"))
+    if not steps:
+        raise ManifestctlError(f"{file} has no recorded revision to compare with", GIVE_BASE)
+    base, notes = baseline_of([*steps, Step("the last change by another program", edited, foreign=True)])
+    patches = patches_for(base, edited, steps[0].label, policy)
+    return patches._replace(notes=[*notes, *patches.notes])
+
+
+def write_folder(exports: Sequence[Patches], folder: str, site: Site, force: bool) -> None:
+    """Touches only our own file names, and replaces or removes none of them without `force`."""
+    place = Path(os.path.realpath(folder))
+    if place.is_relative_to(os.path.realpath(site.directory)):
+        raise UsageError(f"{folder} is in the manifest directory, where the kubelet takes every file for a pod")
+    wanted = {place / name: text.encode() for patches in exports for name, text in patches.files.items()}
+    present = {path: read_entry(path).content for path in wanted if os.path.lexists(path)}
+    if (stale := [path.name for path in present if present[path] != wanted[path]]) and not force:
+        hint = "compare with what export-patches prints without --to, then give --force"
+        raise ManifestctlError(f"{folder} has other patches in {', '.join(stale)}; nothing was written", hint)
+    # Flags and variables can hold secrets, so the patches are as private as the manifests.
+    place.mkdir(0o700, parents=True, exist_ok=True)
+    for path, content in wanted.items():
+        if not content:
+            path.unlink(missing_ok=True)
+        elif content != present.get(path):
+            write_whole(path, content)

@@ -1,0 +1,86 @@
+"""A pod as nested mappings, so that two can be compared part by part whatever the order of their lists."""
+
+from typing import Any, NamedTuple
+
+from manifestctl.findings import Json
+from manifestctl.kubelet.decode import Decoded
+from manifestctl.kubelet.manifest import Manifest
+from manifestctl.kubelet.schema import pod_shape
+from manifestctl.pod.command_line import CommandLine, Flag, read_command_line
+
+TARGETS = ("etcd", "kube-apiserver", "kube-controller-manager", "kube-scheduler")
+# The lists that a strategic merge patch changes item by item, and the key that names an item.
+MERGE_KEYS = {
+    **dict.fromkeys(("containers", "initContainers", "env", "volumes"), "name"),
+    **dict.fromkeys(("imagePullSecrets", "resourceClaims", "schedulingGates"), "name"),
+    "hostAliases": "ip",
+    "ports": "containerPort",
+    "topologySpreadConstraints": "topologyKey",
+    "volumeDevices": "devicePath",
+    "volumeMounts": "mountPath",
+}
+
+
+class Keyed(dict[Any, Any]):
+    """A list's items by their merge key."""
+
+
+class Outline(NamedTuple):
+    """`fields` lacks the pod's identity and the program's image and command line, which the others hold.
+
+    `flags` has each flag's uses, each as one word. `frame` is the command line without them.
+    """
+
+    target: str
+    image: str
+    frame: list[str]
+    flags: dict[str, list[str]]
+    fields: Json
+
+
+def outline_of(manifest: Manifest) -> Outline | None:
+    """None for anything but a valid pod with one of kubeadm's names and a container of that name."""
+    if manifest.rejections or not manifest.document:
+        return None
+    pod = Decoded(manifest.document.value, pod_shape(manifest.release)).pod
+    target = pod["metadata"]["name"]
+    container = next((one for one in pod["spec"]["containers"] if one["name"] == target), None)
+    if target not in TARGETS or container is None:
+        return None
+    frame, flags = _command_line(container)
+    image = container.pop("image")
+    for key in ("command", "args"):
+        container.pop(key, None)
+    metadata = {key: pod["metadata"].get(key, {}) for key in ("annotations", "labels")}
+    return Outline(target, image, frame, flags, _keyed({"metadata": metadata, "spec": pod["spec"]}))
+
+
+def _command_line(container: Json) -> tuple[list[str], dict[str, list[str]]]:
+    line = read_command_line((), container)
+    if not line or line.launch.script:
+        return [*container.get("command", ()), *container.get("args", ())], {}
+    flags: dict[str, list[str]] = {}
+    for flag in line.flags:
+        flags.setdefault(flag.name, []).append(_one_word(line, flag))
+    return [*(word.text for word in line.launch.prelude), line.program, *(word.text for word in line.strays)], flags
+
+
+def _one_word(line: CommandLine, flag: Flag) -> str:
+    """As written, with no variable filled in."""
+    return "=".join(line.container[str(key)][index] for key, index in dict.fromkeys((flag.field, flag.value_field)))
+
+
+def _keyed(value: Any, name: str = "") -> Any:
+    if isinstance(value, dict):
+        return {key: _keyed(member, key) for key, member in value.items()}
+    if isinstance(value, list) and name in MERGE_KEYS:
+        items = Keyed({item.get(MERGE_KEYS[name]): _keyed(item) for item in value})
+        return items if len(items) == len(value) else value
+    return value
+
+
+def plain(value: Any) -> Any:
+    """A part of `fields` with its lists back."""
+    if isinstance(value, Keyed):
+        return [plain(item) for item in value.values()]
+    return {key: plain(member) for key, member in value.items()} if isinstance(value, dict) else value

@@ -1,0 +1,69 @@
+"""The container that `set` works on, in a manifest that changes step by step."""
+
+from manifestctl.document.editing import Editor, Uneditable
+from manifestctl.document.source import Refused
+from manifestctl.errors import UsageError
+from manifestctl.findings import FieldPath, Json
+from manifestctl.kubelet.decode import Decoded
+from manifestctl.kubelet.releases import Release
+from manifestctl.kubelet.schema import pod_shape
+from manifestctl.pod.command_line import read_command_line
+
+DEFAULT_CONTAINER = "kubectl.kubernetes.io/default-container"
+
+
+class Container:
+    """`notes` collects what the user should know about the changes and cannot see in the diff."""
+
+    def __init__(self, content: bytes, name: str | None, release: Release) -> None:
+        self.editor, self._shape = _editor(content), pod_shape(release)
+        self.notes: list[str] = []
+        self.field = self._named(name) if name else self._default()
+
+    @property
+    def pod(self) -> Json:
+        """Decoded but not defaulted. An item of the wrong type is empty, so indexes are those of the file."""
+        return Decoded(self.editor.document.value, self._shape).pod
+
+    @property
+    def value(self) -> Json:
+        return dict(self.all())[self.field]
+
+    def all(self) -> list[tuple[FieldPath, Json]]:
+        spec = self.pod.get("spec", {})
+        groups = ("containers", "initContainers")
+        return [(("spec", group, index), one) for group in groups for index, one in enumerate(spec.get(group, ()))]
+
+    def _named(self, name: str) -> FieldPath:
+        for field, container in self.all():
+            if container.get("name") == name:
+                return field
+        raise UsageError(f"the pod has no container {name!r}", self._choices())
+
+    def _default(self) -> FieldPath:
+        """The only one, the one that kubectl would pick, or the control-plane program among its sidecars."""
+        containers = [(field, container) for field, container in self.all() if field[1] == "containers"]
+        preferred = self.pod.get("metadata", {}).get("annotations", {}).get(DEFAULT_CONTAINER, "")
+        for choices in (
+            [field for field, _ in containers],
+            [field for field, container in containers if container.get("name") == preferred],
+            [field for field, container in containers if read_command_line(field, container)],
+        ):
+            if len(choices) == 1:
+                return choices[0]
+        raise UsageError(f"the pod has {len(containers)} containers", self._choices())
+
+    def _choices(self) -> str:
+        return f"choose one with --container: {', '.join(container.get('name', '?') for _, container in self.all())}"
+
+
+def _editor(content: bytes) -> Editor:
+    hint = "mend the file with manifestctl edit"
+    try:
+        editor = Editor(content)
+    except Refused as refused:
+        place = refused.finding.place
+        raise Uneditable(f"{f'line {place.line}: ' if place else ''}{refused}", hint) from None
+    if not isinstance(editor.get(("spec", "containers", 0)), dict):
+        raise Uneditable("the file is not a Pod with a container", hint)
+    return editor

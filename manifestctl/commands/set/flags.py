@@ -1,0 +1,169 @@
+"""Sets and unsets a container's flags, and the items of those that take a list."""
+
+import re
+from collections.abc import Sequence
+from itertools import takewhile
+
+from manifestctl.commands.set.container import Container
+from manifestctl.commands.set.request import FlagValue, items_of
+from manifestctl.document.editing import Uneditable
+from manifestctl.findings import FieldPath
+from manifestctl.pod.command_line import CommandLine, Flag, read_command_line
+from manifestctl.pod.launch import SHELLS, WRAPPERS, Launch, base_name
+from manifestctl.pod.words import Word, container_words
+
+# Lists that amend the program's defaults. Any other list flag replaces them.
+AMENDING = ("feature-gates", "enable-admission-plugins", "disable-admission-plugins", "runtime-config")
+BOOLEANS = ("true", "false")
+
+
+def set_flag(container: Container, wanted: Sequence[FlagValue]) -> None:
+    """Afterwards the flag is there once for each of `wanted`, which all have one name."""
+    name = wanted[0].name
+    _drop_surplus(container, name, [flag.value for flag in wanted])
+    for index, flag in enumerate(wanted):
+        uses = _uses(container, name)
+        if index < len(uses):
+            _replace(container, uses[index], flag.value)
+        else:
+            _add(container, flag, uses[-1] if uses else None)
+
+
+def unset_flag(container: Container, name: str) -> None:
+    if not _uses(container, name):
+        container.notes.append(f"--{name} is not set")
+    _drop_surplus(container, name, [])
+
+
+def add_items(container: Container, flag: FlagValue) -> None:
+    """An item `KEY=VALUE` takes the place of one with the same key."""
+    for item in items_of(flag.value):
+        uses = _uses(container, flag.name)
+        if not uses:
+            _add(container, flag._replace(value=item), None)
+            if flag.name not in AMENDING:
+                container.notes.append(f"--{flag.name} was not set, so its items now replace the program's default")
+        elif holders := [use for use in uses if _key(item) in map(_key, _parts(container, use))]:
+            for use in reversed(holders):
+                parts = [item if _key(part) == _key(item) else part for part in _parts(container, use)]
+                _replace(container, use, ",".join(parts))
+        else:
+            _replace(container, uses[-1], ",".join([*_parts(container, uses[-1]), item]))
+
+
+def remove_items(container: Container, flag: FlagValue) -> None:
+    """An item without a value also removes `ITEM=VALUE`. A flag without items goes."""
+    for item in items_of(flag.value):
+        before = container.editor.content
+        for use in reversed(_uses(container, flag.name)):
+            parts = _parts(container, use)
+            kept = [part for part in parts if item not in (part.strip(), _key(part))]
+            if kept:
+                _replace(container, use, ",".join(kept) if kept != parts else _written_value(container, use))
+            elif parts:
+                _delete(container, use)
+        if container.editor.content == before:
+            container.notes.append(f"--{flag.name} does not list {item}")
+        elif flag.name not in AMENDING and not _uses(container, flag.name):
+            container.notes.append(f"--{flag.name} has no items left, so the program's default now applies")
+
+
+def _key(item: str) -> str:
+    return item.partition("=")[0].strip()
+
+
+def _parts(container: Container, use: Flag) -> list[str]:
+    return [part for part in (_written_value(container, use) or "").split(",") if part.strip()]
+
+
+def _command_line(container: Container) -> CommandLine:
+    field, value = container.field, container.value
+    line = read_command_line(field, value)
+    if line and not line.launch.script:
+        return line
+    return CommandLine(field, value, Launch("", _arguments(container_words(field, value))))
+
+
+def _arguments(words: Sequence[Word]) -> Sequence[Word]:
+    """The words of an unknown program among which a flag may stand, from its name on."""
+    texts = [word.text for word in words]
+    for index, text in enumerate(texts[1:-1], 1):
+        if re.fullmatch(r"-[a-z]*c[a-z]*", text) and any(base_name(word) in SHELLS for word in words[:index]):
+            # The word after the script is its $0, and the rest its arguments.
+            script = texts[index + 1]
+            if len(words) > index + 2 and re.search(r"\$\{?[@*]", script) and not re.search(r"\s--\w", script):
+                return words[index + 2 :]
+            raise Uneditable("the container's flags are inside a shell script, which set does not rewrite")
+    if "--" in texts[:-1] and base_name(words[0]) in WRAPPERS:
+        words = words[texts.index("--") + 1 :]
+    return list(takewhile(lambda word: word.text != "--", words))
+
+
+def _uses(container: Container, name: str) -> list[Flag]:
+    """Also those written as "--name value" in one item, so that setting the flag mends them."""
+    line = _command_line(container)
+    name = name.replace("_", "-") if line.program.startswith("kube-") else name
+    return [flag for flag in line.flags if flag.name.partition(" ")[0] == name]
+
+
+def _written(container: Container, field: FieldPath) -> str:
+    """The item as the file has it, with no variable filled in."""
+    return str(container.editor.get(field))
+
+
+def _written_value(container: Container, use: Flag) -> str | None:
+    if use.is_split:
+        return _written(container, use.value_field)
+    return next(iter(re.split("[= ]", _written(container, use.field), maxsplit=1)[1:]), None)
+
+
+def _drop_surplus(container: Container, name: str, values: Sequence[str | None]) -> None:
+    """Removes uses until there is at most one for each value, first those whose value is not wanted."""
+    while len(uses := _uses(container, name)) > len(values):
+        _delete(container, min(uses, key=lambda use: _written_value(container, use) in values))
+
+
+def _delete(container: Container, use: Flag) -> None:
+    if use.is_split:
+        container.editor.delete(use.value_field)
+    container.editor.delete(use.field)
+
+
+def _replace(container: Container, use: Flag, value: str | None) -> None:
+    spelling = re.split("[= ]", _written(container, use.field))[0]
+    if len(use.name) > 1 and _command_line(container).program.startswith("kube-"):
+        spelling = "--" + spelling.lstrip("-")
+    if use.is_split and not _is_switch(container, use, value):
+        # Go gives a boolean flag no value but that after its equals sign.
+        if value is not None and value not in BOOLEANS and not value.startswith("-"):
+            container.editor.put(use.value_field, value)
+            return
+        container.editor.delete(use.value_field)
+    container.editor.put(use.field, spelling if value is None else f"{spelling}={value}")
+
+
+def _is_switch(container: Container, use: Flag, value: str | None) -> bool:
+    """Whether the word after the flag is no value of it, as in `--verbose serve`, going by the value it is to get."""
+    return value in (None, *BOOLEANS) and _written(container, use.value_field).lower() not in BOOLEANS
+
+
+def _add(container: Container, flag: FlagValue, after: Flag | None) -> None:
+    line = _command_line(container)
+    long_flags = [other for other in line.flags if len(other.name) > 1]
+    has_one_dash = not line.program and long_flags and all(other.dashes == 1 for other in long_flags)
+    dashes = flag.dashes if flag.dashes and not line.program else "-" if has_one_dash else "--"
+    word = dashes + flag.name + ("" if flag.value is None else f"={flag.value}")
+    if previous := after.value_field if after else _last_flag(line):
+        container.editor.insert(previous[:-1], int(previous[-1]) + 1, word)
+        return
+    if not container.value.get("command") and not container.value.get("args"):
+        container.notes.append("the container had no command and no args, so this flag replaces the image's own CMD")
+    container.editor.insert((*container.field, "args"), 0, word)
+
+
+def _last_flag(line: CommandLine) -> FieldPath | None:
+    """The item that a new flag follows. Go's parser stops at the first operand, so it stays with the other flags."""
+    if line.flags and (line.program or line.flags[-1].dashes == 2 or len(line.flags[-1].name) > 1):
+        return line.flags[-1].value_field
+    words = line.launch.arguments or (container_words(line.field, line.container) if line.program else ())
+    return words[-1].field if words else None

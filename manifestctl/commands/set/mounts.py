@@ -1,0 +1,101 @@
+"""Adds and removes hostPath mounts together with their volumes."""
+
+import posixpath
+import re
+from itertools import count
+
+from manifestctl.commands.set.container import Container
+from manifestctl.commands.set.host_paths import host_path_type
+from manifestctl.commands.set.request import Mount, clean_path
+from manifestctl.findings import FieldPath, Json
+
+VOLUMES: FieldPath = ("spec", "volumes")
+MAX_NAME = 63
+
+
+def mount(container: Container, wanted: Mount, on_node: bool) -> None:
+    """Afterwards `wanted.target` shows `wanted.host`, whatever was mounted there before."""
+    found = _mounts_at(container, wanted.target)
+    if not found:
+        name = _volume_for(container, wanted, on_node)
+        entry = {"mountPath": wanted.target, "name": name, **({} if wanted.writable else {"readOnly": True})}
+        container.editor.append((*container.field, "volumeMounts"), entry)
+        return
+    field, existing = found[-1]
+    if (source := _source(container, existing)) != wanted.host:
+        container.notes.append(f"{wanted.target} showed {source or 'another volume'} and now shows {wanted.host}")
+        is_writable = not existing.get("readOnly") if wanted.writable is None else wanted.writable
+        _repoint(container, field, existing, wanted._replace(writable=is_writable), on_node)
+    if wanted.writable is not None and bool(existing.get("readOnly")) == wanted.writable:
+        container.editor.put((*field, "readOnly"), not wanted.writable)
+
+
+def unmount(container: Container, target: str) -> None:
+    found = _mounts_at(container, target)
+    if not found:
+        container.notes.append(f"nothing is mounted at {target}")
+    for field, existing in reversed(found):
+        container.editor.delete(field)
+        _drop_if_unused(container, existing.get("name", ""))
+
+
+def _mounts_at(container: Container, target: str) -> list[tuple[FieldPath, Json]]:
+    return [
+        ((*container.field, "volumeMounts", index), entry)
+        for index, entry in enumerate(container.value.get("volumeMounts", ()))
+        if clean_path(entry.get("mountPath", "")) == target
+    ]
+
+
+def _volumes(container: Container) -> dict[str, tuple[FieldPath, Json]]:
+    volumes = enumerate(container.pod["spec"].get("volumes", ()))
+    return {volume.get("name", ""): ((*VOLUMES, index), volume) for index, volume in volumes}
+
+
+def _source(container: Container, entry: Json) -> str | None:
+    """The host's path that a mount shows."""
+    _, volume = _volumes(container).get(entry.get("name", ""), ((), {}))
+    if not (path := volume.get("hostPath", {}).get("path")):
+        return None
+    return clean_path(posixpath.join(path, entry.get("subPath") or entry.get("subPathExpr") or ""))
+
+
+def _users(container: Container, name: str) -> int:
+    keys = ("volumeMounts", "volumeDevices")
+    return sum(entry.get("name") == name for _, one in container.all() for key in keys for entry in one.get(key, ()))
+
+
+def _repoint(container: Container, field: FieldPath, existing: Json, wanted: Mount, on_node: bool) -> None:
+    editor, name = container.editor, existing.get("name", "")
+    for key in existing.keys() & {"subPath", "subPathExpr"}:
+        editor.delete((*field, key))
+    place, volume = _volumes(container).get(name, ((), {}))
+    if not volume.get("hostPath") or _users(container, name) > 1:
+        editor.put((*field, "name"), _volume_for(container, wanted, on_node))
+        _drop_if_unused(container, name)
+        return
+    # The volume keeps its name, by which other tools find it: kubeadm reset looks for etcd-data.
+    editor.put((*place, "hostPath", "path"), wanted.host)
+    if volume["hostPath"].get("type") and (kind := host_path_type(container, wanted, on_node)):
+        editor.put((*place, "hostPath", "type"), kind)
+
+
+def _volume_for(container: Container, wanted: Mount, on_node: bool) -> str:
+    """The name of a volume for the host's path, which is added unless there is one."""
+    volumes = _volumes(container)
+    for name in volumes:
+        if name and _source(container, {"name": name}) == wanted.host:
+            return name
+    stem = re.sub("[^a-z0-9]+", "-", wanted.host.lower()).strip("-") or "host"
+    names = (f"{stem}-{number}" if number > 1 else stem for number in count(1))
+    name = next(short for name in names if (short := name[-MAX_NAME:].lstrip("-")) not in volumes)
+    kind = host_path_type(container, wanted, on_node)
+    volume = {"hostPath": {"path": wanted.host, **({"type": kind} if kind else {})}, "name": name}
+    container.editor.append(VOLUMES, volume)
+    return name
+
+
+def _drop_if_unused(container: Container, name: str) -> None:
+    volumes = _volumes(container)
+    if name in volumes and not _users(container, name):
+        container.editor.delete(volumes[name][0])

@@ -1,0 +1,81 @@
+"""Finds the strays in a directory, and takes them out into the history without leaving a pod down."""
+
+import os
+import re
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from manifestctl.checking.directory import check_directory
+from manifestctl.checking.file import FileReport
+from manifestctl.checking.names import COPY_MARK, EXTENSIONS, original_of
+from manifestctl.store.managed_file import ManagedFile
+from manifestctl.store.reading import is_visible
+from manifestctl.writing.model import Change, Operator, Result, Workspace
+from manifestctl.writing.transaction import make_change
+
+# What editors and package managers leave, apart from the copies that people name.
+LEFTOVER = re.compile(r".*~|#.*#|4913|sed\w{6}|.*\.(sw[a-px]|rej|rpmnew|rpmsave|dpkg-\w+|ucf-\w+)")
+
+
+class Stray(NamedTuple):
+    """`original` is the file that it duplicates. `runs` is true where the kubelet prefers the stray."""
+
+    name: str
+    original: str = ""
+    runs: bool = False
+
+
+class Sorting(NamedTuple):
+    """`strays` are in the order in which they can go. `left` pairs doubtful files with why they stay."""
+
+    strays: list[Stray]
+    left: list[tuple[str, str]]
+
+
+def sort_out(workspace: Workspace) -> Sorting:
+    reports = [report for report in check_directory(workspace.site.directory, workspace.policy) if _is_file(report)]
+    strays, left = list(_duplicates(reports)), []
+    taken = {stray.name for stray in strays}
+    for report in (report for report in reports if report.name not in taken):
+        if report.verdict in ("accepted", "shadowed"):
+            if _is_leftover(report.name):
+                left.append((report.name, f"it looks like a copy, but no other sound file defines {report.pod}"))
+        elif _is_leftover(report.name):
+            strays.append(Stray(report.name))
+        else:
+            left.append((report.name, "no pod runs from it, but it is not named like a copy; edit or remove it"))
+    # The one that runs goes last, or the next in line would take over in between.
+    return Sorting(sorted(strays, key=lambda stray: stray.runs), left)
+
+
+def _is_file(report: FileReport) -> bool:
+    return is_visible(report.name) and os.path.isfile(report.path)
+
+
+def _is_leftover(name: str) -> bool:
+    """`etcd-backup.yaml` may be a manifest in its own right, so the name must not end like one."""
+    is_suffixed = any(f"{end}{mark}" in name for end in EXTENSIONS for mark in "._-")
+    return not name.endswith(EXTENSIONS) and bool(is_suffixed or LEFTOVER.fullmatch(name) or COPY_MARK.search(name))
+
+
+def _duplicates(reports: Sequence[FileReport]) -> Iterator[Stray]:
+    for pod in dict.fromkeys(report.pod for report in reports if report.pod):
+        files = [report.name for report in reports if report.pod == pod]
+        original = original_of(files, pod.partition("/")[2])
+        # Where all are copies, nothing says that another is better than the one that runs.
+        original = files[-1] if all(_is_leftover(file) or COPY_MARK.search(file) for file in files) else original
+        yield from (Stray(file, original, file == files[-1]) for file in files if file != original)
+
+
+def take_out(workspace: Workspace, stray: Stray, keep_running: bool, operator: Operator) -> Iterator[Result]:
+    """With `keep_running`, the original first gets the content of a stray that runs."""
+    if stray.runs and keep_running:
+        content = ManagedFile(workspace.store, stray.name).read()
+        adoption = Change(
+            stray.original, lambda _: content, "tidy", f"the content of {stray.name}", may_be_shadowed=True
+        )
+        yield (result := make_change(workspace, adoption, operator))
+        if result.exit_code:
+            return
+    note = f"a duplicate of {stray.original}" if stray.original else "a leftover"
+    yield make_change(workspace, Change(stray.name, lambda _: None, "tidy", note), operator)

@@ -1,0 +1,37 @@
+"""One line of `watch`."""
+
+from collections.abc import Mapping, Sequence
+from typing import Literal, NamedTuple
+
+from manifestctl.findings import Finding, Json, Severity
+from manifestctl.kubelet.directory import Operation
+from manifestctl.pod.difference import Difference
+
+When = Literal["now", "next-rescan"]
+
+
+class Account(NamedTuple):
+    """`findings` come with their file's name and `differences` with their pod's. Neither holds a secret.
+
+    `details` are the further JSON keys of some kinds of `change`.
+    """
+
+    change: str
+    message: str
+    file: str | None = None
+    when: When = "now"
+    certain: bool = True
+    operations: Sequence[Operation] = ()
+    pods: Mapping[str, str] = {}
+    findings: Sequence[tuple[str, Finding]] = ()
+    differences: Sequence[tuple[str, Difference]] = ()
+    habit: str = ""
+    least_severity: Severity = "note"
+    details: Json | None = None
+
+    @property
+    def severity(self) -> Severity:
+        found = {self.least_severity, *(finding.severity for _, finding in self.findings)}
+        if not self.certain or any(operation.verb == "REMOVE" for operation in self.operations):
+            found.add("warning")
+        return "error" if "error" in found else "warning" if "warning" in found else "note"

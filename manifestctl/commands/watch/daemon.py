@@ -1,0 +1,124 @@
+"""Runs `watch` until it is told to stop, across restarts of the kubelet."""
+
+import os
+import time
+from collections.abc import Callable, Generator, Iterator
+from contextlib import closing
+from queue import Empty, SimpleQueue
+
+from manifestctl.checking.directory import hint_for, listing
+from manifestctl.checking.file import Policy, check_content
+from manifestctl.commands.watch.account import Account
+from manifestctl.commands.watch.notifier import Event
+from manifestctl.commands.watch.session import Session
+from manifestctl.errors import ManifestctlError
+from manifestctl.node.site import Site
+
+# Seconds between searches for a kubelet, the same after one has ended, and the longest sleep.
+SEARCH, EAGER_SEARCH, NAP = 5.0, 1.0, 0.5
+# Checks import what they need on first use. Judging this at the start spares the first real fault that delay.
+WARM_UP = b"""\
+apiVersion: v1
+kind: Pod
+spec:
+  containers:
+  - {name: a, image: kube-apiserver, args: [--a], ports: 1, imag: a}
+"""
+KUBELET_DOWN = "the kubelet has stopped, and nothing happens until it is back"
+
+
+class Daemon:
+    """`locate` finds the site afresh. `is_wanted` is asked now and then, and ends the watch with False."""
+
+    def __init__(
+        self, locate: Callable[[], Site], policy_for: Callable[[Site], Policy], is_wanted: Callable[[], bool]
+    ) -> None:
+        self._locate, self._policy_for, self._is_wanted = locate, policy_for, is_wanted
+        self._inbox: SimpleQueue[Event | Account | None] = SimpleQueue()
+        self._is_stopping = self._is_kubelet_down = False
+        self._searched = time.monotonic()
+
+    def stop(self) -> None:
+        """Safe in a signal handler."""
+        self._is_stopping = True
+        self._inbox.put(None)
+
+    def accounts(self) -> Iterator[Account]:
+        with closing(self._session(self._locate())) as session:
+            _refuse_unreadable(session)
+            check_content("", WARM_UP, session.files.policy)
+            yield session.opening("ready")
+            site = yield from self._run(session)
+        while site:
+            self._is_kubelet_down = not site.is_live
+            with closing(self._session(site)) as session:
+                opening = session.opening("kubelet", KUBELET_DOWN if self._is_kubelet_down else "a kubelet has started")
+                yield opening._replace(least_severity="warning")
+                site = yield from self._run(session)
+
+    def _session(self, site: Site) -> Session:
+        self._inbox = SimpleQueue()
+        return Session(site, self._policy_for(site), self._inbox)
+
+    def _run(self, session: Session) -> Generator[Account, None, Site | None]:
+        """Returns the site to go on with, or None at the end."""
+        while not self._is_stopping and self._is_wanted():
+            if successor := self._successor(session.site):
+                yield from self._drain(session)
+                return successor
+            for account in self._step(session):
+                yield account._replace(certain=False) if self._is_kubelet_down else account
+        yield from self._drain(session)
+        yield session.tracker.survey("stopped", "no longer watching")
+        return None
+
+    def _drain(self, session: Session) -> Iterator[Account]:
+        session.close()
+        while not self._inbox.empty():
+            yield from self._step(session)
+        yield from session.catch_up()
+
+    def _step(self, session: Session) -> Iterator[Account]:
+        due, action = session.next_timer()
+        try:
+            message = self._inbox.get(timeout=min(max(due - time.monotonic(), 0), NAP))
+        except Empty:
+            if (now := time.monotonic()) >= due:
+                yield from action(now)
+            return
+        if isinstance(message, Event):
+            # We may be behind, so whatever was due before the event goes first.
+            while (timer := session.next_timer(may_poll=False))[0] <= message.time:
+                yield from timer[1](timer[0])
+            yield from session.take(message)
+        elif message:
+            yield message._replace(pods=session.tracker.pods())
+
+    def _successor(self, site: Site) -> Site | None:
+        """Another site where the directory's kubelet has started or ended, and with it all that it remembered."""
+        pid = _pid(site)
+        if pid and os.path.exists(f"/proc/{pid}"):
+            return None
+        if time.monotonic() < self._searched + (EAGER_SEARCH if pid or self._is_kubelet_down else SEARCH):
+            return None
+        self._searched = time.monotonic()
+        found = self._locate()._replace(directory=site.directory)
+        if _pid(found) == pid:
+            return None
+        return found if found.is_live else site._replace(kubelet=None)
+
+
+def _pid(site: Site) -> int:
+    return site.kubelet.pid if site.kubelet and site.is_live else 0
+
+
+def _refuse_unreadable(session: Session) -> None:
+    """A missing directory is waited for, as the kubelet does, unless its parent is missing too."""
+    files = session.files
+    is_awaited = not files.exists and (session.site.is_live or os.access(os.path.dirname(files.path), os.X_OK))
+    if not files.is_single and not is_awaited:
+        listing(session.site.directory)
+    for name, sight in files.sights.items():
+        if sight.error:
+            hint = hint_for(PermissionError()) if os.geteuid() else ""
+            raise ManifestctlError(f"cannot read {files.path_of(name)}: {sight.error}", hint)

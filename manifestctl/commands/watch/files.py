@@ -1,0 +1,157 @@
+"""Our picture of the kubelet's path: each file's latest content, judged once."""
+
+import os
+from collections.abc import Iterator
+from functools import cached_property
+
+from manifestctl.checking.directory import check_member, read_member, relate
+from manifestctl.checking.file import FileReport, Policy, check_entry, read_manifest
+from manifestctl.commands.watch.listings import Listings
+from manifestctl.commands.watch.sight import Sight, look, stamp_of
+from manifestctl.findings import Json
+from manifestctl.kubelet.directory import Pod, Reading
+from manifestctl.kubelet.globbing import has_wildcard
+from manifestctl.pod.redaction import Secrets
+from manifestctl.rules.entries import is_swap_file
+from manifestctl.store.reading import Entry, is_visible
+
+
+class Version:
+    """One content under one name."""
+
+    def __init__(self, name: str, path: str, entry: Entry, policy: Policy) -> None:
+        self.name, self.entry, self._policy = name, entry, policy
+        self.report = check_entry(path, entry, policy)
+
+    @cached_property
+    def decoded(self) -> Json:
+        return read_manifest(self.entry.content, self._policy).pod
+
+    @cached_property
+    def secrets(self) -> Secrets:
+        return Secrets(self.entry.content, self.decoded)
+
+    @cached_property
+    def reading(self) -> Reading:
+        report = self.report
+        if report.pod is None:
+            return "fifo" if self.entry.kind == "fifo" else None
+        metadata = self.decoded["metadata"]
+        body = (self.decoded["spec"], metadata.get("labels") or {}, metadata.get("annotations") or {})
+        uid = report.claims.uid or f"{report.fingerprint} {self.name}"
+        return Pod(report.pod, self.name, uid, body, runs=report.verdict == "accepted")
+
+
+class Files:
+    """Names are relative to the directory. The kubelet's path may also be one file, which then is the only name."""
+
+    def __init__(self, path: str, policy: Policy) -> None:
+        self.path, self.policy = os.path.abspath(path), policy
+        self.is_single = os.path.isfile(path)
+        self.sights: dict[str, Sight] = {}
+        self.versions: dict[str, Version] = {}
+        self.exists = False
+        self._listings = Listings()
+        self._folders: list[str] | None = []
+
+    def path_of(self, name: str) -> str:
+        return self.path if self.is_single else os.path.join(self.path, name)
+
+    def matters(self, name: str) -> bool:
+        return self.is_single or is_visible(os.path.basename(name)) or is_swap_file(name)
+
+    @property
+    def is_misread(self) -> bool:
+        return self._folders != [self.path]
+
+    def plain_names(self) -> list[str]:
+        """The files whose opening raises an event here."""
+        files = (name for name, version in self.versions.items() if version.entry.kind == "file")
+        return [name for name in files if "/" not in name and not self.sights[name].is_link]
+
+    def twin_of(self, name: str) -> str:
+        """Another file with the same content, or an empty string."""
+        content = self.versions[name].entry.content if name in self.versions else b""
+        twins = (other for other, version in self.versions.items() if version.entry.content == content)
+        return next((other for other in twins if content and other != name), "")
+
+    def judge(self, name: str, entry: Entry) -> Version:
+        known = self.versions.get(name)
+        if known and _essence(known.entry) == _essence(entry):
+            return known
+        return Version(name, self.path_of(name), entry, self.policy)
+
+    def keep(self, name: str, sight: Sight) -> None:
+        """A file that cannot be read keeps its last content: the kubelet runs as root, and can read it."""
+        if not sight.exists:
+            self.sights.pop(name, None)
+            self.versions.pop(name, None)
+            return
+        self.sights[name] = sight
+        if sight.entry and not self._is_hidden(name):
+            self.versions[name] = self.judge(name, sight.entry)
+
+    def stale(self) -> set[str]:
+        """The names that differ from our picture. It reads no file."""
+        names = {*self._list(), *self.sights}
+        return {name for name in names if stamp_of(self.path_of(name)) != self.sights.get(name, Sight()).stamp}
+
+    def changed(self) -> dict[str, Sight]:
+        """The same by reading every file, since two writes within one tick of the clock leave one stamp."""
+        sights = {name: look(self.path_of(name)) for name in {*self._list(), *self.sights}}
+        before = {name: (sight.stamp, sight.substance) for name, sight in self.sights.items()}
+        return {name: s for name, s in sights.items() if (s.stamp, s.substance) != before.get(name, ((), None))}
+
+    def refresh(self) -> None:
+        for name, sight in self.changed().items():
+            self.keep(name, sight)
+
+    def reading(self, name: str) -> Reading:
+        return self.versions[name].reading if name in self.versions else None
+
+    def scan(self) -> list[Pod] | None:
+        """What a rescan would find; None where it would fail."""
+        if not self.exists:
+            return []
+        if self._folders is None:
+            return None
+        folders = {self._prefix(folder) for folder in self._folders}
+        names = [name for name in self.versions if self.is_single or os.path.dirname(name) in folders]
+        names.sort(key=lambda name: os.fsencode(os.path.normpath(self.path_of(name))))
+        pods = [pod for name in names if isinstance(pod := self.reading(name), Pod)]
+        return pods or (None if self.is_single else [])
+
+    def reports(self) -> dict[str, FileReport]:
+        """What `validate` says about the directory."""
+        names = sorted((name for name in self.sights if "/" not in name), key=os.fsencode)
+        own = {name: report for name in names if (report := self._report(name))}
+        contents = {name: version.entry.content for name, version in self.versions.items()}
+        return dict(zip(own, relate(list(own.values()), self.policy, contents), strict=True))
+
+    def _report(self, name: str) -> FileReport | None:
+        if self._is_hidden(name):
+            return check_member(path := self.path_of(name), read_member(path), self.policy)
+        return self.versions[name].report if name in self.versions else None
+
+    def _is_hidden(self, name: str) -> bool:
+        return not self.is_single and not is_visible(os.path.basename(name))
+
+    def _prefix(self, folder: str) -> str:
+        return "" if folder == self.path else os.path.relpath(folder, self.path)
+
+    def _list(self) -> Iterator[str]:
+        self.exists, self._folders = os.path.exists(self.path), [self.path]
+        if self.exists:
+            self.is_single = not os.path.isdir(self.path)
+        if self.is_single:
+            yield os.path.basename(self.path)
+            return
+        if has_wildcard(self.path):
+            self._folders = self._listings.glob(self.path)
+        for folder in {self.path, *(self._folders or ())}:
+            prefix = self._prefix(folder)
+            yield from filter(self.matters, (os.path.join(prefix, name) for name in self._listings.names(folder)))
+
+
+def _essence(entry: Entry) -> object:
+    return entry[:2], entry.status and (entry.status.st_mode, entry.status.st_uid)

@@ -1,0 +1,53 @@
+"""What is worth telling about the files of one change: their findings and how their pods differ, less secrets."""
+
+from collections.abc import Sequence
+
+from manifestctl.checking.file import FileReport
+from manifestctl.commands.watch.files import Files, Version
+from manifestctl.findings import Finding
+from manifestctl.pod.difference import Difference, compare
+from manifestctl.pod.redaction import redacted
+
+# kubeadm moves a manifest away before it installs the next, so pods are remembered after their files have gone.
+GONE_POD_LIMIT = 64
+
+
+class News:
+    def __init__(self, files: Files) -> None:
+        self._files = files
+        self.reports: dict[str, FileReport] = {}
+        self._last: dict[str, Version] = {}
+
+    def remember(self, version: Version) -> None:
+        if pod := version.report.pod:
+            self._last.pop(pod, None)
+            self._last[pod] = version
+            while len(self._last) > len(self._files.versions) + GONE_POD_LIMIT:
+                del self._last[next(iter(self._last))]
+
+    def findings(self, names: Sequence[str]) -> list[tuple[str, Finding]]:
+        """All those of the named files, and whatever is new about any other."""
+        before, self.reports = self.reports, self._files.reports()
+        found, named = [], set(names)
+        for name, report in self.reports.items():
+            old = before[name].findings if name in before and name not in named else ()
+            found += [(name, self._redacted(name, finding)) for finding in report.findings if finding not in old]
+        return found
+
+    def differences(self, names: Sequence[str]) -> list[tuple[str, Difference]]:
+        """Each pod of the named files against its last version. Of several files with one pod, the first counts."""
+        versions = [self._files.versions[name] for name in reversed(names) if name in self._files.versions]
+        found = []
+        for pod, version in {version.report.pod: version for version in versions}.items():
+            if pod and pod in self._last:
+                found += [(pod, difference) for difference in _differences(self._last[pod], version)]
+            self.remember(version)
+        return found
+
+    def _redacted(self, name: str, finding: Finding) -> Finding:
+        version = self._files.versions.get(name)
+        return version.secrets.finding(finding) if version else finding
+
+
+def _differences(old: Version, new: Version) -> list[Difference]:
+    return [redacted(difference, old.secrets, new.secrets) for difference in compare(old.decoded, new.decoded)]

@@ -1,0 +1,101 @@
+"""A control-plane container's flags, read as the program reads them."""
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from manifestctl.findings import FieldPath, Json
+from manifestctl.pod.launch import Build, Launch, build_of, find_launch, may_run_control_plane
+from manifestctl.pod.words import Word, build_tuple
+
+
+class Flag(NamedTuple):
+    """`value` is None for a bare flag. `is_split` where the value is the next word, which stands at `value_field`.
+
+    Inside `sh -c`, both fields are the script's item. `known` is false where the value is filled in later.
+    """
+
+    name: str
+    value: str | None
+    field: FieldPath
+    value_field: FieldPath
+    known: bool = True
+    dashes: int = 2
+    is_split: bool = False
+
+
+class CommandLine:
+    """`field` is the container's. `strays` are the words that are neither a flag nor a flag's value."""
+
+    def __init__(self, field: FieldPath, container: Json, launch: Launch) -> None:
+        self.field, self.container, self.launch, self.program = field, container, launch, launch.program
+        self.build: Build | None = build_of(launch.program, container.get("image", ""))
+        self.flags: list[Flag] = []
+        self.strays: list[Word] = []
+        self._read(launch.arguments)
+        self._last = {flag.name: flag for flag in self.flags}
+
+    def _read(self, words: Sequence[Word]) -> None:
+        for word in words:
+            head, equals, value = word.text.partition("=")
+            name = head.lstrip("-")
+            dashes = len(head) - len(name)
+            if dashes != 2 and self._take_as_value(word):
+                continue
+            if not dashes or not name or name[0] == " ":
+                self.strays.append(word)
+                continue
+            if "_" in name and " " not in name and self.program.startswith("kube-"):
+                name = name.replace("_", "-")
+            parts = name, value if equals else None, word.field, word.field, word.known, dashes, False
+            self.flags.append(build_tuple(Flag, parts))
+
+    def _take_as_value(self, word: Word) -> bool:
+        """Gives the word to a bare flag before it, unless it looks like a flag itself."""
+        if not self.flags or (last := self.flags[-1]).value is not None:
+            return False
+        if word.text[:1] == "-" and word.text[1:2].isalpha() and last.name != "controllers":
+            return False
+        self.flags[-1] = last._replace(value=word.text, value_field=word.field, known=word.known, is_split=True)
+        return True
+
+    @property
+    def is_open_ended(self) -> bool:
+        """Whether a variable may stand for further flags."""
+        return any(word.text.lstrip("-")[:1] in "$`{<" for word in self.launch.arguments if not word.known)
+
+    @property
+    def has_repeats(self) -> bool:
+        return len(self._last) < len(self.flags)
+
+    def uses(self, name: str) -> list[Flag]:
+        if name not in self._last:
+            return []
+        return [flag for flag in self.flags if flag.name == name] if self.has_repeats else [self._last[name]]
+
+    def flag(self, name: str) -> Flag | None:
+        """The last use, which is the one that counts unless the flag takes a list. `name` has no dashes in front."""
+        return self._last.get(name)
+
+    def value(self, name: str) -> str | None:
+        """None where the flag is absent or bare, or its value cannot be known."""
+        flag = self._last.get(name)
+        return flag.value if flag and flag.known else None
+
+
+def read_command_line(field: FieldPath, container: Json) -> CommandLine | None:
+    """None where the container runs no control-plane program."""
+    launch = find_launch(field, container) if may_run_control_plane(container) else None
+    return CommandLine(field, container, launch) if launch else None
+
+
+def command_lines_of(containers: Sequence[tuple[FieldPath, Json]]) -> Iterator[CommandLine]:
+    for field, container in containers:
+        if line := read_command_line(field, container):
+            yield line
+
+
+def programs_of(pod: Json) -> dict[str, CommandLine]:
+    """Returns the control-plane programs that a pod's main containers run, by name."""
+    containers = pod["spec"].get("containers", ()) if pod else ()
+    lines = command_lines_of([(("spec", "containers", index), spec) for index, spec in enumerate(containers)])
+    return {line.program: line for line in lines}

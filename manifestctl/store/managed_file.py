@@ -1,0 +1,164 @@
+"""The only code that writes to a manifest directory.
+
+A name always holds a whole file: content is staged where the kubelet does not look, synced, and put in place by
+one system call. The caller holds the lock. A program that takes no lock is noticed up to the moment before that call.
+"""
+
+import ctypes
+import errno
+import os
+import time
+import zlib
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+
+from manifestctl.document.limits import MAX_BYTES
+from manifestctl.errors import Exit, ManifestctlError, describe
+from manifestctl.store.files import create, discard, make_private, sync_directory
+from manifestctl.store.metadata import FileMetadata, apply_metadata, metadata_of
+from manifestctl.store.reading import read_entry
+from manifestctl.store.state import Store
+
+AT_FDCWD, RENAME_EXCHANGE = -100, 2
+NO_EXCHANGE = (errno.EINVAL, errno.ENOSYS, errno.ENOTSUP)
+
+
+class Conflict(ManifestctlError):
+    """The manifest no longer holds what the change was based on."""
+
+    exit_code = Exit.FAULTS
+
+    def __init__(self, path: Path) -> None:
+        message = f"{path} was changed by someone else meanwhile; their content stays, and ours was not written"
+        super().__init__(message, "look at the file again, and repeat the change")
+
+
+class ManagedFile:
+    """One name in the directory. `staged_inside` becomes true once a file had to be staged under a dot name."""
+
+    def __init__(self, store: Store, name: str) -> None:
+        self.store, self.name = store, name
+        self.path = store.directory / name
+        self.staged_inside = False
+
+    def read(self) -> bytes | None:
+        """None where there is no file, or only a link that leads nowhere."""
+        try:
+            entry = read_entry(self.path)
+        except FileNotFoundError:
+            return None
+        except OSError as error:
+            hint = "manifests are usually readable only by root; try sudo" if error.errno == errno.EACCES else ""
+            raise ManifestctlError(f"cannot read {self.path}: {describe(error)}", hint) from None
+        if entry.kind not in ("file", "dangling"):
+            raise ManifestctlError(f"{self.path} is not a regular file", "manifestctl validate says what to do with it")
+        if len(entry.content) >= MAX_BYTES:
+            message = f"{self.path} is 10 MiB or more, too large for the kubelet and for a revision"
+            raise ManifestctlError(message, "move it out of the directory")
+        return entry.content if entry.kind == "file" else None
+
+    def replace(self, expected: bytes | None, content: bytes, traits: FileMetadata | None = None) -> None:
+        """One rename. A link stays, and its target is replaced. `traits` bring back a file that was taken out."""
+        if traits and traits.link and not os.path.lexists(self.path) and self._holds(traits.link, content):
+            self.path.symlink_to(traits.link)
+            return
+        target = Path(os.path.realpath(self.path))
+        self._install(
+            target, expected, lambda staged: _stage(staged, content, traits or metadata_of(target)), os.replace
+        )
+        if target != self.path:
+            self.touch()
+
+    def exchange(self, expected: bytes, content: bytes) -> bool:
+        """Swaps in `content` so that the kubelet takes the file for deleted. False where the file system cannot.
+
+        A link is swapped for a link to the same place, so its content cannot be changed this way.
+        """
+        traits = metadata_of(self.path)
+        try:
+            if link := traits.link:
+                self._install(self.path, expected, lambda staged: staged.symlink_to(link), _exchange)
+            else:
+                self._install(self.path, expected, lambda staged: _stage(staged, content, traits), _exchange)
+        except OSError as error:
+            if error.errno in NO_EXCHANGE:
+                return False
+            raise
+        return True
+
+    def cover(self, expected: bytes | None, content: bytes) -> None:
+        """Replaces the name itself, even a link, with a file that counts as not yet read."""
+
+        def stage(staged: Path) -> None:
+            create(staged, content)
+            os.utime(staged, (0, time.time()))
+
+        self._install(self.path, expected, stage, os.replace)
+
+    def delete(self, expected: bytes | None) -> None:
+        self._require(expected)
+        self.path.unlink()
+
+    def touch(self) -> None:
+        """Makes the kubelet read the file now. Should that fail, its next rescan does the same."""
+        with suppress(OSError):
+            os.utime(self.path, follow_symlinks=False)
+
+    def sync(self) -> None:
+        for folder in {self.path.parent, Path(os.path.realpath(self.path)).parent}:
+            sync_directory(folder)
+
+    def sweep(self) -> None:
+        """Removes what a killed writer had staged."""
+        for target in (self.path, Path(os.path.realpath(self.path))):
+            discard(self._beside(target))
+        discard(self.store.home / "staging" / "staged")
+
+    def _install(
+        self, target: Path, expected: bytes | None, stage: Callable[[Path], None], swap: Callable[[Path, Path], None]
+    ) -> None:
+        for staged in (make_private(self.store.home / "staging") / "staged", self._beside(target)):
+            try:
+                staged.unlink(missing_ok=True)
+                stage(staged)
+                self._require(expected)
+                return swap(staged, target)
+            except OSError as error:
+                # Equal device numbers prove nothing under a bind mount, so only the attempt can tell. Another file
+                # system may also lack the attributes that the manifest has.
+                if error.errno not in (errno.EXDEV, errno.ENOTSUP) or staged.parent == target.parent:
+                    raise
+                self.staged_inside = True
+            finally:
+                discard(staged)
+        return None
+
+    def _beside(self, target: Path) -> Path:
+        # Links from two manifest directories, each with its own lock, may lead into one folder.
+        return target.with_name(f".manifestctl-{zlib.crc32(bytes(self.store.directory)):08x}.staged")
+
+    def _require(self, expected: bytes | None) -> None:
+        if self.read() != expected:
+            raise Conflict(self.path)
+
+    def _holds(self, link: str, content: bytes) -> bool:
+        with suppress(OSError):
+            return read_entry(self.path.parent / link).content == content
+        return False
+
+
+def _stage(path: Path, content: bytes, traits: FileMetadata) -> None:
+    create(path, content)
+    with path.open("rb") as file:
+        apply_metadata(traits, path)
+        os.fsync(file.fileno())
+
+
+def _exchange(staged: Path, live: Path) -> None:
+    """The order matters: the kubelet takes the name given second for deleted."""
+    renameat2 = getattr(ctypes.CDLL(None, use_errno=True), "renameat2", None)
+    if renameat2 is None:
+        raise OSError(errno.ENOSYS, os.strerror(errno.ENOSYS))
+    if renameat2(AT_FDCWD, bytes(staged), AT_FDCWD, bytes(live), RENAME_EXCHANGE) != 0:
+        raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()), str(live))

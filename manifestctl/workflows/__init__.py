@@ -1,1 +1,0 @@
-"""What each command does. Workflows decide and never print."""
