@@ -16,7 +16,7 @@ from manifestctl.errors import ManifestctlError, UsageError, describe
 from manifestctl.findings import Json
 from manifestctl.kubelet.manifest import Manifest
 from manifestctl.node.kubelet import Kubelet
-from manifestctl.node.logs import POLL_SECONDS, Line, begun, read_log
+from manifestctl.node.logs import POLL_SECONDS, LogLine, begun, read_log
 from manifestctl.node.site import Site
 from manifestctl.pod.containers import containers_of
 from manifestctl.store.reading import read_entry
@@ -45,7 +45,7 @@ class Attempt(NamedTuple):
     path: str
 
 
-def pod_log(site: Site, request: Request, tell: Tell) -> Iterator[Line]:
+def pod_log(site: Site, request: Request, tell: Tell) -> Iterator[LogLine]:
     """`tell` gets remarks about where the lines come from."""
     if not (kubelet := site.owner):
         hint = "try sudo" if site.kubelet and site.kubelet.unread else ""
@@ -131,7 +131,7 @@ def _choose(wanted: str | None, pod: Json, attempts: list[Attempt], tell: Tell) 
     return chosen
 
 
-def _follow(paths: Callable[[], list[str]], tail: int | None, tell: Tell) -> Iterator[Line]:
+def _follow(paths: Callable[[], list[str]], tail: int | None, tell: Tell) -> Iterator[LogLine]:
     """Goes on with each new container, until interrupted."""
     if not paths():
         tell("waiting for a container")
@@ -158,11 +158,11 @@ def _is_newest(path: str, paths: Callable[[], list[str]]) -> bool:
     return found[-1] == path if path in found else bool(glob(f"{escape(path)}.*"))
 
 
-def _saved(store: Store, file: str, after: float, tell: Tell) -> list[Line]:
+def _saved(store: Store, file: str, after: float, tell: Tell) -> list[LogLine]:
     """The kubelet deletes the logs of a pod that is replaced, so the guard keeps those of a failed change."""
     history = History(store, file)
     for revision in reversed(history.revisions()):
         if (path := history.path(revision.number, "log")).exists() and path.stat().st_mtime > after:
             tell(f"showing the lines saved from revision {revision.number}, which failed at {revision.time}")
-            return [Line("", "", text) for text in path.read_text("utf-8", "replace").splitlines()]
+            return [LogLine("", "", text) for text in path.read_text("utf-8", "replace").splitlines()]
     return []

@@ -1,4 +1,4 @@
-"""How kubeadm, k3s, RKE2 and MicroK8s start their kubelet, and where each keeps its arguments."""
+"""Finds the arguments with which kubeadm, k3s, RKE2 and MicroK8s start their kubelet."""
 
 import base64
 import os
@@ -9,8 +9,8 @@ from collections.abc import Iterator
 from glob import glob
 
 from manifestctl.node import processes
-from manifestctl.node.processes import Process
-from manifestctl.node.settings import Launch, flag_pairs, parse_flags, read_bytes, read_mapping, read_text
+from manifestctl.node.processes import HostProcess
+from manifestctl.node.settings import KubeletLaunch, flag_pairs, parse_flags, read_bytes, read_mapping, read_text
 
 KUBEADM_CONFIG = "/var/lib/kubelet/config.yaml"
 KUBEADM_KUBECONFIG = "/etc/kubernetes/kubelet.conf"
@@ -19,8 +19,8 @@ KUBELET_PROGRAMS = ("/usr/bin/kubelet", "/usr/local/bin/kubelet")
 MICROK8S_ARGUMENTS = "/var/snap/microk8s/current/args/kubelet"
 
 
-def launch_of(process: Process) -> Launch | None:
-    """None for a process that only bears the name, such as a wrapper script or `kubelet --version`."""
+def launch_of(process: HostProcess) -> KubeletLaunch | None:
+    """Says how a running kubelet was started. Returns None for a wrapper script or `kubelet --version`."""
     flags = parse_flags(process.arguments)
     program = os.path.basename(process.program or process.name)
     if not program.startswith(("kubelet", "kubelite", "k3s")) or flags.keys() & {"version", "help"}:
@@ -39,18 +39,18 @@ def launch_of(process: Process) -> Launch | None:
     )
 
 
-def installed_launch() -> Launch | None:
+def installed_launch() -> KubeletLaunch | None:
     return _kubeadm() or _rancher("rke2") or _rancher("k3s") or _microk8s(MICROK8S_ARGUMENTS)
 
 
-def _standalone(process: Process, kubeconfig: str) -> Launch | None:
+def _standalone(process: HostProcess, kubeconfig: str) -> KubeletLaunch | None:
     if kubeconfig.endswith("/agent/kubelet.kubeconfig"):
         data_dir = kubeconfig.removesuffix("/agent/kubelet.kubeconfig")
-        return Launch("rke2", _rancher_unit("rke2", data_dir), process.arguments)
-    return Launch("kubeadm", "kubelet.service", process.arguments)
+        return KubeletLaunch("rke2", _rancher_unit("rke2", data_dir), process.arguments)
+    return KubeletLaunch("kubeadm", "kubelet.service", process.arguments)
 
 
-def _kubeadm() -> Launch | None:
+def _kubeadm() -> KubeletLaunch | None:
     if not os.path.exists(KUBEADM_CONFIG):
         return None
     arguments = [f"--config={KUBEADM_CONFIG}"]
@@ -59,21 +59,21 @@ def _kubeadm() -> Launch | None:
     for file in KUBEADM_FLAG_FILES:
         for value in re.findall(r"^KUBELET_\w+_ARGS=(.*)", read_text(file), re.MULTILINE):
             arguments += " ".join(_words(value)).split()
-    return Launch("kubeadm", "kubelet.service", arguments, _installed_version(*KUBELET_PROGRAMS))
+    return KubeletLaunch("kubeadm", "kubelet.service", arguments, _installed_version(*KUBELET_PROGRAMS))
 
 
-def _microk8s(arguments_file: str) -> Launch | None:
+def _microk8s(arguments_file: str) -> KubeletLaunch | None:
     if not os.path.exists(arguments_file):
         return None
     data = os.path.dirname(os.path.dirname(arguments_file))
     places = {"SNAP_DATA": data, "SNAP_COMMON": f"{os.path.dirname(data)}/common", "SNAP": "/snap/microk8s/current"}
     text = re.sub(r"\$\{?(\w+)\}?", lambda name: places.get(name[1], name[0]), read_text(arguments_file))
     version = _version_in(read_text(f"{places['SNAP']}/meta/snap.yaml"))
-    return Launch("microk8s", "snap.microk8s.daemon-kubelite.service", _words(text), version)
+    return KubeletLaunch("microk8s", "snap.microk8s.daemon-kubelite.service", _words(text), version)
 
 
-def _rancher(name: str, data_dir: str = "") -> Launch | None:
-    """k3s and RKE2 hide their own command line, so it is put together from their files."""
+def _rancher(name: str, data_dir: str = "") -> KubeletLaunch | None:
+    """Rebuilds the kubelet's arguments from the files of k3s or RKE2, which hide their command line."""
     options = list(_rancher_options(name))
     data_dir = data_dir or dict(options).get("data-dir") or f"/var/lib/rancher/{name}"
     agent = f"{data_dir}/agent"
@@ -92,7 +92,7 @@ def _rancher(name: str, data_dir: str = "") -> Launch | None:
         "containerRuntimeEndpoint": "/run/k3s/containerd/containerd.sock",
     }
     version = _installed_version(f"{data_dir}/bin/kubelet") if name == "rke2" else ""
-    return Launch(name, _rancher_unit(name, data_dir), arguments, version, defaults=defaults)
+    return KubeletLaunch(name, _rancher_unit(name, data_dir), arguments, version, defaults=defaults)
 
 
 def _rancher_options(name: str) -> Iterator[tuple[str, str]]:
@@ -112,7 +112,7 @@ def _rancher_unit(name: str, data_dir: str) -> str:
 
 
 def _certified_name(certificate: str) -> str:
-    """The NAME of the subject `system:node:NAME`. In DER, the byte before a short string is its length."""
+    """Reads NAME from the subject `system:node:NAME`. In DER, the byte before a short string is its length."""
     body = re.search(rb"CERTIFICATE-----([A-Za-z0-9+/=\s]+)", read_bytes(certificate) or b"")
     try:
         before, prefix, after = base64.b64decode(body[1] if body else b"").partition(b"system:node:")
@@ -129,13 +129,13 @@ def _words(text: str) -> list[str]:
 
 
 def _unit_of(pid: int) -> str:
-    """Only a unit with a telling name: a kubelet started by hand may sit in that of sshd."""
+    """Returns the process's systemd unit if it is named for a kubelet. One started by hand may be in sshd's."""
     unit = re.search(r"/([^/\n]*(?:kubelet|kubelite|k3s|rke2)[^/\n]*\.service)$", processes.read(pid, "cgroup"), re.M)
     return unit[1] if unit else ""
 
 
-def _running_version(process: Process) -> str:
-    """/proc has the program that runs, also after an upgrade has replaced its file."""
+def _running_version(process: HostProcess) -> str:
+    """Asks the program through /proc, which still has it after an upgrade has replaced its file."""
     if process.program:
         return _ask_version(f"/proc/{process.pid}/exe")
     return _installed_version(process.arguments[0], *KUBELET_PROGRAMS)

@@ -62,7 +62,7 @@ def kubelet_complaint(kubelet: Kubelet, pod: str, since: float) -> str:
     return ""
 
 
-def _entries_about(name: str, log: bytes) -> Iterator[klog.Entry]:
+def _entries_about(name: str, log: bytes) -> Iterator[klog.KlogEntry]:
     """Complaints, newest first, without the one that only says that a mount is being waited for."""
     wanted = os.fsencode(name)
     for line in reversed(log.splitlines()):

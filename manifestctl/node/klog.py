@@ -16,7 +16,7 @@ DAYS_BEFORE = (0, 0, *accumulate((31, 29, 31, 30, 31, 30, 31, 31, 30, 31, 30)))
 YEAR = 366 * DAY
 
 
-class Entry(NamedTuple):
+class KlogEntry(NamedTuple):
     """`moment` is in seconds of the year on the node's clock, as klog gives no more. `text` has no escapes."""
 
     moment: float | None
@@ -28,7 +28,7 @@ class Entry(NamedTuple):
         return self.text.partition("] ")[2] if HEADER.match(self.text) else self.text
 
 
-def parse(line: str) -> Entry:
+def parse(line: str) -> KlogEntry:
     header, brace = HEADER.search(line), line.find('{"')
     if brace >= 0 and (not header or brace < header.start()):
         with suppress(ValueError, RecursionError, OverflowError, OSError):
@@ -36,9 +36,9 @@ def parse(line: str) -> Entry:
     return _from_text(line[header.start() :] if header else line)
 
 
-def _from_text(text: str) -> Entry:
+def _from_text(text: str) -> KlogEntry:
     header = HEADER.match(text)
-    return Entry(_moment(*map(float, header.groups())) if header else None, ESCAPES.sub(r"\1", text.strip()))
+    return KlogEntry(_moment(*map(float, header.groups())) if header else None, ESCAPES.sub(r"\1", text.strip()))
 
 
 def moment_of(epoch: float) -> float:
@@ -54,7 +54,7 @@ def _moment(month: float, day: float, hour: float, minute: float, second: float)
     return (DAYS_BEFORE[int(month)] + day - 1) * DAY + hour * 3600 + minute * 60 + second
 
 
-def _from_json(fields: dict[str, Any]) -> Entry:
+def _from_json(fields: dict[str, Any]) -> KlogEntry:
     if "msg" not in fields:
         inner = next((fields[key] for key in WRAPPERS if key in fields), None)
         if isinstance(inner, dict):

@@ -42,7 +42,7 @@ class Kubelet(NamedTuple):
 
 
 def find_kubelet() -> Kubelet | None:
-    """The running kubelet. Never raises, and is cheap enough to poll."""
+    """Finds the running kubelet. It never raises, and is cheap enough to poll."""
     for process in sorted(processes.named(PROCESS_NAMES), key=lambda process: process.ticks):
         if kubelet := _kubelet_of(process):
             return kubelet
@@ -50,29 +50,29 @@ def find_kubelet() -> Kubelet | None:
 
 
 def find_stopped_kubelet() -> Kubelet | None:
-    """The kubelet that is set up here, going by its files alone. Ask where `find_kubelet` gives None."""
+    """Finds an installed kubelet from its files alone, for when `find_kubelet` gives None."""
     # Most machines that run `validate` are no node, and these few calls spare them the imports.
     if not any(map(os.path.exists, INSTALL_FOLDERS)):
         return None
     from manifestctl.node.distributions import installed_launch
-    from manifestctl.node.settings import settle
+    from manifestctl.node.settings import kubelet_settings
 
     launch = installed_launch()
-    return Kubelet(pid=0, **settle(launch)) if launch else None
+    return Kubelet(pid=0, **kubelet_settings(launch)) if launch else None
 
 
 @lru_cache(maxsize=8)
-def _kubelet_of(process: processes.Process) -> Kubelet | None:
+def _kubelet_of(process: processes.HostProcess) -> Kubelet | None:
     from manifestctl.node.distributions import launch_of
-    from manifestctl.node.settings import settle
+    from manifestctl.node.settings import kubelet_settings
 
     launch = launch_of(process)
-    kubelet = Kubelet(pid=process.pid, started=process.started, **settle(launch)) if launch else None
+    kubelet = Kubelet(pid=process.pid, started=process.started, **kubelet_settings(launch)) if launch else None
     return kubelet if kubelet and _shares_our_files(kubelet) else None
 
 
 def _shares_our_files(kubelet: Kubelet) -> bool:
-    """False where the same path means another place to it, as seen from a container with the host's processes."""
+    """Tells whether the kubelet sees the files that we see. In a container with the host's processes it does not."""
     try:
         return any(
             os.path.exists(path) and os.path.samefile(f"/proc/{kubelet.pid}/root{path}", path)

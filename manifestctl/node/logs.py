@@ -1,4 +1,4 @@
-"""A container's log: lines of `TIME STREAM TAG TEXT`, where the tag P marks a part of a longer line."""
+"""Reads a container's log. Each record is `TIME STREAM TAG TEXT`, and the tag P marks part of a longer line."""
 
 import gzip
 import os
@@ -17,14 +17,14 @@ LONGEST_LINE = 1 << 20
 POLL_SECONDS = 0.1
 
 
-class Line(NamedTuple):
+class LogLine(NamedTuple):
     time: str
     stream: str
     text: str
 
 
 def epoch_of(stamp: str) -> float | None:
-    """A time as Go writes it. Before 3.11, `fromisoformat` takes neither nanoseconds nor a Z."""
+    """Parses a time as Go writes it. Before 3.11, `fromisoformat` takes neither nanoseconds nor a Z."""
     if parts := re.fullmatch(r"(.{19})(\.[0-9]+)?(Z|[-+].{5})", stamp):
         with suppress(ValueError):
             return datetime.fromisoformat(parts[1] + parts[3].replace("Z", "+00:00")).timestamp() + float(parts[2] or 0)
@@ -32,21 +32,21 @@ def epoch_of(stamp: str) -> float | None:
 
 
 def begun(path: str) -> float:
-    """When a log's first line was written, or else the empty file was made."""
+    """Returns the time of a log's first line, or of the file while it is empty."""
     with open(path, "rb") as file:
         return epoch_of(file.read(40).partition(b" ")[0].decode(errors="replace")) or os.fstat(file.fileno()).st_mtime
 
 
 def last_lines(path: str, count: int = 20) -> list[str]:
-    """The end of a log; nothing where it has gone or cannot be read."""
+    """Returns the end of a log, or nothing if it is gone or unreadable."""
     try:
         return [line.text for line in read_log(path, count)]
     except OSError:
         return []
 
 
-def read_log(path: str, tail: int | None = None, while_true: Callable[[], bool] | None = None) -> Iterator[Line]:
-    """The log with its rotated parts, or its last `tail` lines. Then follows it for as long as `while_true` holds."""
+def read_log(path: str, tail: int | None = None, while_true: Callable[[], bool] | None = None) -> Iterator[LogLine]:
+    """Yields the log with its rotated parts, or its last `tail` lines, then follows it while `while_true` holds."""
     joiner = _Joiner()
     with open(path, "rb") as file:
         if tail is None:
@@ -67,21 +67,21 @@ class _Joiner:
         self._unended = b""
         self._parts: dict[bytes, tuple[bytes, bytes]] = {}
 
-    def lines(self, pieces: Iterable[bytes]) -> Iterator[Line]:
+    def lines(self, pieces: Iterable[bytes]) -> Iterator[LogLine]:
         for piece in pieces:
             self._unended += piece
             if piece.endswith(b"\n"):
                 record, self._unended = self._unended[:-1], b""
                 yield from self._take(record)
 
-    def rest(self) -> Iterator[Line]:
+    def rest(self) -> Iterator[LogLine]:
         if self._unended:
             yield from self.lines([b"\n"])
         while self._parts:
             stream, (stamp, text) = self._parts.popitem()
             yield _line(stamp, stream, text)
 
-    def _take(self, record: bytes) -> Iterator[Line]:
+    def _take(self, record: bytes) -> Iterator[LogLine]:
         match = RECORD.fullmatch(record)
         stamp, stream, tag, text = match.groups() if match else (b"", b"stdout", b"F", record)
         stamp, before = self._parts.pop(stream, (stamp, b""))
@@ -91,11 +91,11 @@ class _Joiner:
             yield _line(stamp, stream, before + text)
 
 
-def _line(stamp: bytes, stream: bytes, text: bytes) -> Line:
-    return Line(*(part.decode(errors="replace") for part in (stamp, stream, text.removesuffix(b"\r"))))
+def _line(stamp: bytes, stream: bytes, text: bytes) -> LogLine:
+    return LogLine(*(part.decode(errors="replace") for part in (stamp, stream, text.removesuffix(b"\r"))))
 
 
-def _tail(path: str, file: IO[bytes], count: int, joiner: _Joiner) -> Iterable[Line]:
+def _tail(path: str, file: IO[bytes], count: int, joiner: _Joiner) -> Iterable[LogLine]:
     lines = deque(joiner.lines(file), count)
     for rotated in reversed(_rotated(path)):
         if len(lines) < count:
@@ -104,20 +104,20 @@ def _tail(path: str, file: IO[bytes], count: int, joiner: _Joiner) -> Iterable[L
 
 
 def _rotated(path: str) -> list[str]:
-    """Oldest first. While the kubelet compresses a part, it exists twice."""
+    """Lists the rotated parts, oldest first and once each: a part exists twice while the kubelet compresses it."""
     folder, name = os.path.split(path)
     others = (other for other in sorted(os.listdir(folder or ".")) if other.startswith(name))
     parts = {match[1]: other for other in others if (match := ROTATED.fullmatch(other, len(name)))}
     return [os.path.join(folder, other) for other in parts.values()]
 
 
-def _read_rotated(path: str, joiner: _Joiner) -> Iterator[Line]:
+def _read_rotated(path: str, joiner: _Joiner) -> Iterator[LogLine]:
     opener = gzip.open if path.endswith(".gz") else open
     with suppress(FileNotFoundError, EOFError, gzip.BadGzipFile, zlib.error), opener(path, "rb") as file:
         yield from joiner.lines(file)
 
 
-def _follow(path: str, file: IO[bytes], joiner: _Joiner, while_true: Callable[[], bool]) -> Iterator[Line]:
+def _follow(path: str, file: IO[bytes], joiner: _Joiner, while_true: Callable[[], bool]) -> Iterator[LogLine]:
     try:
         while True:
             # Ask first and read afterwards, so that the last words before an exit or a rotation are not lost.
@@ -135,7 +135,7 @@ def _follow(path: str, file: IO[bytes], joiner: _Joiner, while_true: Callable[[]
 
 
 def _successor(path: str, file: IO[bytes]) -> IO[bytes] | None:
-    """The runtime writes to a renamed file until it has opened the new one, so wait for that one's first byte."""
+    """Opens the file that replaced `file`, once it has content. Until then the runtime writes to the old one."""
     with suppress(FileNotFoundError):
         status = os.stat(path)
         if not os.path.samestat(status, os.fstat(file.fileno())):

@@ -1,4 +1,4 @@
-"""Whether a container is the one that a manifest describes. CRI keeps no file name, so this goes by content."""
+"""Compares a container with its manifest. CRI records no file name, so the comparison is by content."""
 
 import os
 import re
@@ -11,7 +11,7 @@ REFERENCE = re.compile(r"\$\$|\$\(([^)]*)\)")
 
 
 def expand(text: str, variables: Mapping[str, str]) -> str:
-    """`$(NAME)` as the kubelet fills it in: an unknown name stays, and `$$` is one dollar sign."""
+    """Fills in `$(NAME)` as the kubelet does: an unknown name stays, and `$$` is one dollar sign."""
     return REFERENCE.sub(lambda match: "$" if match[1] is None else variables.get(match[1], match[0]), text)
 
 
@@ -20,7 +20,7 @@ def literal_variables(spec: Json) -> dict[str, str]:
 
 
 def differences(pod: Json, spec: Json, container: Container, runtime: Runtime) -> list[str]:
-    """Which of `image`, `command`, `env` and `mounts` differ between `spec`, a container of `pod`, and `container`."""
+    """Lists which of `image`, `command`, `env` and `mounts` differ between `container` and its `spec` in `pod`."""
     checks = {
         "image": _same_image(spec["image"], container, runtime),
         "command": _same_command(spec, container),
@@ -31,7 +31,7 @@ def differences(pod: Json, spec: Json, container: Container, runtime: Runtime) -
 
 
 def _same_image(name: str, container: Container, runtime: Runtime) -> bool:
-    """The runtime reports whichever name of the image it likes, or its id."""
+    """Compares by id too, because the runtime may report any name of the image."""
     if name == container.image:
         return True
     image = runtime.image(name)
@@ -54,7 +54,7 @@ def _same_variables(spec: Json, container: Container) -> bool:
 
 
 def _could_become(template: str, text: str) -> bool:
-    """Only the kubelet knows every variable, so a reference may stand for anything."""
+    """Tells whether `template` can expand to `text`. A reference matches anything, since its value is unknown."""
     pieces = [
         piece.replace("\1", "$")
         for piece in REFERENCE.sub(lambda m: "\1" if m[1] is None else "\0", template).split("\0")

@@ -1,4 +1,4 @@
-"""Who listens on a port, from the kernel's tables in /proc."""
+"""Finds the process that listens on a port, from the kernel's tables in /proc."""
 
 import sys
 from ipaddress import IPv4Address, IPv6Address, ip_address
@@ -7,11 +7,11 @@ from typing import Literal, NamedTuple
 from manifestctl.node import processes
 from manifestctl.node.runtime import Container
 
-Owner = Literal["container", "other", "nobody", "unknown"]
+PortOwner = Literal["container", "other", "nobody", "unknown"]
 WAITING = {"tcp": "0A", "udp": "07"}
 
 
-class Listener(NamedTuple):
+class ListeningSocket(NamedTuple):
     address: IPv4Address | IPv6Address
     socket: str
 
@@ -19,12 +19,12 @@ class Listener(NamedTuple):
         return [pid for pid in processes.pids() if self.socket in processes.descriptors(pid).values()]
 
     def describe(self) -> str:
-        """Such as `nginx (pid 812)`."""
+        """Names the process that holds the socket, such as `nginx (pid 812)`."""
         holders = self.holders()
         return f"{processes.read(holders[0], 'comm').strip()} (pid {holders[0]})" if holders else "another process"
 
     def belongs_to(self, container: Container) -> bool:
-        """A container's processes are those in its mount namespace, whichever pid namespace they share."""
+        """Tells whether a process in the container's mount namespace holds the socket."""
         if not container.pid:
             return False
         if self.socket in processes.descriptors(container.pid).values():
@@ -34,18 +34,18 @@ class Listener(NamedTuple):
         return any(self.socket in processes.descriptors(pid).values() for pid in members)
 
 
-def listeners(port: int, host: str = "", protocol: str = "tcp", pid: int | str = "self") -> list[Listener]:
-    """The sockets that take `host`:`port` in the network of `pid`. No `host` means any address."""
+def listeners(port: int, host: str = "", protocol: str = "tcp", pid: int | str = "self") -> list[ListeningSocket]:
+    """Lists the sockets that listen on `host`:`port` in the network of `pid`. No `host` means any address."""
     found = []
     for table in (protocol, f"{protocol}6"):
         for row in map(str.split, processes.read(pid, f"net/{table}").splitlines()[1:]):
             if row[3] == WAITING[protocol] and row[1].endswith(f":{port:04X}"):
-                found.append(Listener(_address(row[1][:-5]), f"socket:[{row[9]}]"))
+                found.append(ListeningSocket(_address(row[1][:-5]), f"socket:[{row[9]}]"))
     return [listener for listener in found if _overlap(listener.address, host)]
 
 
-def port_owner(container: Container, port: int, host: str = "") -> Owner:
-    """Who answers a TCP connection. It is "other" also where the container shares the port with another process."""
+def port_owner(container: Container, port: int, host: str = "") -> PortOwner:
+    """Says who would answer a TCP connection. A port that the container shares with another process is "other"."""
     if not container.pid or not processes.link(container.pid, "ns/mnt"):
         return "unknown"
     found = listeners(port, host, pid=container.pid)

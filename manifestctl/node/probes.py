@@ -24,7 +24,7 @@ SERVING = 1
 SIOCGIFADDR = 0x8915
 
 
-class Result(NamedTuple):
+class ProbeResult(NamedTuple):
     """`passed` is None where we could not tell. `impostor` names another process that holds the probe's port."""
 
     kind: str
@@ -33,18 +33,18 @@ class Result(NamedTuple):
     impostor: str = ""
 
 
-def run_probes(spec: Json, container: Container, address: str, runtime: Runtime) -> list[Result]:
-    """Each probe of the container `spec`, once. `address` is the pod's. An answer by another process does not pass."""
+def run_probes(spec: Json, container: Container, address: str, runtime: Runtime) -> list[ProbeResult]:
+    """Runs each probe in `spec` once against the pod's `address`. An answer from another process is a failure."""
     return [_run(kind, spec, container, address, runtime) for kind in KINDS if kind in spec]
 
 
 def pod_address(pod: Json, sandbox_id: str, runtime: Runtime, kubelet: Kubelet) -> str:
-    """Where a probe without a `host` goes; empty while the pod has no address."""
+    """Returns the address that probes without a `host` use, or "" while the pod has none."""
     return node_address(kubelet) if pod["spec"].get("hostNetwork") else runtime.address(sandbox_id)
 
 
 def node_address(kubelet: Kubelet) -> str:
-    """In the kubelet's order: --node-ip, what the node's name resolves to, the default route's interface."""
+    """Finds the node's address as the kubelet does: from --node-ip, the node's name, then the default route."""
     with suppress(ValueError):
         if not ip_address(kubelet.node_ip).is_unspecified:
             return kubelet.node_ip
@@ -60,36 +60,36 @@ def node_address(kubelet: Kubelet) -> str:
     return "127.0.0.1"
 
 
-def _run(kind: str, spec: Json, container: Container, address: str, runtime: Runtime) -> Result:
+def _run(kind: str, spec: Json, container: Container, address: str, runtime: Runtime) -> ProbeResult:
     probe = spec[kind]
     seconds = probe.get("timeoutSeconds") or 1
     if "exec" in probe:
         command = [expand(word, literal_variables(spec)) for word in probe["exec"].get("command", ())]
-        return Result(kind, *_exec(command, container, runtime, seconds))
+        return ProbeResult(kind, *_exec(command, container, runtime, seconds))
     handler = next(name for name in CHECKS if name in probe)
     action = probe[handler]
     host, port = action.get("host") or address, _port_number(action.get("port", 0), spec)
     if not port:
-        return Result(kind, False, f"the container has no port named {action.get('port')}")
+        return ProbeResult(kind, False, f"the container has no port named {action.get('port')}")
     if not host:
-        return Result(kind, None, "the pod has no address yet")
+        return ProbeResult(kind, None, "the pod has no address yet")
     if container.pid and (host == address or _is_local(host)):
         owner = port_owner(container, port, host)
         if owner == "unknown":
-            return Result(kind, None, "the container's process cannot be seen")
+            return ProbeResult(kind, None, "the container's process cannot be seen")
         if owner == "other" and (impostor := _impostor(container, port, host, runtime)):
-            return Result(kind, False, f"port {port} is held by {impostor}, not by the pod", impostor)
+            return ProbeResult(kind, False, f"port {port} is held by {impostor}, not by the pod", impostor)
     where = f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
     try:
-        return Result(kind, *CHECKS[handler](action, where, seconds))
+        return ProbeResult(kind, *CHECKS[handler](action, where, seconds))
     except OSError as error:
-        return Result(kind, False, f"{where}: {describe(error)}")
+        return ProbeResult(kind, False, f"{where}: {describe(error)}")
     except (http.client.HTTPException, ValueError, CallFailed) as error:
-        return Result(kind, False, f"{where}: {error}")
+        return ProbeResult(kind, False, f"{where}: {error}")
 
 
 def _impostor(container: Container, port: int, host: str, runtime: Runtime) -> str:
-    """A probe may well be meant for another container of the same pod."""
+    """Names a process outside the pod that holds the port. Another container of the same pod may hold it."""
     pod = [container]
     with suppress(RuntimeUnavailable):
         pod += runtime.containers(container.sandbox_id)

@@ -1,4 +1,4 @@
-"""Facts about processes, from /proc. A process can end at any moment, so nothing here raises for that."""
+"""Reads facts about processes from /proc. A process can end at any moment, so nothing here raises for that."""
 
 import os
 import time
@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterator
 from typing import NamedTuple
 
 
-class Process(NamedTuple):
+class HostProcess(NamedTuple):
     """`program` is empty where only root may see it. `ticks` is its start, which tells a reused pid apart."""
 
     pid: int
@@ -44,22 +44,22 @@ def link(pid: int | str, name: str) -> str:
 
 
 def descriptors(pid: int) -> dict[str, str]:
-    """What each open descriptor leads to, such as `socket:[4711]`."""
+    """Maps each open descriptor to its target, such as `socket:[4711]`."""
     try:
         return {number: link(pid, f"fd/{number}") for number in os.listdir(f"/proc/{pid}/fd")}
     except OSError:
         return {}
 
 
-def named(names: Collection[bytes]) -> Iterator[Process]:
-    """Processes of this machine, not of a container on it, that belong to root or to the caller."""
+def named(names: Collection[bytes]) -> Iterator[HostProcess]:
+    """Lists the processes with these names that belong to root or the caller, leaving out those in containers."""
     for pid in pids():
         if _short_name(pid) in names and _is_trusted(pid) and (process := _describe(pid)):
             yield process
 
 
 def _short_name(pid: int) -> bytes:
-    """Runs for every process on every `validate`, hence the bare system calls."""
+    """Reads a process's name with bare system calls, because `validate` does this for every process."""
     try:
         descriptor = os.open(f"/proc/{pid}/comm", os.O_RDONLY)
         try:
@@ -82,10 +82,10 @@ def _status(pid: int | str) -> dict[str, list[str]]:
     return {key: values.split() for key, _, values in lines}
 
 
-def _describe(pid: int) -> Process | None:
+def _describe(pid: int) -> HostProcess | None:
     command, (head, _, fields) = read(pid, "cmdline"), read(pid, "stat").rpartition(") ")
     if not command or not fields:
         return None
     program = link(pid, "exe").removesuffix(" (deleted)")
     arguments = tuple(command.removesuffix("\0").split("\0"))
-    return Process(pid, head.partition("(")[2], program, arguments, int(fields.split()[19]))
+    return HostProcess(pid, head.partition("(")[2], program, arguments, int(fields.split()[19]))

@@ -1,4 +1,4 @@
-"""The container runtime, asked through CRI v1. Times are seconds since the epoch, and 0 for "not yet"."""
+"""Asks the container runtime through CRI v1. Times are seconds since the epoch, and 0 for "not yet"."""
 
 import json
 import os
@@ -10,8 +10,8 @@ from manifestctl.node.kubelet import Kubelet
 from manifestctl.node.logs import epoch_of
 from manifestctl.node.rpc import CallFailed, Channel
 
-State = Literal["created", "running", "exited", "unknown"]
-STATES: dict[int, State] = {0: "created", 1: "running", 2: "exited"}
+ContainerState = Literal["created", "running", "exited", "unknown"]
+STATES: dict[int, ContainerState] = {0: "created", 1: "running", 2: "exited"}
 CALL_SECONDS = 15.0
 
 
@@ -24,7 +24,7 @@ class RuntimeUnavailable(ManifestctlError):
 
 
 class Sandbox(NamedTuple):
-    """One generation of a pod. `name` ends in the node's name."""
+    """A sandbox holds one generation of a pod. `name` ends in the node's name."""
 
     id: str
     namespace: str
@@ -41,15 +41,15 @@ class Sandbox(NamedTuple):
 
     @property
     def seen(self) -> float:
-        """When the kubelet first read this version of the manifest."""
+        """Returns the time at which the kubelet first read this version of the manifest."""
         return epoch_of(self.annotations.get("kubernetes.io/config.seen", "")) or self.created
 
     def pod(self, node_name: str) -> str:
-        """`namespace/name` as its manifest has it."""
+        """Returns `namespace/name` as in the manifest, without the node's name."""
         return f"{self.namespace}/{self.name.removesuffix(f'-{node_name}')}"
 
 
-class Mount(NamedTuple):
+class ContainerMount(NamedTuple):
     host_path: str
     read_only: bool
 
@@ -61,7 +61,7 @@ class Container(NamedTuple):
     sandbox_id: str
     name: str
     attempt: int
-    state: State
+    state: ContainerState
     created: float = 0.0
     started: float = 0.0
     finished: float = 0.0
@@ -71,7 +71,7 @@ class Container(NamedTuple):
     image: str = ""
     image_ref: str = ""
     log_path: str = ""
-    mounts: Mapping[str, Mount] = {}
+    mounts: Mapping[str, ContainerMount] = {}
     pid: int = 0
     argv: tuple[str, ...] | None = None
     environment: Mapping[str, str] | None = None
@@ -113,21 +113,21 @@ class Runtime:
             channel.close()
 
     def sandboxes(self) -> list[Sandbox]:
-        """Those of static pods, oldest first."""
+        """Lists the sandboxes of static pods, oldest first."""
         found = map(_sandbox, self._call("RuntimeService/ListPodSandbox", "Empty", "Sandboxes").items)
         return sorted((sandbox for sandbox in found if sandbox.is_static), key=lambda sandbox: sandbox.created)
 
     def sandboxes_of(self, pod: str, node_name: str) -> list[Sandbox]:
-        """`pod` is `namespace/name` as in the manifest."""
+        """Lists the sandboxes of one pod, which is named `namespace/name` as in its manifest."""
         return [sandbox for sandbox in self.sandboxes() if sandbox.pod(node_name) == pod]
 
     def address(self, sandbox_id: str) -> str:
-        """The pod's own IP address; empty under hostNetwork."""
+        """Returns the pod's own IP address, or "" under hostNetwork."""
         answer = self._find("RuntimeService/PodSandboxStatus", "SandboxAnswer", id=sandbox_id)
         return str(answer.status.network.ip) if answer else ""
 
     def containers(self, sandbox_id: str) -> list[Container]:
-        """Oldest first, ended ones included for as long as the kubelet keeps them."""
+        """Lists a sandbox's containers, oldest first, with the ended ones that the kubelet still keeps."""
         query = {"sandbox_id": sandbox_id}
         listed = self._call("RuntimeService/ListContainers", "ContainerQuery", "Containers", filter=query).items
         answers = (
@@ -140,17 +140,17 @@ class Runtime:
         return Image(image.id, (*image.tags, *image.digests)) if image.id else None
 
     def pull(self, name: str, timeout: float = 600) -> None:
-        """Without the kubelet's credentials."""
+        """Pulls an image. The kubelet's registry credentials are not used."""
         self._call("ImageService/PullImage", "ImageQuery", "Empty", timeout, image={"image": name})
 
     def execute(self, container_id: str, command: Sequence[str], seconds: int) -> tuple[int, bytes]:
-        """The exit code and the output."""
+        """Runs a command in a container, and returns its exit code and output."""
         request = {"container_id": container_id, "command": command, "timeout": seconds}
         answer = self._call("RuntimeService/ExecSync", "Exec", "ExecAnswer", seconds + CALL_SECONDS, **request)
         return answer.exit_code, answer.stdout + answer.stderr
 
     def _find(self, method: str, answer: str, /, **fields: object) -> Any:
-        """None for what has been removed since it was listed."""
+        """Looks up a sandbox or container. Returns None if it was removed after it was listed."""
         try:
             return self._call(method, "Lookup", answer, **fields)
         except RuntimeUnavailable as error:
@@ -206,13 +206,13 @@ def _container(answer: Any, sandbox_id: str) -> Container:
         image=status.image.image,
         image_ref=status.image_ref,
         log_path=status.log_path,
-        mounts={mount.container_path: Mount(mount.host_path, mount.readonly) for mount in status.mounts},
+        mounts={mount.container_path: ContainerMount(mount.host_path, mount.readonly) for mount in status.mounts},
         **_process(_mapping(answer.info).get("info", "")),
     )
 
 
 def _process(info: str) -> dict[str, Any]:
-    """CRI leaves `info` to the runtime. containerd and CRI-O both put the pid and the OCI spec there."""
+    """Reads the pid and the OCI spec, which containerd and CRI-O both put in the free-form `info`."""
     try:
         details = json.loads(info)
         process = details["runtimeSpec"]["process"]

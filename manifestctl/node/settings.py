@@ -1,4 +1,4 @@
-"""The kubelet's settings by its own precedence: the config file, then drop-ins, then flags."""
+"""Merges the kubelet's settings in its own order: the config file, then drop-ins, then flags."""
 
 import os
 import re
@@ -29,8 +29,8 @@ PATH_KEYS = ("staticPodPath", "podLogsDir")
 UNIT_SECONDS = {"h": 3600, "m": 60, "s": 1, "ms": 1e-3, "us": 1e-6, "\u00b5s": 1e-6, "ns": 1e-9}
 
 
-class Launch(NamedTuple):
-    """How a kubelet is started. `defaults` are its distribution's, by the keys of the config file."""
+class KubeletLaunch(NamedTuple):
+    """Says how a kubelet is started. `defaults` holds its distribution's values for keys of the config file."""
 
     distribution: str
     unit: str
@@ -40,8 +40,8 @@ class Launch(NamedTuple):
     defaults: Mapping[str, str] = {}
 
 
-def settle(launch: Launch) -> dict[str, Any]:
-    """The fields of a `Kubelet`."""
+def kubelet_settings(launch: KubeletLaunch) -> dict[str, Any]:
+    """Reads the kubelet's flags and files, and returns the fields of a `Kubelet`."""
     flags = parse_flags(launch.arguments)
 
     def path(given: str | None) -> str:
@@ -75,7 +75,7 @@ def settle(launch: Launch) -> dict[str, Any]:
 
 
 def _layer(content: Json, base_dir: str) -> dict[str, str]:
-    """What one file sets; an empty value resets a key. Only the main file has a `base_dir` for relative paths."""
+    """Returns what one file sets. An empty value resets a key, and only the main file has a `base_dir` for paths."""
     layer = {key: str(content[key] or DEFAULTS[key]) for key in DEFAULTS if key in content}
     return layer | {key: os.path.join(base_dir, layer[key]) for key in PATH_KEYS if layer.get(key)}
 
@@ -85,7 +85,7 @@ def parse_flags(arguments: Sequence[str]) -> dict[str, str]:
 
 
 def flag_pairs(arguments: Sequence[str]) -> Iterator[tuple[str, str]]:
-    """`--name=value` and `--name value`. A switch gets the next word too, which is harmless: none is asked for."""
+    """Reads `--name=value` and `--name value`. A switch gets the next word as its value; no caller reads one."""
     for word, following in zip(arguments, [*arguments[1:], ""], strict=False):
         if word.startswith("--"):
             name, has_value, value = word[2:].partition("=")
@@ -93,7 +93,7 @@ def flag_pairs(arguments: Sequence[str]) -> Iterator[tuple[str, str]]:
 
 
 def drop_ins(config_dir: str) -> Iterator[str]:
-    """Every file below `config_dir` in the kubelet's order. It merges only those that end in `.conf`."""
+    """Lists every file below `config_dir` in the kubelet's order. It merges only those that end in `.conf`."""
     try:
         entries = sorted(os.scandir(config_dir), key=lambda entry: os.fsencode(entry.name))
     except (OSError, ValueError):
@@ -103,13 +103,13 @@ def drop_ins(config_dir: str) -> Iterator[str]:
 
 
 def seconds_in(duration: str) -> float:
-    """A Go duration such as `1m30s`; 0 for anything else."""
+    """Parses a Go duration such as `1m30s`. Anything else gives 0."""
     parts = re.findall(r"([0-9]+\.?[0-9]*|\.[0-9]+)([a-z\u00b5]+)", duration)
     return float(sum(float(number) * UNIT_SECONDS.get(unit, 0) for number, unit in parts))
 
 
 def read_bytes(path: str) -> bytes | None:
-    """None for anything but a readable regular file."""
+    """Reads a regular file. Returns None for anything else, or if it is unreadable."""
     try:
         if stat.S_ISREG(os.stat(path).st_mode):
             with open(path, "rb") as file:
@@ -124,7 +124,7 @@ def read_text(path: str) -> str:
 
 
 def read_mapping(path: str) -> Json | None:
-    """A YAML or JSON file as Go reads it; None where it cannot be read or is no mapping."""
+    """Reads a YAML or JSON file as Go does. Returns None if it is unreadable or holds no mapping."""
     content = read_bytes(path)
     try:
         value = None if content is None else Document(content).value

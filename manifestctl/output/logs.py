@@ -2,14 +2,14 @@
 
 import json
 
-from manifestctl.node.logs import Line
+from manifestctl.node.logs import LogLine
 from manifestctl.output.style import safe
 
 
-def line_text(line: Line, with_time: bool) -> str:
+def line_text(line: LogLine, with_time: bool) -> str:
     text = "\t".join(map(safe, line.text.split("\t")))
     return f"{safe(line.time)} {text}" if with_time and line.time else text
 
 
-def line_json(line: Line) -> str:
+def line_json(line: LogLine) -> str:
     return json.dumps({"time": line.time or None, "stream": line.stream or None, "text": line.text})

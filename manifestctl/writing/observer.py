@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from manifestctl.findings import Json
 from manifestctl.node.kubelet import Kubelet
-from manifestctl.node.probes import Result, pod_address, run_probes
+from manifestctl.node.probes import ProbeResult, pod_address, run_probes
 from manifestctl.node.runtime import Container, Generation, Runtime, RuntimeUnavailable, Sandbox
 from manifestctl.pod.containers import lasting_containers
 from manifestctl.writing.model import FileChange
@@ -60,7 +60,7 @@ class PodObserver:
         new = [one for one in found if self._is_new(one.sandbox, since)]
         return Observation([one for one in found if one not in new], new[-1] if new else None)
 
-    def probe(self, pod: Json, generation: Generation) -> list[tuple[str, Result]]:
+    def probe(self, pod: Json, generation: Generation) -> list[tuple[str, ProbeResult]]:
         """Each result with its container's name."""
         address = pod_address(pod, generation.sandbox.id, self.runtime, self.kubelet)
         return [

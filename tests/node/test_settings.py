@@ -2,7 +2,7 @@ import os
 
 import pytest
 
-from manifestctl.node.settings import Launch, settle
+from manifestctl.node.settings import KubeletLaunch, kubelet_settings
 
 HEADER = "apiVersion: kubelet.config.k8s.io/v1beta1\nkind: KubeletConfiguration\n"
 
@@ -14,7 +14,7 @@ def settings(tmp_path):
             (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
             (tmp_path / name).write_text(HEADER + text)
         arguments = ["kubelet", "--config", "etc/config.yaml", "--config-dir=d", *flags]
-        return settle(Launch("kubeadm", "kubelet.service", arguments, version, str(tmp_path)))
+        return kubelet_settings(KubeletLaunch("kubeadm", "kubelet.service", arguments, version, str(tmp_path)))
 
     return of
 

@@ -22,7 +22,7 @@ COMPILED = {
 
 class Sighting(NamedTuple):
     line: int
-    entry: klog.Entry
+    entry: klog.KlogEntry
 
 
 @dataclass

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from manifestctl.findings import Json
 from manifestctl.node.logs import last_lines
 from manifestctl.node.matching import differences
-from manifestctl.node.probes import Result
+from manifestctl.node.probes import ProbeResult
 from manifestctl.node.runtime import Container, Generation
 from manifestctl.pod.containers import lasting_containers
 from manifestctl.store.outcomes import Outcome
@@ -97,7 +97,7 @@ class Health:
             return Verdict(Outcome.UNKNOWN, "the new pod had only just come up")
         return self._conclusion(generation, results)
 
-    def _probe(self, generation: Generation, ids: tuple[str, ...]) -> list[Result]:
+    def _probe(self, generation: Generation, ids: tuple[str, ...]) -> list[ProbeResult]:
         """A startup probe that has passed once is done with, as it is for the kubelet."""
         results = []
         for name, result in self.observer.probe(self.pod, generation):
@@ -108,14 +108,14 @@ class Health:
             results.append(result)
         return results
 
-    def _failing(self, result: Result, ids: tuple[str, ...], generation: Generation) -> Verdict:
+    def _failing(self, result: ProbeResult, ids: tuple[str, ...], generation: Generation) -> Verdict:
         self.tell(f"waiting for its {result.kind}: {result.detail}")
         is_hopeless = self._has_lasted("failing", ids, result.impostor) and bool(result.impostor)
         running = [one for one in generation.containers if one.state == "running"]
         log = tuple(line for one in running for line in last_lines(one.log_path, SAVED_LINES))
         return Verdict(Outcome.FAILED, f"its {result.kind} does not pass: {result.detail}", is_hopeless, log)
 
-    def _conclusion(self, generation: Generation, results: list[Result]) -> Verdict:
+    def _conclusion(self, generation: Generation, results: list[ProbeResult]) -> Verdict:
         if other := {"image", "command"} & differing(self.pod, generation, self.observer):
             return Verdict(Outcome.UNKNOWN, f"a new pod runs, but with another {min(other)} than this manifest's", True)
         if unsure := next((result for result in results if result.passed is None), None):
