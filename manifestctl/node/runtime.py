@@ -3,16 +3,25 @@
 import json
 import os
 from collections.abc import Mapping, Sequence
-from typing import Any, Literal, NamedTuple
+from typing import Any, NamedTuple
 
+from manifestctl.enums import StrEnum
 from manifestctl.errors import ManifestctlError
 from manifestctl.node.kubelet import Kubelet
 from manifestctl.node.logs import epoch_of
 from manifestctl.node.rpc import CallFailed, Channel
 
-ContainerState = Literal["created", "running", "exited", "unknown"]
-STATES: dict[int, ContainerState] = {0: "created", 1: "running", 2: "exited"}
 CALL_SECONDS = 15.0
+
+
+class ContainerState(StrEnum):
+    CREATED = "created"
+    RUNNING = "running"
+    EXITED = "exited"
+    UNKNOWN = "unknown"
+
+
+STATES = {0: ContainerState.CREATED, 1: ContainerState.RUNNING, 2: ContainerState.EXITED}
 
 
 class RuntimeUnavailable(ManifestctlError):
@@ -83,7 +92,7 @@ class Generation(NamedTuple):
 
     @property
     def is_running(self) -> bool:
-        return any(container.state == "running" for container in self.containers)
+        return any(container.state is ContainerState.RUNNING for container in self.containers)
 
     def latest(self, name: str) -> Container | None:
         return next((container for container in reversed(self.containers) if container.name == name), None)
@@ -196,7 +205,7 @@ def _container(answer: Any, sandbox_id: str) -> Container:
         sandbox_id=sandbox_id,
         name=status.metadata.name,
         attempt=status.metadata.attempt,
-        state=STATES.get(status.state, "unknown"),
+        state=STATES.get(status.state, ContainerState.UNKNOWN),
         created=status.created_at / 1e9,
         started=max(status.started_at, 0) / 1e9,
         finished=max(status.finished_at, 0) / 1e9,

@@ -9,7 +9,7 @@ from manifestctl.commands.watch.follower import OVERDUE, PROBATION, Expectation
 from manifestctl.commands.watch.rescans import RescanClock
 from manifestctl.kubelet.directory import STALE_NAME_LIMIT, DirectoryState, Operation, Pod
 from manifestctl.kubelet.globbing import name_pattern
-from manifestctl.node.runtime import Container
+from manifestctl.node.runtime import Container, ContainerState
 
 
 def web(file, edition=1):
@@ -121,12 +121,12 @@ def states(expectation, now, *generations):
 
 def test_an_old_container_is_not_taken_for_the_new_pod():
     old, new = (
-        Container("1", "s", "main", 3, "running", started=101),
-        Container("2", "t", "main", 0, "running", started=200),
+        Container("1", "s", "main", 3, ContainerState.RUNNING, started=101),
+        Container("2", "t", "main", 0, ContainerState.RUNNING, started=200),
     )
     start, stop = (Expectation(Operation(verb, web("a")), since=100) for verb in ("ADD", "REMOVE"))
     assert states(start, 102, (50, old)) == states(stop, 102, (50, old)) == []
     assert states(start, 101 + OVERDUE, (50, old)) == states(stop, 101 + OVERDUE, (50, old)) == ["overdue"]
-    ended = (50, old._replace(state="exited", exit_code=137))
+    ended = (50, old._replace(state=ContainerState.EXITED, exit_code=137))
     assert (states(stop, 201, ended, (199, new)), states(start, 201, ended, (199, new))) == (["stopped"], ["started"])
     assert (states(start, 201 + PROBATION, (199, new)), start.is_over) == ([], True)
