@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from manifestctl.checking.directory import check_directory, unreadable
 from manifestctl.checking.file import FileReport, Policy, check_content, check_entry, policy_for, read_manifest
+from manifestctl.checking.hosts import NO_HOST
 from manifestctl.errors import ManifestctlError
 from manifestctl.findings import Severity, Verdict
 from manifestctl.node.site import find_site
@@ -92,7 +93,7 @@ def _policy(
 ) -> Policy:
     site = find_site(directory, version, node_name)
     policy = policy_for(site, list(ignore), [os.fspath(schema) for schema in schemas])
-    return policy._replace(on_node=directory is not None and site.owner is not None)
+    return policy._replace(host=NO_HOST) if directory is None else policy
 
 
 def _as_bytes(content: bytes | str) -> bytes:

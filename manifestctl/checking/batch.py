@@ -8,16 +8,17 @@ from typing import NamedTuple
 
 from manifestctl.checking.directory import check_member, read_member, relate, unreadable
 from manifestctl.checking.file import FileReport, Policy
+from manifestctl.checking.hosts import NO_HOST, NodeHost
 from manifestctl.checking.parallel import in_batches
 from manifestctl.checking.targets import Selection, Target, find_targets
 from manifestctl.errors import Exit, ManifestctlError
 from manifestctl.findings import SEVERITIES, Verdict, fails
 from manifestctl.kubelet.releases import Release
 from manifestctl.node.site import Site
+from manifestctl.rules.host import Host
 from manifestctl.store.reading import Entry, read_entry
 
 VERDICT_RANKS: dict[Verdict, int] = {"accepted": 0, "shadowed": 1, "ignored": 2, "rejected": 3}
-READ_AHEAD_BYTES = 1 << 20
 
 Progress = Callable[[int, int], None]
 # One report for each release; none where the file has gone.
@@ -28,7 +29,7 @@ Reading = Entry | ManifestctlError | None
 class Job(NamedTuple):
     path: str
     is_member: bool
-    on_node: bool
+    host: Host
     streamed: bytes | None
 
 
@@ -103,13 +104,13 @@ def _was_read(report: FileReport) -> bool:
 
 
 def _jobs(targets: Sequence[Target], site: Site) -> Iterator[Job]:
-    owner_of = cache(site.owner_of)
+    owner_of, node = cache(site.owner_of), NodeHost(site.kubelet)
     for target in targets:
         for path in target.paths:
             on_node = (
                 site.kubelet is not None and target.streamed is None and bool(owner_of(os.path.dirname(path) or "."))
             )
-            yield Job(path, target.directory is not None, on_node, target.streamed)
+            yield Job(path, target.directory is not None, node if on_node else NO_HOST, target.streamed)
 
 
 def _outcomes(
@@ -124,20 +125,8 @@ def _outcomes(
 
 
 def _judge_all(policies: Sequence[Policy], jobs: Sequence[Job]) -> list[Outcome]:
-    by_place = {on_node: [policy._replace(on_node=on_node) for policy in policies] for on_node in (False, True)}
-    return [_judge(job, entry, by_place[job.on_node]) for job, entry in _read_ahead(jobs)]
-
-
-def _read_ahead(jobs: Sequence[Job]) -> Iterator[tuple[Job, Reading]]:
-    """System calls between the files would slow the judging of each, by what they cost the processor's caches."""
-    waiting, size = [], 0
-    for job in jobs:
-        waiting.append((job, reading := _read(job)))
-        size += len(reading.content) if isinstance(reading, Entry) else 0
-        if size > READ_AHEAD_BYTES:
-            yield from waiting
-            waiting, size = [], 0
-    yield from waiting
+    by_host = {host: [policy._replace(host=host) for policy in policies] for host in {job.host for job in jobs}}
+    return [_judge(job, _read(job), by_host[job.host]) for job in jobs]
 
 
 def _read(job: Job) -> Reading:

@@ -4,12 +4,14 @@ import os
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, NamedTuple
 
+from manifestctl.checking.hosts import NO_HOST, NodeHost
 from manifestctl.findings import Finding, Verdict
 from manifestctl.kubelet.manifest import Manifest
 from manifestctl.kubelet.releases import Release
 from manifestctl.node.site import Site
 from manifestctl.rules import control_plane, entries, ports
 from manifestctl.rules.advice import advise
+from manifestctl.rules.host import Host
 from manifestctl.rules.silence import unsilenced
 from manifestctl.rules.subject import Subject
 from manifestctl.store.reading import Entry
@@ -24,7 +26,7 @@ class Policy(NamedTuple):
     release: Release
     node_name: str
     rescan_seconds: float
-    on_node: bool = False
+    host: Host = NO_HOST
     ignore: frozenset[str] = frozenset()
     schemas: tuple["SiteSchema", ...] = ()
     fingerprints: bool = True
@@ -32,7 +34,7 @@ class Policy(NamedTuple):
 
 def policy_for(site: Site, ignore: Iterable[str] = (), schemas: Iterable[str] = ()) -> Policy:
     """Raises UsageError for a rule or a schema that does not exist."""
-    policy = Policy(site.release, site.node_name, site.rescan_seconds, site.owner is not None)
+    policy = Policy(site.release, site.node_name, site.rescan_seconds, NodeHost(site.owner) if site.owner else NO_HOST)
     if ignore:
         from manifestctl.rules.catalog import known_rules
 
@@ -74,7 +76,7 @@ def read_manifest(content: bytes, policy: Policy) -> Manifest:
 def subject_of(manifest: Manifest, policy: Policy) -> Subject | None:
     if manifest.document is None or not manifest.pod:
         return None
-    return Subject(manifest.pod, manifest.document, policy.release, policy.on_node, manifest.unknown)
+    return Subject(manifest.pod, manifest.document, policy.release, policy.host, manifest.unknown)
 
 
 def check_entry(path: str, entry: Entry, policy: Policy) -> FileReport:
@@ -82,7 +84,7 @@ def check_entry(path: str, entry: Entry, policy: Policy) -> FileReport:
         verdict, finding = entries.not_a_file(path, entry.kind)
         return FileReport(path, verdict, findings=tuple(unsilenced([finding], None, policy.ignore)))
     report = check_content(path, entry.content, policy)
-    if policy.on_node and entry.status and report.pod:
+    if policy.host.is_node and entry.status and report.pod:
         loose = unsilenced(list(entries.permissions(path, entry.status)), None, policy.ignore)
         return report._replace(findings=(*loose, *report.findings))
     return report

@@ -1,12 +1,12 @@
 """What the kubelet accepts and the container runtime then stumbles over."""
 
-import os
 import re
 from collections.abc import Iterator
 from functools import lru_cache
 
 from manifestctl.findings import Finding, quoted
 from manifestctl.kubelet.images import LONGEST_NAME, PATH_STEP, REGISTRY
+from manifestctl.rules.host import FileKind
 from manifestctl.rules.slips import find_marker
 from manifestctl.rules.subject import Subject
 
@@ -52,8 +52,9 @@ def untyped_host_files(subject: Subject) -> Iterator[Finding]:
         source = volume.get("hostPath")
         if not source or source.get("type") or not (path := source.get("path", "")).endswith(FILE_ENDINGS):
             continue
-        if not (subject.on_node and os.path.exists(path)):
-            state = "and is missing on this node" if subject.on_node else "so nothing checks that the node has it"
+        on_node = subject.host.is_node
+        if not on_node or subject.host.status(path).kind in (FileKind.ABSENT, FileKind.UNREACHABLE):
+            state = "and is missing on this node" if on_node else "so nothing checks that the node has it"
             kind = (
                 "Socket" if path.endswith(".sock") else "FileOrCreate" if path.endswith((".log", ".lock")) else "File"
             )
@@ -62,6 +63,6 @@ def untyped_host_files(subject: Subject) -> Iterator[Finding]:
                 "warning",
                 f"this hostPath looks like a file but has no type, {state}",
                 ("spec", "volumes", index, "hostPath", "path"),
-                f'add "type: {kind}"' + (", and create the file" if subject.on_node and kind == "File" else ""),
+                f'add "type: {kind}"' + (", and create the file" if on_node and kind == "File" else ""),
                 "where the file is missing, the runtime makes a directory in its place",
             )

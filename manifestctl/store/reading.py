@@ -39,7 +39,7 @@ def is_absent(path: StrPath) -> bool:
     return False
 
 
-def read_entry(path: StrPath) -> Entry:
+def read_entry(path: StrPath, limit: int = MAX_BYTES) -> Entry:
     """Raises OSError where the name is absent or cannot be read."""
     try:
         status = os.stat(path)
@@ -53,7 +53,7 @@ def read_entry(path: StrPath) -> Entry:
         try:
             status = os.fstat(descriptor)
             if stat.S_ISREG(status.st_mode):
-                return Entry("file", _read(descriptor, status.st_size), status)
+                return Entry("file", _read(descriptor, status.st_size, limit), status)
         finally:
             os.close(descriptor)
     kind: Kind = "directory" if stat.S_ISDIR(status.st_mode) else "fifo" if stat.S_ISFIFO(status.st_mode) else "special"
@@ -65,8 +65,8 @@ def read_stream(descriptor: int) -> bytes:
     return _read(descriptor, 1 << 16)
 
 
-def _read(descriptor: int, expected: int) -> bytes:
-    parts, room = [], MAX_BYTES
+def _read(descriptor: int, expected: int, limit: int = MAX_BYTES) -> bytes:
+    parts, room = [], limit
     while room and (part := os.read(descriptor, min(room, max(expected + 1, 4096)))):
         parts.append(part)
         room -= len(part)

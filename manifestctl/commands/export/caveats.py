@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterator
 
 from manifestctl.checking.file import Policy, check_content
+from manifestctl.checking.hosts import NO_HOST
 from manifestctl.commands.export.baseline import is_other_release
 from manifestctl.commands.export.documents import FlagChanges
 from manifestctl.commands.export.outline import Outline
@@ -49,6 +50,6 @@ def next_release_faults(edited: Outline, flags: FlagChanges, policy: Policy) -> 
     image = f"{tag[1]}{int(tag[2]) + 1}.0"
     container = {"name": edited.target, "image": image, "command": [edited.target, *flags.added]}
     pod = {"apiVersion": "v1", "kind": "Pod", "metadata": {"name": edited.target}, "spec": {"containers": [container]}}
-    for finding in check_content("", json.dumps(pod).encode(), policy._replace(on_node=False)).findings:
+    for finding in check_content("", json.dumps(pod).encode(), policy._replace(host=NO_HOST)).findings:
         if finding.rule in NAME_RULES:
             yield f"before upgrading to {image}: {finding.message}"

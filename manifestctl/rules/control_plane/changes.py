@@ -1,6 +1,5 @@
 """Faults that neither revision has by itself, but the step from one to the other does."""
 
-import os
 from collections.abc import Iterator
 
 from manifestctl.findings import Finding, Severity
@@ -9,6 +8,7 @@ from manifestctl.rules.control_plane.combinations import absent_required, given,
 from manifestctl.rules.control_plane.inspection import Inspection
 from manifestctl.rules.control_plane.skew import EFFECT, skew
 from manifestctl.rules.control_plane.table import version_text
+from manifestctl.rules.host import Host
 
 MOVE_FIRST = "stop etcd and move the data, or restore a snapshot there, before this change"
 # By whether the new directory holds data; None where that cannot be seen.
@@ -45,7 +45,7 @@ def _version_step(old: Inspection, new: Inspection) -> Iterator[Finding]:
     elif step < 0:
         effect = "the older release may refuse or misread what the newer one has stored"
         yield Finding("version-skew", "warning", message, field, "take a snapshot of etcd first", effect)
-    elif new.program == "kube-apiserver" and new.subject.on_node:
+    elif new.program == "kube-apiserver" and new.subject.host.is_node:
         problem, fix = skew("kubelet", (1, new.subject.release.minor), after.version), "upgrade the kubelet first"
         if problem:
             yield Finding("version-skew", "warning", f"this node's {problem}", field, fix, EFFECT)
@@ -57,7 +57,7 @@ def _data_moved(old: Inspection, new: Inspection) -> Iterator[Finding]:
         # Data that was never on the host cannot be kept, and a path that is not there now has a finding of its own.
         if before == after or (name == "data-dir" and not before) or (flag and not after):
             continue
-        has_data = _holds_files(os.path.join(after, content)) if after and new.subject.on_node else None
+        has_data = _holds_files(new.subject.host, f"{after}/{content}") if after else None
         severity, fix, effect = MOVES[has_data if after else False]
         message = f"etcd's --{name} moves from {before or 'its default'} to {after or 'its default'}"
         yield Finding("etcd-data-moved", severity, message, flag.value_field if flag else new.line.field, fix, effect)
@@ -69,16 +69,12 @@ def _host_folder(inspection: Inspection, name: str) -> str | None:
     mounts = Mounts(inspection.subject.pod, inspection.line.container)
     path = mounts.absolute(written)
     host = mount.on_host(path) if (mount := mounts.covering(path)) else None
-    return os.path.realpath(host) if host and inspection.subject.on_node and "\0" not in host else host
+    return host and inspection.subject.host.resolve(host)
 
 
-def _holds_files(folder: str) -> bool | None:
-    try:
-        return bool(os.listdir(folder))
-    except PermissionError:
-        return None
-    except (OSError, ValueError):
-        return False
+def _holds_files(host: Host, folder: str) -> bool | None:
+    names = host.names(folder) if host.is_node else None
+    return None if names is None else bool(names)
 
 
 def _stored_data(old: Inspection, new: Inspection) -> Iterator[Finding]:

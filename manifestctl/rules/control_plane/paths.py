@@ -117,7 +117,7 @@ def _misshapen(inspection: Inspection, flag: Flag, role: str, written: str, moun
 
 def _unreadable(inspection: Inspection, flag: Flag, path: str, mount: Mount, mounts: Mounts) -> Finding | None:
     is_scratch = "emptyDir" in mount.volume
-    if not (is_scratch or inspection.subject.on_node) or _may_be_filled(inspection, flag, mount):
+    if not (is_scratch or inspection.subject.host.is_node) or _may_be_filled(inspection, flag, mount):
         return None
     if not is_scratch:
         from manifestctl.rules.control_plane.host_files import missing_on_host

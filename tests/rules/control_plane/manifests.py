@@ -6,6 +6,7 @@ from functools import cache
 import yaml
 
 from manifestctl.checking.file import Policy, check_content, read_manifest, subject_of
+from manifestctl.checking.hosts import NodeHost
 from manifestctl.kubelet.releases import NEWEST_RECORDED
 from tests.support import CASES
 
@@ -43,8 +44,12 @@ def with_mount(pod, path, source=None, **mount):
     return pod
 
 
+def policy_with(on_node=False, **policy):
+    return POLICY._replace(**({"host": NodeHost()} if on_node else {}) | policy)
+
+
 def findings(pod, **policy):
-    return check_content("pod.json", json.dumps(pod, indent=1).encode(), POLICY._replace(**policy)).findings
+    return check_content("pod.json", json.dumps(pod, indent=1).encode(), policy_with(**policy)).findings
 
 
 def rules(pod, **policy):
@@ -52,4 +57,4 @@ def rules(pod, **policy):
 
 
 def subject(pod, **policy):
-    return subject_of(read_manifest(json.dumps(pod).encode(), POLICY), POLICY._replace(**policy))
+    return subject_of(read_manifest(json.dumps(pod).encode(), POLICY), policy_with(**policy))

@@ -1,0 +1,212 @@
+"""The hosts that rules can be shown: none, this node, a copy of a node's files, and any of them after a change."""
+
+import errno
+import os
+import posixpath
+import stat
+from collections.abc import Mapping
+
+from manifestctl.errors import describe
+from manifestctl.node import network
+from manifestctl.node.kubelet import Kubelet
+from manifestctl.rules.host import MAX_FILE_BYTES, FileKind, FileStatus, Host, PortHolder
+from manifestctl.store.reading import read_entry
+
+# Linux gives up after this many links in one path.
+MAX_LINKS = 40
+KINDS = {
+    stat.S_IFREG: FileKind.FILE,
+    stat.S_IFDIR: FileKind.DIRECTORY,
+    stat.S_IFSOCK: FileKind.SOCKET,
+    stat.S_IFIFO: FileKind.FIFO,
+    stat.S_IFCHR: FileKind.CHARACTER_DEVICE,
+    stat.S_IFBLK: FileKind.BLOCK_DEVICE,
+}
+
+
+class NoHost:
+    """Knows nothing. It is the host of a manifest that is checked away from its node."""
+
+    is_node = False
+
+    def status(self, path: str) -> FileStatus:
+        return FileStatus(FileKind.UNKNOWN)
+
+    def read(self, path: str) -> bytes | None:
+        return None
+
+    def link(self, path: str) -> str | None:
+        return None
+
+    def resolve(self, path: str) -> str:
+        return path
+
+    def names(self, directory: str) -> list[str] | None:
+        return None
+
+    def addresses(self) -> frozenset[str] | None:
+        return None
+
+    def interfaces(self) -> frozenset[str] | None:
+        return None
+
+    def listeners(self, port: int, address: str = "", protocol: str = "tcp") -> list[PortHolder] | None:
+        return None
+
+    def has_image(self, name: str) -> bool | None:
+        return None
+
+
+NO_HOST = NoHost()
+
+
+class DiskHost(NoHost):
+    """Reads files from this machine's disk, at the places that `local_path` gives."""
+
+    def local_path(self, path: str, follow: bool = True) -> str:
+        return path
+
+    def status(self, path: str) -> FileStatus:
+        try:
+            found = os.stat(self.local_path(path))
+        except FileNotFoundError:
+            return FileStatus(FileKind.ABSENT)
+        except (PermissionError, ValueError):
+            return FileStatus(FileKind.UNKNOWN)
+        except OSError as error:
+            return FileStatus(FileKind.UNREACHABLE, reason=describe(error))
+        return FileStatus(KINDS.get(stat.S_IFMT(found.st_mode), FileKind.UNKNOWN), found.st_size)
+
+    def read(self, path: str) -> bytes | None:
+        try:
+            entry = read_entry(self.local_path(path), MAX_FILE_BYTES + 1)
+        except (OSError, ValueError):
+            return None
+        return entry.content if entry.kind == "file" and len(entry.content) <= MAX_FILE_BYTES else None
+
+    def link(self, path: str) -> str | None:
+        try:
+            return os.readlink(self.local_path(path, follow=False))
+        except (OSError, ValueError):
+            return None
+
+    def names(self, directory: str) -> list[str] | None:
+        try:
+            return sorted(os.listdir(self.local_path(directory)))
+        except PermissionError:
+            return None
+        except (OSError, ValueError):
+            return []
+
+
+class NodeHost(DiskHost):
+    """This machine, as it is at each call. Images and the pods behind ports are known only with a `kubelet`."""
+
+    is_node = True
+
+    def __init__(self, kubelet: Kubelet | None = None) -> None:
+        self.kubelet = kubelet
+
+    def resolve(self, path: str) -> str:
+        try:
+            return os.path.realpath(path)
+        except (OSError, ValueError):
+            return path
+
+    def addresses(self) -> frozenset[str] | None:
+        return network.addresses()
+
+    def interfaces(self) -> frozenset[str] | None:
+        return network.interfaces()
+
+
+class RootHost(DiskHost):
+    """A directory that stands for a node's `/`. Links are followed as in a chroot, so none leads out of it."""
+
+    def __init__(self, root: str) -> None:
+        self.root = os.path.abspath(root)
+
+    def local_path(self, path: str, follow: bool = True) -> str:
+        if follow:
+            return self.root + self._walk(path)
+        parent, name = posixpath.split(posixpath.normpath(f"/{path}"))
+        return f"{self.root}{self._walk(parent)}/{name}"
+
+    def resolve(self, path: str) -> str:
+        try:
+            return self._walk(path)
+        except OSError:
+            return path
+
+    def _walk(self, path: str) -> str:
+        reached, steps, links = "", path.split("/")[::-1], 0
+        while steps:
+            step = steps.pop()
+            if step in ("", "."):
+                continue
+            if step == "..":
+                reached = reached.rpartition("/")[0]
+            elif not os.path.islink(local := f"{self.root}{reached}/{step}"):
+                reached += f"/{step}"
+            elif (links := links + 1) > MAX_LINKS:
+                raise OSError(errno.ELOOP, os.strerror(errno.ELOOP))
+            else:
+                target = os.readlink(local)
+                steps += target.split("/")[::-1]
+                reached = "" if target.startswith("/") else reached
+        return reached or "/"
+
+
+class PlannedHost:
+    """Another host as it will be once `files` are written, through any links. None takes a file away."""
+
+    def __init__(self, host: Host, files: Mapping[str, bytes | None]) -> None:
+        self.host, self.is_node = host, host.is_node
+        self.files = {host.resolve(path): content for path, content in files.items()}
+
+    def status(self, path: str) -> FileStatus:
+        real = self.resolve(path)
+        if real in self.files:
+            content = self.files[real]
+            return FileStatus(FileKind.ABSENT) if content is None else FileStatus(FileKind.FILE, len(content))
+        found = self.host.status(path)
+        if found.kind is FileKind.ABSENT and self._new_names(real):
+            return FileStatus(FileKind.DIRECTORY)
+        return found
+
+    def read(self, path: str) -> bytes | None:
+        real = self.resolve(path)
+        if real not in self.files:
+            return self.host.read(path)
+        content = self.files[real]
+        return content if content is not None and len(content) <= MAX_FILE_BYTES else None
+
+    def link(self, path: str) -> str | None:
+        return self.host.link(path)
+
+    def resolve(self, path: str) -> str:
+        return self.host.resolve(path)
+
+    def names(self, directory: str) -> list[str] | None:
+        real, names = self.resolve(directory), self.host.names(directory)
+        if names is None:
+            return None
+        kept = {name for name in names if posixpath.join(real, name) not in self.files}
+        return sorted(kept | self._new_names(real))
+
+    def _new_names(self, directory: str) -> set[str]:
+        prefix = posixpath.join(directory, "")
+        written = (path for path, content in self.files.items() if content is not None and path.startswith(prefix))
+        return {path.removeprefix(prefix).partition("/")[0] for path in written}
+
+    def addresses(self) -> frozenset[str] | None:
+        return self.host.addresses()
+
+    def interfaces(self) -> frozenset[str] | None:
+        return self.host.interfaces()
+
+    def listeners(self, port: int, address: str = "", protocol: str = "tcp") -> list[PortHolder] | None:
+        return self.host.listeners(port, address, protocol)
+
+    def has_image(self, name: str) -> bool | None:
+        return self.host.has_image(name)
