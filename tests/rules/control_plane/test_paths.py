@@ -137,7 +137,8 @@ def test_links_are_followed_as_the_container_follows_them(tmp_path):
     (tmp_path / "inside").symlink_to("/in/real")
     (tmp_path / "outside").symlink_to(tmp_path / "real")
     (tmp_path / "loop").symlink_to("loop")
-    for link in ("relative", "inside", "loop"):
+    for link in ("relative", "inside"):
         assert on_node(host(tmp_path), f"--kubeconfig=/in/{link}/a.conf") == []
+    assert "too many levels of symbolic links" in on_node(host(tmp_path), "--kubeconfig=/in/loop/a.conf")[0]
     assert on_node(host(tmp_path / "outside")) == []
     assert "names a link" in on_node(host(tmp_path), "--kubeconfig=/in/outside/a.conf")[0]
