@@ -1,4 +1,5 @@
 import os
+import signal
 from contextlib import ExitStack
 from pathlib import Path
 
@@ -12,6 +13,13 @@ settings.register_profile("seeded", derandomize=True, deadline=None, database=No
 settings.load_profile("seeded")
 
 REAL_PLACES = [Path("/etc/kubernetes/manifests"), Path("/etc/kubernetes/.manifestctl")]
+
+
+def pytest_configure():
+    """`nohup` and `&` ignore these signals, and children would inherit that. A handler is not inherited."""
+    for number in (signal.SIGHUP, signal.SIGINT, signal.SIGQUIT):
+        if signal.getsignal(number) == signal.SIG_IGN:
+            signal.signal(number, lambda *_: None)
 
 
 def pytest_collection_modifyitems(items):

@@ -1,1 +1,1 @@
-"""Bytes to values with positions, as Go's YAML and JSON readers take them."""
+"""Parses bytes into values with positions, as Go's YAML and JSON readers do, and edits them in place."""

@@ -1,18 +1,18 @@
-"""Splices for a mapping or a list that is written with indentation."""
+"""Computes the text edits for a mapping or a list that is written with indentation."""
 
 from typing import Any
 
 from manifestctl.document import lines
 from manifestctl.document.layout import Node
 from manifestctl.document.lines import Splice
-from manifestctl.document.spelling import Habits, block_item, block_lines, flow_text, lines_under_key
+from manifestctl.document.spelling import Formatting, block_item, block_lines, flow_text, lines_under_key
 
 
 class Block:
-    """An entry is a key with its value, or a dash with its item."""
+    """Edits one indented collection. An entry is a key with its value, or a dash with its item."""
 
-    def __init__(self, text: str, node: Node, habits: Habits) -> None:
-        self.text, self.node, self.habits = text, node, habits
+    def __init__(self, text: str, node: Node, formatting: Formatting) -> None:
+        self.text, self.node, self.formatting = text, node, formatting
         if node.kind == "mapping":
             self.spans = [(key.start, value.end) for key, value in node.pairs()]
         else:
@@ -22,25 +22,25 @@ class Block:
         self.indent = " " * lines.column(text, self.spans[0][0])
 
     def add_pair(self, index: int, key: str, value: Any) -> list[Splice]:
-        return [self._entry(index, block_lines({key: value}, self.habits))]
+        return [self._entry(index, block_lines({key: value}, self.formatting))]
 
     def add_item(self, index: int, value: Any) -> list[Splice]:
         near = max(index - 1, 0)
-        neighbour, habits = self.node.children[near], self.habits.among(self.node.children)
+        neighbour, formatting = self.node.children[near], self.formatting.among(self.node.children)
         dash = self.text[self.spans[near][0] : neighbour.start]
-        habits = habits._replace(dash=dash) if dash.rstrip(" ") == "-" and dash != "-" else habits
+        formatting = formatting._replace(dash=dash) if dash.rstrip(" ") == "-" and dash != "-" else formatting
         in_braces = neighbour.style == "{" and isinstance(value, dict)
-        new = [flow_text(value, habits)] if in_braces else block_lines(value, habits)
-        return [self._entry(index, block_item(new, habits))]
+        new = [flow_text(value, formatting)] if in_braces else block_lines(value, formatting)
+        return [self._entry(index, block_item(new, formatting))]
 
     def fill(self, index: int, value: Any) -> list[Splice]:
         """Puts a list or a mapping under the key at `index`, whose value is null or empty."""
         old = self.node.children[2 * index + 1]
-        below = self._below(old.end, lines_under_key(value, self.habits))
+        below = self._below(old.end, lines_under_key(value, self.formatting))
         return [Splice(len(self.text[: old.start].rstrip(" \t")), old.end), below]
 
     def remove(self, index: int) -> list[Splice]:
-        """Takes the entry's lines, with a comment at their end. Comments above it stay."""
+        """Removes the entry's lines, with a comment at their end. Comments above it stay."""
         text, (start, end) = self.text, self.spans[index]
         if not lines.starts_line(text, start) and index + 1 < len(self.spans):
             # The entry shares its line with the dash of the item that it opens; the next one moves up.
@@ -52,11 +52,11 @@ class Block:
         return [*emptied, Splice(start, end)]
 
     def _follows_block_scalar(self, index: int) -> bool:
-        """The line break before the entry is then part of a value."""
+        """Tells whether the line break before the entry belongs to the value above it."""
         return index > 0 and self.text[self.spans[index - 1][1] - 1] in "\r\n"
 
     def _empty_brackets(self) -> Splice:
-        """Where the first line of the block is taken away, its key needs a value of its own."""
+        """Gives the block's key `[]` or `{}` as its value, for when its last entry is removed."""
         text = self.text
         end = lines.line_start(text, self.spans[0][0])
         while not (content := text[(start := lines.line_start(text, end - 1)) : end].split("#")[0].rstrip()):
@@ -71,7 +71,7 @@ class Block:
         return Splice(start, start, "".join(line + margin for line in new))
 
     def _below(self, end: int, new: list[str]) -> Splice:
-        """New lines after the one on which a value ends. A file without a final line break gets none."""
+        """Inserts lines after the one on which a value ends. A file without a final line break gets none."""
         last = len(self.text[:end].removesuffix("\n").removesuffix("\r"))
         offset = lines.line_end(self.text, last)
         margin = lines.line_break(self.text, offset) + self.indent

@@ -1,4 +1,4 @@
-"""One file's value, and the place of any field in it."""
+"""Parses one file, and finds the line and column of any field in it."""
 
 import re
 from functools import cached_property
@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 
 
 class Document:
-    """Raises Refused where the kubelet would get no value out of `content`.
+    """A parsed file. Creating one raises Refused where the kubelet would get no value out of `content`.
 
     Aliases share their objects, so `value` must not be changed.
     """
@@ -28,7 +28,7 @@ class Document:
 
     @property
     def unread(self) -> int | None:
-        """The offset of the first content after the first document, which the kubelet never parses."""
+        """Returns the offset of any content after the first document, which the kubelet never parses."""
         if len(self.text) == len(self.source.text):
             return None
         words = re.compile(r"#[^\r\n]*|(?:---|\.\.\.)(?!\S)|(\S)").finditer(self.source.text, len(self.text))
@@ -45,7 +45,7 @@ class Document:
         return nodes[-1] if len(nodes) > len(field) else None
 
     def locate(self, field: FieldPath, at_key: bool = False) -> Place:
-        """The value's place; its key's with `at_key` or where it is a block; an ancestor's where it is absent."""
+        """Returns where a value is: at its key with `at_key` or for a block, and at an ancestor if it is absent."""
         if self.value is None:
             return Place(1, 1)
         steps = list(self.layout.descend(field))

@@ -15,7 +15,7 @@ from manifestctl.document.flow_edits import Flow
 from manifestctl.document.layout import Node
 from manifestctl.document.lines import Splice
 from manifestctl.document.source import Refused
-from manifestctl.document.spelling import Habits, habits_of, quote_of, spell
+from manifestctl.document.spelling import Formatting, formatting_of, quote_of, spell
 from manifestctl.errors import Exit, ManifestctlError
 from manifestctl.findings import FieldPath, dotted
 
@@ -31,18 +31,22 @@ class Uneditable(ManifestctlError):
         super().__init__(message, hint)
 
 
-class Editor:
-    """Raises Refused where `content` has no value. A method raises Uneditable rather than change anything else."""
+class DocumentEditor:
+    """Changes values in a document's text.
+
+    Creating one raises Refused where `content` has no value. A method raises Uneditable rather than change anything
+    that was not asked for.
+    """
 
     def __init__(self, content: bytes) -> None:
         self.content, self.document = content, Document(content)
 
     @cached_property
-    def _habits(self) -> Habits:
-        return habits_of(self.document.text, self.document.layout)
+    def _formatting(self) -> Formatting:
+        return formatting_of(self.document.text, self.document.layout)
 
     def get(self, field: FieldPath) -> Any:
-        """The value as written, or None."""
+        """Returns the value as written, or None."""
         value = self.document.value
         for step in field:
             if isinstance(step, int):
@@ -101,11 +105,11 @@ class Editor:
         node = self.document.node(field)
         if node is None or not node.target.children:
             raise Uneditable(f"{dotted(field)} is absent, empty or of the wrong type")
-        return (Flow if node.target.style else Block)(self.document.text, node.target, self._habits)
+        return (Flow if node.target.style else Block)(self.document.text, node.target, self._formatting)
 
     @staticmethod
     def _index(parent: Node, step: str | int) -> int | None:
-        """The entry that gives the value; None for a key that is absent or comes from a merge."""
+        """Returns the index of the entry that gives the value; None for a key that is absent or merged in."""
         if isinstance(step, int):
             return step
         key = parent.entries[step][0] if step in parent.entries else None
@@ -114,7 +118,7 @@ class Editor:
     def _scalar(self, parent: Block | Flow, index: int, value: str | bool) -> Splice:
         text, node = self.document.text, parent.node
         old = node.children[2 * index + 1 if node.kind == "mapping" else index]
-        word = spell(value, quote_of(old) or self._habits.key_quote, in_brackets=bool(node.style))
+        word = spell(value, quote_of(old) or self._formatting.key_quote, in_brackets=bool(node.style))
         start = lines.skip_filler(text, old.start)
         if old.start == old.end or start >= old.end:
             return Splice(old.end, old.end, f" {word}")
@@ -146,7 +150,7 @@ class Editor:
 
 
 def _places(mapping: Node, key: str) -> list[int]:
-    """Where a new key can go, the best first: in order where the keys are sorted, as kubeadm's are, else last.
+    """Lists the positions for a new key, best first: in order where the keys are sorted, else at the end.
 
     The others are for a block scalar that ends the file, whose value a new line would lengthen.
     """
@@ -156,7 +160,7 @@ def _places(mapping: Node, key: str) -> list[int]:
 
 
 def _changed(value: Any, field: FieldPath, new: Any) -> Any:
-    """A copy with `new` at `field`. What an alias shares with that field keeps the old value."""
+    """Returns a copy with `new` at `field`. What an alias shares with that field keeps the old value."""
     step, copy = field[0], value.copy()
     if len(field) > 1:
         copy[step] = _changed(value[step], field[1:], new)
@@ -168,5 +172,5 @@ def _changed(value: Any, field: FieldPath, new: Any) -> Any:
 
 
 def _same(one: Any, other: Any) -> bool:
-    """Unlike ==, this tells true from 1."""
+    """Compares two values like ==, but tells true from 1."""
     return json.dumps(one, sort_keys=True) == json.dumps(other, sort_keys=True)

@@ -1,37 +1,37 @@
-"""Splices for a mapping or a list in brackets, which is all there is in JSON."""
+"""Computes the text edits for a mapping or a list in brackets, which is all there is in JSON."""
 
 from typing import Any
 
 from manifestctl.document import lines
 from manifestctl.document.layout import Node
 from manifestctl.document.lines import Splice
-from manifestctl.document.spelling import Habits, flow_pair, flow_text
+from manifestctl.document.spelling import Formatting, flow_pair, flow_text
 
 
 class Flow:
-    """An entry is a key with its value, or an item. There is at least one."""
+    """Edits one bracketed collection that is not empty. An entry is a key with its value, or an item."""
 
-    def __init__(self, text: str, node: Node, habits: Habits) -> None:
-        self.text, self.node, self.habits = text, node, habits
+    def __init__(self, text: str, node: Node, formatting: Formatting) -> None:
+        self.text, self.node, self.formatting = text, node, formatting
         if node.kind == "mapping":
             self.spans = [(key.start, value.end) for key, value in node.pairs()]
         else:
             self.spans = [(item.start, item.end) for item in node.children]
 
     def add_pair(self, index: int, key: str, value: Any) -> list[Splice]:
-        return self._entry(index, flow_pair(key, value, self.habits, self._margin(max(index - 1, 0))))
+        return self._entry(index, flow_pair(key, value, self.formatting, self._margin(max(index - 1, 0))))
 
     def add_item(self, index: int, value: Any) -> list[Splice]:
         start, end = self.spans[near := max(index - 1, 0)]
         margin = self._line_margin(start) if lines.line_end(self.text, start) < end else ""
         siblings = self.node.children[: near + 1]
-        return self._entry(index, flow_text(value, self.habits.among(siblings), margin))
+        return self._entry(index, flow_text(value, self.formatting.among(siblings), margin))
 
     def fill(self, index: int, value: Any) -> list[Splice]:
         """Puts a list or a mapping under the key at `index`, whose value is null or empty."""
         old = self.node.children[2 * index + 1]
         space = " " if old.start == old.end else ""
-        return [Splice(old.start, old.end, space + flow_text(value, self.habits, self._margin(index)))]
+        return [Splice(old.start, old.end, space + flow_text(value, self.formatting, self._margin(index)))]
 
     def remove(self, index: int) -> list[Splice]:
         text, (start, end) = self.text, self.spans[index]
@@ -55,12 +55,12 @@ class Flow:
     def _entry(self, index: int, new: str) -> list[Splice]:
         start, end = self.spans[near := max(index - 1, 0)]
         margin, comma = self._margin(near), self._comma(near)
-        separator = f",{margin}" if margin else self.habits.comma
+        separator = f",{margin}" if margin else self.formatting.comma
         if not index:
             return [Splice(start, start, new + separator)]
         if not margin or not lines.ends_line(self.text, end if comma is None else comma + 1):
             is_last = index == len(self.spans)
-            return [Splice(end, end, (separator if is_last else self.habits.comma) + new)]
+            return [Splice(end, end, (separator if is_last else self.formatting.comma) + new)]
         # The new line goes below a comment that ends its neighbour's.
         below = lines.line_end(self.text, end if comma is None else comma)
         if comma is None:
@@ -72,7 +72,7 @@ class Flow:
         return offset if self.text.startswith(",", offset) else None
 
     def _margin(self, index: int) -> str:
-        """What comes before an entry that has a line of its own; else nothing."""
+        """Returns the line break and indentation before an entry, or nothing if it shares its line."""
         start = self.spans[index][0]
         return self._line_margin(start) if lines.starts_line(self.text, start) else ""
 

@@ -1,4 +1,4 @@
-"""Strict JSON, as Go reads it into a struct."""
+"""Parses strict JSON, as Go reads it into a struct."""
 
 import json
 import re
@@ -46,7 +46,7 @@ def read_json(source: Source) -> Parsed:
 
 
 def _overlay(earlier: Any, later: Any) -> Any:
-    """Go decodes a repeated key into what the first one left behind."""
+    """Merges a repeated key's value into the earlier one, as Go does."""
     if type(earlier) is dict and type(later) is dict:
         for key, value in later.items():
             earlier[key] = _overlay(earlier.get(key), value)

@@ -1,4 +1,4 @@
-"""Where each value stands in the text. Built only when a finding or an edit needs it."""
+"""Finds where each value stands in the text. This is done only when a finding or an edit needs it."""
 
 import json
 import re
@@ -27,7 +27,7 @@ class Node:
 
     @property
     def key(self) -> str:
-        """The JSON key that this node makes."""
+        """Returns the JSON key that this node becomes."""
         node = self.target
         return node.word if node.style else scalars.as_key(scalars.resolve(node.word)) or ""
 
@@ -36,7 +36,7 @@ class Node:
 
     @cached_property
     def entries(self) -> dict[str, tuple["Node", "Node"]]:
-        """The key and value that count for each name, merges included."""
+        """Returns the key node and value node that count for each name, merges included."""
         entries: dict[str, tuple[Node, Node]] = {}
         for key, value in self.pairs():
             if key.word == "<<" and not key.style:
@@ -47,7 +47,7 @@ class Node:
         return entries
 
     def descend(self, field: FieldPath) -> Iterator[tuple["Node | None", "Node"]]:
-        """The key (None in a list) and the value at each step of `field`, as far as it exists."""
+        """Follows `field` as far as it exists, and gives the key (None in a list) and value at each step."""
         node = self
         for step in field:
             parent, key = node.target, None
@@ -60,7 +60,7 @@ class Node:
             yield key, node
 
     def walk(self, field: FieldPath = ()) -> Iterator[tuple[FieldPath, "Node"]]:
-        """Every value as it is written; aliases are not followed."""
+        """Yields every value as it is written, without following aliases."""
         yield field, self
         if self.kind == "mapping":
             for key, value in self.pairs():
@@ -71,7 +71,7 @@ class Node:
 
 
 def yaml_layout(text: str) -> Node:
-    """`text` must hold a document that the reader has accepted."""
+    """Returns the root node of a YAML document that the reader has already accepted."""
     stream = events(text)
     next(stream)
     next(stream)
@@ -101,7 +101,7 @@ def _yaml_node(event: Event, stream: Iterator[Event], anchors: dict[str, Node]) 
 
 
 def json_layout(text: str) -> Node:
-    """`text` must be valid JSON."""
+    """Returns the root node of valid JSON."""
     open_nodes = [Node("sequence", 0, 0)]
     for match in re.finditer(TOKEN, text):
         token = match[0]

@@ -1,4 +1,4 @@
-"""libyaml's events, bent to the few places where Go's port of it reads differently.
+"""Parses YAML into libyaml's events, adjusted where Go's port of libyaml reads differently.
 
 Only the event API is used: PyYAML's loaders have other scalar rules, and its C loader crashes on deep input.
 """
@@ -34,7 +34,7 @@ MAX_ATTEMPTS = 20
 
 
 class Malformed(Exception):
-    """libyaml's complaint at `offset`, about a construct that began at `opened`."""
+    """libyaml found an error at `offset`, in a construct that began at `opened`."""
 
     def __init__(self, problem: str, offset: int, opened: int | None = None) -> None:
         super().__init__(problem)
@@ -43,7 +43,7 @@ class Malformed(Exception):
 
 
 def events(text: str) -> Iterator[Event]:
-    """Parse lazily. Marks are offsets into `text`."""
+    """Parses lazily. Marks are offsets into `text`."""
     masked = re.sub(COLON_IN_BRACKETS, COLON, text) if ":," in text or ":]" in text or ":}" in text else text
     masked = masked.replace("\ufeff", MARK)
     if "\\'" in masked:

@@ -1,4 +1,4 @@
-"""How much a file may hold. Only the size is the kubelet's limit; the others bound our own work."""
+"""Limits what a file may hold. Only the size is the kubelet's limit; the others bound our own work."""
 
 from manifestctl.findings import Finding, Place, rejection
 

@@ -1,4 +1,4 @@
-"""The lines around an offset, whatever ends them, and the splices that change a text."""
+"""Finds the lines around an offset, with any kind of line end, and applies edits to a text."""
 
 import re
 from collections.abc import Iterable
@@ -8,7 +8,7 @@ BREAK = re.compile(r"\r\n?|\n")
 
 
 class Splice(NamedTuple):
-    """`text` takes the place of `[start:end]`."""
+    """One edit: `text` replaces `[start:end]`."""
 
     start: int
     end: int
@@ -16,7 +16,7 @@ class Splice(NamedTuple):
 
 
 def spliced(text: str, splices: Iterable[Splice]) -> str:
-    """All offsets are in the given text. Insertions at one offset keep their order."""
+    """Applies the edits, whose offsets all refer to the given text. Insertions at one offset keep their order."""
     parts, done = [], 0
     for splice in sorted(splices, key=lambda splice: splice.start):
         parts += [text[done : splice.start], splice.text]
@@ -29,7 +29,7 @@ def line_start(text: str, offset: int) -> int:
 
 
 def line_end(text: str, offset: int) -> int:
-    """Where the line's break begins."""
+    """Returns the offset of the line's break."""
     match = BREAK.search(text, offset)
     return match.start() if match else len(text)
 
@@ -40,7 +40,7 @@ def next_line(text: str, offset: int) -> int:
 
 
 def line_break(text: str, offset: int) -> str:
-    """What ends this line, or the first one where this is a last line without an end."""
+    """Returns this line's break, or the first line's if this is a last line without one."""
     match = BREAK.search(text, offset) or BREAK.search(text)
     return match[0] if match else "\n"
 
@@ -59,16 +59,16 @@ def starts_line(text: str, offset: int) -> bool:
 
 
 def ends_line(text: str, offset: int) -> bool:
-    """Whether only spaces or a comment follow."""
+    """Tells whether only spaces or a comment follow on the line."""
     return text[offset : line_end(text, offset)].strip()[:1] in ("", "#")
 
 
 def content_end(text: str, offset: int) -> int:
-    """`offset` moved back over white space, as a block scalar's end takes in the breaks after it."""
+    """Moves `offset` back over white space, since a block scalar's end includes the breaks after it."""
     return len(text[:offset].rstrip(" \t\r\n"))
 
 
 def skip_filler(text: str, offset: int) -> int:
-    """Past white space, comments, anchors and tags."""
+    """Moves the offset past white space, comments, anchors and tags."""
     match = re.compile(r"(?:\s+|#[^\r\n]*|[&!][^\s,\[\]{}]*)*").match(text, offset)
     return match.end() if match else offset

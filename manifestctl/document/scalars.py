@@ -1,4 +1,4 @@
-"""What an unquoted word means to Go's YAML reader, once the kubelet has turned it into JSON."""
+"""Gives an unquoted word the value that it has for Go's YAML reader, and then in the kubelet's JSON."""
 
 import math
 import re
@@ -36,7 +36,7 @@ FRACTION = r"\.[0-9]+(?:_[0-9]+)*(?:[eE][-+]?[0-9]+(?:_[0-9]+)*)?"
 
 
 def resolve(word: str) -> Scalar:
-    """The value as Go holds it: a float stays a float, which matters for keys and tags."""
+    """Returns the value as Go holds it: a float stays a float, which matters for keys and tags."""
     if word in WORDS:
         return WORDS[word]
     if word[0] not in NUMBER_STARTS or word.startswith("--"):
@@ -62,7 +62,7 @@ def _integer(digits: str) -> int:
 
 
 def as_json(value: Scalar) -> Scalar:
-    """Go prints 8080.0 as 8080, so a whole float reaches the Pod as an integer."""
+    """Converts a value as Go does for JSON, where a whole float such as 8080.0 becomes an integer."""
     if type(value) is not float or not math.isfinite(value):
         return value
     from decimal import Decimal
@@ -74,7 +74,7 @@ def as_json(value: Scalar) -> Scalar:
 
 
 def as_key(value: Scalar) -> str | None:
-    """The JSON key that a YAML key becomes, or None where Go has no text for it."""
+    """Returns the JSON key that a YAML key becomes, or None where Go has no text for it."""
     if isinstance(value, bool):
         return str(value).lower()
     if isinstance(value, float):

@@ -1,4 +1,4 @@
-"""A short cut for the YAML that kubeadm and most people write: blocks of one-line keys and values.
+"""Parses quickly the YAML that kubeadm and most people write: blocks of one-line keys and values.
 
 libyaml's events cost most of a run, in the objects that PyYAML makes for them. This reader gives up on anything
 else, faults included, so it decides nothing: where it has a result, the event reader has the same one.
@@ -43,7 +43,7 @@ def read_simple(text: str) -> dict[str, Any] | None:
 
 
 def _build(lines: list[str]) -> dict[str, Any]:
-    """A level is twice the column, plus one for a list, which may stand in its key's own column."""
+    """Nests the lines by level: twice the column, plus one for a list, which may be in its key's column."""
     root: dict[str, Any] = {}
     current: Any = root
     outer: list[tuple[int, Any]] = []
@@ -92,7 +92,7 @@ def _build(lines: list[str]) -> dict[str, Any]:
 
 @lru_cache(maxsize=1024)
 def _read_head(head: str) -> tuple[int, int, str]:
-    """The line's level, the key's level and the key, from what stands before a colon."""
+    """Parses the text before a colon into the line's level, the key's level and the key."""
     rest = head.lstrip()
     key = rest.removeprefix("- ").lstrip()
     if not key[:1].isalpha() or key.strip(IN_KEYS) or key in WORDS or len(head) > LONGEST_HEAD:

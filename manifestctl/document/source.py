@@ -1,4 +1,4 @@
-"""A file's characters, and the translation of offsets in them into lines and columns."""
+"""Decodes a file, and translates offsets in it into lines and columns."""
 
 import codecs
 import re
@@ -13,7 +13,7 @@ EXCERPT = 240
 
 
 class Refused(Exception):
-    """The bytes give no value at all."""
+    """The bytes cannot be parsed at all."""
 
     def __init__(self, finding: Finding) -> None:
         super().__init__(finding.message)
@@ -21,7 +21,7 @@ class Refused(Exception):
 
 
 class Source:
-    """`text` has no byte order mark. Where bytes do not decode it has U+FFFD, first at `undecodable`."""
+    """A decoded file. `text` has no byte order mark, and U+FFFD for bad bytes, the first at `undecodable`."""
 
     def __init__(self, content: bytes) -> None:
         self.mark, self.encoding = b"", "utf-8"
@@ -38,7 +38,7 @@ class Source:
         self.is_json = not self.mark and self.text.lstrip().startswith("{")
 
     def encode(self, text: str) -> bytes:
-        """`text` in this file's encoding, with its byte order mark."""
+        """Encodes `text` as this file is encoded, with its byte order mark."""
         return self.mark + text.encode(self.encoding)
 
     @cached_property
@@ -46,7 +46,7 @@ class Source:
         return [0, *(match.end() for match in re.finditer(r"\r\n?|\n", self.text))]
 
     def line_span(self, line: int) -> tuple[int, int]:
-        """The offsets of a line, without its line end."""
+        """Returns the start and end offsets of a line, without its line end."""
         start = self.line_starts[line - 1]
         if line == len(self.line_starts):
             return start, len(self.text)

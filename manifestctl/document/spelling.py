@@ -17,7 +17,7 @@ SYNTAX_IN_BRACKETS = r"[,\[\]{}?]"
 DISPUTED = r"\d{4}-\d\d?-\d\d?(?:[Tt ].*)?|[-+]?\d[\d_]*(?::[0-5]?\d)+(?:\.[\d_]*)?|=|<<"
 
 
-class Habits(NamedTuple):
+class Formatting(NamedTuple):
     """How a file is written. `step` indents a mapping under its key, and `dash_step` a list."""
 
     step: str = "  "
@@ -31,7 +31,7 @@ class Habits(NamedTuple):
     def comma(self) -> str:
         return ", " if self.colon.endswith(" ") else ","
 
-    def among(self, siblings: Iterable[Node]) -> "Habits":
+    def among(self, siblings: Iterable[Node]) -> "Formatting":
         """Quotes as most of the neighbouring scalars do. JSON, where keys are quoted, has no choice."""
         quotes = Counter(quote_of(node) for node in siblings if node.kind == "scalar")
         return self._replace(quote=quotes.most_common(1)[0][0]) if quotes and not self.key_quote else self
@@ -41,8 +41,8 @@ def quote_of(node: Node) -> str:
     return node.style if node.style in ("'", '"') else ""
 
 
-def habits_of(text: str, root: Node) -> Habits:
-    """Each habit as its first example has it."""
+def formatting_of(text: str, root: Node) -> Formatting:
+    """Takes each choice of formatting from its first example in the file."""
     seen: dict[str, str] = {}
     for _, node in root.walk():
         for key, value in node.pairs() if node.kind == "mapping" else ():
@@ -51,7 +51,7 @@ def habits_of(text: str, root: Node) -> Habits:
     colon = text[first_key.end : first_value.start]
     if root.style and re.fullmatch(" *: *", colon):
         seen["colon"] = colon
-    return Habits(**seen, key_quote=quote_of(first_key), quote=quote_of(first_key))
+    return Formatting(**seen, key_quote=quote_of(first_key), quote=quote_of(first_key))
 
 
 def _shown_by(text: str, key: Node, value: Node) -> dict[str, str]:
@@ -69,7 +69,7 @@ def _shown_by(text: str, key: Node, value: Node) -> dict[str, str]:
 
 
 def spell(value: scalars.Scalar, quote: str = "", in_brackets: bool = False) -> str:
-    """In the wanted quotes, or in double quotes where those cannot hold the value."""
+    """Writes a scalar in the wanted quotes, or in double quotes where those cannot hold it."""
     if not isinstance(value, str):
         return json.dumps(value)
     if not quote and _can_stand_bare(value, in_brackets):
@@ -88,42 +88,42 @@ def _can_stand_bare(word: str, in_brackets: bool) -> bool:
     return word.isprintable() and not is_syntax and scalars.resolve(word) == word and not re.fullmatch(DISPUTED, word)
 
 
-def block_lines(value: Any, habits: Habits) -> list[str]:
+def block_lines(value: Any, formatting: Formatting) -> list[str]:
     if isinstance(value, dict) and value:
-        return [line for key, member in value.items() for line in _block_pair(key, member, habits)]
+        return [line for key, member in value.items() for line in _block_pair(key, member, formatting)]
     if isinstance(value, list) and value:
-        return [line for member in value for line in block_item(block_lines(member, habits), habits)]
-    return [json.dumps(value) if isinstance(value, dict | list) else spell(value, habits.quote)]
+        return [line for member in value for line in block_item(block_lines(member, formatting), formatting)]
+    return [json.dumps(value) if isinstance(value, dict | list) else spell(value, formatting.quote)]
 
 
-def block_item(lines: list[str], habits: Habits) -> list[str]:
-    return [habits.dash + lines[0], *(" " * len(habits.dash) + line for line in lines[1:])]
+def block_item(lines: list[str], formatting: Formatting) -> list[str]:
+    return [formatting.dash + lines[0], *(" " * len(formatting.dash) + line for line in lines[1:])]
 
 
-def lines_under_key(value: Any, habits: Habits) -> list[str]:
-    step = habits.dash_step if isinstance(value, list) else habits.step
-    return [step + line for line in block_lines(value, habits)]
+def lines_under_key(value: Any, formatting: Formatting) -> list[str]:
+    step = formatting.dash_step if isinstance(value, list) else formatting.step
+    return [step + line for line in block_lines(value, formatting)]
 
 
-def _block_pair(key: str, value: Any, habits: Habits) -> list[str]:
-    name = spell(key, habits.key_quote)
+def _block_pair(key: str, value: Any, formatting: Formatting) -> list[str]:
+    name = spell(key, formatting.key_quote)
     if isinstance(value, dict | list) and value:
-        return [f"{name}:", *lines_under_key(value, habits)]
-    return [f"{name}: {block_lines(value, habits)[0]}"]
+        return [f"{name}:", *lines_under_key(value, formatting)]
+    return [f"{name}: {block_lines(value, formatting)[0]}"]
 
 
-def flow_text(value: Any, habits: Habits, margin: str = "") -> str:
-    """On one line, or with a line for each member where `margin`, a line break and an indentation, is given."""
+def flow_text(value: Any, formatting: Formatting, margin: str = "") -> str:
+    """Writes a value in brackets: on one line, or one for each member if `margin` (break and indent) is given."""
     if not isinstance(value, dict | list):
-        return spell(value, habits.quote, in_brackets=True)
-    inner = margin + habits.step if margin and value else ""
+        return spell(value, formatting.quote, in_brackets=True)
+    inner = margin + formatting.step if margin and value else ""
     if isinstance(value, dict):
-        brackets, members = "{}", [flow_pair(key, member, habits, inner) for key, member in value.items()]
+        brackets, members = "{}", [flow_pair(key, member, formatting, inner) for key, member in value.items()]
     else:
-        brackets, members = "[]", [flow_text(member, habits, inner) for member in value]
-    body = inner + f",{inner}".join(members) + margin if inner else habits.comma.join(members)
+        brackets, members = "[]", [flow_text(member, formatting, inner) for member in value]
+    body = inner + f",{inner}".join(members) + margin if inner else formatting.comma.join(members)
     return brackets[0] + body + brackets[1]
 
 
-def flow_pair(key: str, value: Any, habits: Habits, margin: str = "") -> str:
-    return spell(key, habits.key_quote, in_brackets=True) + habits.colon + flow_text(value, habits, margin)
+def flow_pair(key: str, value: Any, formatting: Formatting, margin: str = "") -> str:
+    return spell(key, formatting.key_quote, in_brackets=True) + formatting.colon + flow_text(value, formatting, margin)

@@ -104,7 +104,7 @@ COMPLAINTS = {
 
 
 def forbidden_character(source: Source) -> tuple[int, Finding] | None:
-    """The first character that YAML does not allow, and what its presence means."""
+    """Finds the first character that YAML does not allow, and explains it."""
     control = re.search(FORBIDDEN, source.text)
     offsets = [offset for offset in (control and control.start(), source.undecodable) if offset is not None]
     if not offsets:
@@ -162,7 +162,7 @@ def _slips(source: Source, line: int) -> Iterator[Finding]:
 
 
 def explain_bad_json(text: str, problem: str, offset: int) -> tuple[str, str, int]:
-    """The message, the fix and the offset for the complaint of Python's JSON reader."""
+    """Turns an error of Python's JSON reader into a message, a fix and an offset."""
     if comma := re.compile(r",\s*[\]}]").match(text, max(len(text[: offset + 1].rstrip("]} \t\r\n")) - 1, 0)):
         return "JSON allows no comma before a closing bracket", "delete the comma", comma.start()
     if text.startswith(("//", "/*", "#"), offset):

@@ -1,10 +1,10 @@
-"""What the readers hand over."""
+"""The result of the YAML and JSON readers."""
 
 from typing import Any, NamedTuple
 
 
 class Parsed(NamedTuple):
-    """`value` is made of dict, list, str, int, Number, bool and None. `text` ends where the kubelet stops reading."""
+    """A parsed file: `value` has dict, list, str, int, Number, bool and None; `text` is what the kubelet reads."""
 
     value: Any
     text: str

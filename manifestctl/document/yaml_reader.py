@@ -1,4 +1,4 @@
-"""The first YAML document as plain values, built from events by Go's rules."""
+"""Builds plain values from the events of the first YAML document, by Go's rules."""
 
 import base64
 import math
@@ -152,7 +152,7 @@ class _Reader:
         return mapping
 
     def merge(self, mapping: dict[str, Any], parts: Iterable[Any], event: Event) -> None:
-        """Unlike the YAML standard, Go lets a merge overwrite the keys written above it."""
+        """Applies a merge key. Unlike the YAML standard, Go lets it overwrite the keys written above it."""
         for part in parts:
             if type(part) is not dict:
                 self.refuse("<< can merge only mappings", event)

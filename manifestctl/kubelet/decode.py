@@ -1,4 +1,4 @@
-"""One pass over a document, directed by the schema: what Go's decoder keeps, drops and refuses."""
+"""Decodes a document by the Pod schema, keeping, dropping and refusing what Go's decoder does."""
 
 from typing import Any, NamedTuple
 
@@ -22,7 +22,7 @@ class Misfit(NamedTuple):
 
 
 class Decoded:
-    """`pod` is a fresh copy without nulls, unknown keys, misfits, and zeros that Go takes for an absent field.
+    """The result of decoding. `pod` is a copy without nulls, unknown keys, misfits, and zeros that mean absence.
 
     Quantities in it are strings.
     """

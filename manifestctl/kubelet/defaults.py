@@ -1,4 +1,4 @@
-"""What the kubelet fills in before it validates and hashes a pod.
+"""Fills in the defaults that the kubelet adds before it validates and hashes a pod.
 
 The namespace, the node's name and a toleration are added only after the hash, so they are left out here.
 Pod-level resources are derived on demand, in `totals`.
@@ -12,7 +12,7 @@ from manifestctl.kubelet.releases import Release
 
 
 class Defaults(NamedTuple):
-    """`values` for a struct's absent keys, and the defaults of the structs, or lists of them, `inside` it."""
+    """A struct's defaults: `values` for its absent keys, and `inside` for its nested structs and lists."""
 
     values: Json
     inside: dict[str, "Defaults"]

@@ -1,9 +1,11 @@
-"""How the kubelet turns file events and rescans into ADD, REMOVE and UPDATE. Nothing here touches a file."""
+"""Models how the kubelet turns file events and rescans into ADD, REMOVE and UPDATE. It touches no file."""
 
 from collections import deque
 from collections.abc import Callable, Iterable, Sequence
 from copy import copy
 from typing import Literal, NamedTuple
+
+from manifestctl.enums import StrEnum
 
 # What the kernel queues for a kubelet that has stopped reading events.
 BACKLOG_LIMIT = 16384
@@ -11,14 +13,21 @@ BACKLOG_LIMIT = 16384
 STALE_NAME_LIMIT = 1000
 
 Verb = Literal["REMOVE", "ADD", "UPDATE"]
-Hearing = Literal["waiting", "on", "dead"]
+
+
+class WatchState(StrEnum):
+    """The state of the kubelet's inotify watch on the directory."""
+
+    WAITING = "waiting"
+    ON = "on"
+    DEAD = "dead"
 
 
 class Pod(NamedTuple):
     """One file's pod. `name` is `namespace/name`.
 
-    `body` is what UPDATE compares: spec, labels and annotations.
-    A pod with the mirror annotation takes its slot and is logged, but never `runs`.
+    `body` is what UPDATE compares: spec, labels and annotations. A pod with the mirror annotation claims its name and
+    is logged, but never `runs`.
     """
 
     name: str
@@ -43,19 +52,19 @@ Reading = Pod | Literal["fifo"] | None
 class DirectoryState:
     """What one kubelet remembers about its static pods. Each method returns what the kubelet logs.
 
-    `hearing` tells whether its inotify watch works; `stuck_on` names the FIFO that it hangs on.
+    `watch_state` tells whether its inotify watch works; `stuck_on` names the FIFO that it hangs on.
     """
 
-    def __init__(self, hearing: Hearing = "on") -> None:
-        self.hearing = hearing
+    def __init__(self, watch_state: WatchState = WatchState.ON) -> None:
+        self.watch_state = watch_state
         self.stuck_on: str | None = None
-        self._store: dict[str, Pod] = {}  # one slot per pod name, whichever file filled it
+        self._store: dict[str, Pod] = {}  # one pod for each name, whichever file defined it last
         self._names: dict[str, str] = {}  # the pod name last read successfully from each file
         self._live: dict[str, Pod] = {}  # by uid: what the rest of the kubelet has been told
         self._backlog: deque[tuple[str, bool]] = deque(maxlen=BACKLOG_LIMIT)
 
     def fork(self) -> "DirectoryState":
-        """An independent copy, to try what would happen."""
+        """Returns an independent copy, on which to try what would happen."""
         other = copy(self)
         other._store, other._names, other._live = self._store.copy(), self._names.copy(), self._live.copy()
         other._backlog = self._backlog.copy()
@@ -63,17 +72,17 @@ class DirectoryState:
 
     @property
     def pods(self) -> dict[str, str]:
-        """The file that each running pod comes from."""
+        """Maps each running pod to the file that it comes from."""
         return dict(sorted((pod.name, pod.file) for pod in self._live.values() if pod.runs))
 
     @property
     def is_erratic(self) -> bool:
-        """Whether pods that differ share a uid. The kubelet then takes them in a random order."""
+        """Tells whether pods that differ share a uid. The kubelet then takes them in a random order."""
         bodies: dict[str, object] = {}
         return any(bodies.setdefault(pod.uid, pod.body) != pod.body for pod in self._store.values())
 
     def written(self, file: str, reading: Reading) -> list[Operation]:
-        """A file was created, moved in or written, or its attributes changed."""
+        """Handles a file that was created, moved in or written, or whose attributes changed."""
         if not self._hears(file, is_removal=False) or reading is None:
             return []
         if reading == "fifo":
@@ -84,14 +93,14 @@ class DirectoryState:
         return self._publish(self._store.values())
 
     def removed(self, file: str) -> list[Operation]:
-        """A file was deleted or moved away. That empties its pod's slot, also when another file has filled it."""
+        """Handles a file that was deleted or moved away. Its pod stops, even if another file defines it too."""
         if not self._hears(file, is_removal=True) or self._names.get(file) not in self._store:
             return []
         del self._store[self._names.pop(file)]
         return self._publish(self._store.values())
 
     def rescan(self, pods: Sequence[Pod] | None) -> list[Operation]:
-        """`pods` are in the order of their paths. None is a scan that failed, and changes nothing."""
+        """Handles a rescan that found `pods`, in the order of their paths. None is a failed one, without effect."""
         if self.stuck_on or pods is None:
             return []
         for pod in pods:
@@ -106,17 +115,17 @@ class DirectoryState:
         return self._publish(self._store.values())
 
     def release(self, read: Callable[[str], Reading]) -> list[Operation]:
-        """A writer opened the FIFO. The kubelet works off the waiting events, with the files as they are now."""
+        """Handles a writer opening the FIFO: the waiting events are processed, with the files as they are now."""
         backlog, self._backlog = self._backlog, deque(maxlen=BACKLOG_LIMIT)
-        hearing, self.hearing, self.stuck_on = self.hearing, "on", None
+        watch_state, self.watch_state, self.stuck_on = self.watch_state, WatchState.ON, None
         operations = []
         for file, is_removal in backlog:
             operations += self.removed(file) if is_removal else self.written(file, read(file))
-        self.hearing = hearing
+        self.watch_state = watch_state
         return operations
 
     def _hears(self, file: str, is_removal: bool) -> bool:
-        if self.hearing != "on" or file.startswith("."):
+        if self.watch_state != WatchState.ON or file.startswith("."):
             return False
         if self.stuck_on:
             self._backlog.append((file, is_removal))

@@ -12,7 +12,7 @@ def has_wildcard(path: str) -> bool:
 
 
 def name_pattern(step: str) -> re.Pattern[str] | None:
-    """What one step of a path matches; None where Go finds it malformed."""
+    """Compiles one component of a path as Go's glob does. Returns None where Go finds it malformed."""
     parts, at = [], 0
     while at < len(step):
         token = re.compile(TOKEN, re.DOTALL).match(step, at)

@@ -1,4 +1,4 @@
-"""When two files are the same pod to the kubelet.
+"""Decides whether two files are the same pod to the kubelet.
 
 Its uid is a hash of the decoded pod as Go prints it. That print has no quotes, so the lists ["a b"] and
 ["a", "b"] give one uid, and so do [] and [""].
@@ -24,13 +24,13 @@ CANONICAL = json.JSONEncoder(sort_keys=True, check_circular=False)
 
 
 def fingerprint(pod: Json, release: Release) -> str:
-    """Equal for two defaulted pods exactly when the kubelet would give them one uid under one file name."""
+    """Returns a hash that two defaulted pods share exactly when they would get one uid under one file name."""
     essence = pod["metadata"].get("uid") or _printed(_converted(pod, release), pod_shape(release))
     return hashlib.sha256(CANONICAL.encode(essence).encode()).hexdigest()[:32]
 
 
 def _converted(pod: Json, release: Release) -> Json:
-    """The pod in the kubelet's internal form, which has one field where a manifest has two."""
+    """Converts the pod to the kubelet's internal form, which has one field where a manifest has two."""
     metadata, spec, status = dict(pod["metadata"]), dict(pod["spec"]), dict(pod.get("status", {}))
     if annotations := metadata.get("annotations"):
         metadata["annotations"] = {key: text for key, text in annotations.items() if key not in DISCARDED_ANNOTATIONS}

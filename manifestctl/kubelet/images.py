@@ -1,4 +1,4 @@
-"""Image references, as far as the default pull policy depends on them."""
+"""Parses image references, as far as the default pull policy depends on them."""
 
 import re
 
@@ -12,7 +12,7 @@ LONGEST_NAME = 255
 
 
 def default_pull_policy(image: str, release: Release) -> str:
-    """Always for the tag `latest`, written or implied, but only in a reference that can be parsed."""
+    """Returns `Always` for a valid reference whose tag, written or implied, is `latest`."""
     name, at, digest = image.partition("@")
     if name.endswith(":latest"):
         is_latest = not at or bool(re.fullmatch(DIGEST, digest))

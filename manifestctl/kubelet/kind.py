@@ -1,4 +1,4 @@
-"""The kubelet's first look at a document: is it a Pod at all?"""
+"""Checks that a document is a Pod at all, as the kubelet does first."""
 
 from collections.abc import Iterator
 

@@ -1,4 +1,4 @@
-"""What the kubelet makes of one file's bytes."""
+"""Reads one file's bytes as the kubelet does: it parses, decodes, defaults and validates them."""
 
 from functools import cached_property
 
@@ -16,7 +16,7 @@ MIRROR_ANNOTATION = "kubernetes.io/config.mirror"
 
 
 class Manifest:
-    """`pod` is decoded and defaulted, without the node's name appended to its own.
+    """The result of reading a file. `pod` is decoded and defaulted, and its name lacks the node's suffix.
 
     It is there for every document that says it is a Pod, also a rejected one, so that all faults show at once.
     Then any field may be absent, except `metadata` and `spec`. It is empty for anything else.
@@ -49,7 +49,7 @@ class Manifest:
         return causes + self._without_echoes(faults)
 
     def _without_echoes(self, faults: list[Finding]) -> list[Finding]:
-        """A value of the wrong type counts as absent, which can make other fields look wrong."""
+        """Drops the findings that only follow from a value of the wrong type, which counts as absent."""
         parents = {field[:-1] for field in self._mistyped}
         lost_volume = any(field[:2] == ("spec", "volumes") and field[3:] in ((), ("name",)) for field in self._mistyped)
         doubtful = ("conflicting-fields", "unknown-volume") if lost_volume else ("conflicting-fields",)
@@ -60,7 +60,7 @@ class Manifest:
         ]
 
     def is_decoded(self, field: FieldPath) -> bool:
-        """False at and below a value of the wrong type, where a further finding would only echo the first."""
+        """Returns False at and below a value of the wrong type, where a further finding would only repeat it."""
         return not self._mistyped or not any(field[:length] in self._mistyped for length in range(len(field) + 1))
 
     @property
@@ -71,7 +71,7 @@ class Manifest:
 
     @property
     def name(self) -> str | None:
-        """`namespace/name`, the slot that the file takes. A file with the mirror annotation takes one too."""
+        """Returns the `namespace/name` that the file claims. A file with the mirror annotation claims one too."""
         if self.rejections:
             return None
         return f"{self.pod['metadata'].get('namespace') or 'default'}/{self.pod['metadata']['name']}"

@@ -1,4 +1,4 @@
-"""Where Go tells a zero from an absent field, which OpenAPI does not say. Both validation and the uid depend on it."""
+"""Lists the fields in which Go tells zero from absent. OpenAPI does not say; validation and the uid depend on it."""
 
 # Scalars for which 0, false or "" is a value of its own. For every other scalar it equals leaving the field out.
 SCALAR_POINTERS = {

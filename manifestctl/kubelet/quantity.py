@@ -1,4 +1,4 @@
-"""Amounts such as 250m and 1Gi. The uid depends on how Go holds one, so equal amounts can still differ."""
+"""Parses amounts such as 250m and 1Gi. The uid depends on how Go holds one, so equal amounts can still differ."""
 
 import re
 from functools import lru_cache
@@ -17,7 +17,7 @@ PRECISION = 400
 
 
 class Quantity(NamedTuple):
-    """`digits` times ten to the `power`.
+    """An amount, held as `digits` times ten to the `power`.
 
     `family` is that of the suffix. `spelling` is the text where Go takes it for canonical and keeps it, and
     `is_wide` says that Go has moved to arbitrary precision.
@@ -34,7 +34,7 @@ class Quantity(NamedTuple):
         return _rescaled(self.digits, self.power - NANO)
 
     def rounded(self) -> "Quantity":
-        """Up to a thousandth, as every amount of a resource is."""
+        """Rounds up to a thousandth, as the kubelet does with every amount of a resource."""
         if self.power >= MILLI and not self.is_wide:
             return self
         return self._replace(digits=_rescaled(self.digits, self.power - MILLI), power=MILLI, spelling="")
@@ -49,7 +49,7 @@ class Quantity(NamedTuple):
         return Quantity(digits, power, family, is_wide=is_wide or abs(digits) > LARGEST)
 
     def as_int64(self, power: int) -> int:
-        """The count of tens to the `power`. Past 64 bits it wraps around, or for some shifts becomes 0."""
+        """Returns the amount in units of ten to the `power`. Past 64 bits it wraps or becomes 0, as in Go."""
         exact = _rescaled(self.digits, self.power - power)
         if abs(exact) > LARGEST and not self.is_wide and self.power - power not in (1, 2, 3, 6, 9):
             return 0
@@ -57,7 +57,7 @@ class Quantity(NamedTuple):
 
     @property
     def unit(self) -> str:
-        """The amount as Go prints it if that is one of a unit, such as 1m, 1 or 1Gi; else any other text."""
+        """Returns Go's text for an amount of exactly one unit, such as 1m, 1 or 1Gi. Others get some other text."""
         if self.spelling:
             return self.spelling
         units = {10 ** (power - NANO): suffix for suffix, power in DECIMAL.items()}
@@ -77,7 +77,7 @@ def is_quantity(text: str) -> bool:
 
 
 def amount(text: str) -> Quantity:
-    """A quantity of a decoded pod, in which a null has become the empty text."""
+    """Parses a quantity of a decoded pod, in which a null has become the empty text."""
     return parse_quantity(text) or Quantity()
 
 
@@ -119,7 +119,7 @@ def _wide(sign: str, digits: str, power: int, bits: int, family: str) -> Quantit
 
 
 def _rescaled(digits: int, shift: int) -> int:
-    """`digits` times ten to the `shift`, rounded away from zero."""
+    """Multiplies `digits` by ten to the `shift`, and rounds away from zero."""
     if not digits or not shift:
         return digits
     factor: int = 10 ** min(abs(shift), 2 * PRECISION)

@@ -1,4 +1,4 @@
-"""Where a pod refers to objects that only the API server holds."""
+"""Finds a pod's references to objects that only the API server holds."""
 
 from collections.abc import Iterator
 
@@ -28,7 +28,7 @@ Reference = tuple[FieldPath, str]
 
 
 def api_references(pod: Json) -> Iterator[Reference]:
-    """Each field, with a phrase such as `the Secret "x"`."""
+    """Yields each such field, with a phrase such as `the Secret "x"`."""
     spec = pod["spec"]
     account = "serviceAccountName" if "serviceAccountName" in spec else "serviceAccount"
     if account in spec:

@@ -16,7 +16,7 @@ class Release(NamedTuple):
 
     @property
     def recorded(self) -> bool:
-        """Whether the model was held against a real kubelet of this release."""
+        """Tells whether the model was tested against a real kubelet of this release."""
         return self <= NEWEST_RECORDED
 
     def has(self, trait: str) -> bool:
@@ -74,7 +74,7 @@ TRAITS: dict[str, range] = {
 
 
 def choose_release(version: str) -> tuple[Release, str]:
-    """The release for a version such as `1.34` or `v1.34.3+k3s1`, and a note where it is not a recorded one."""
+    """Returns the release for a version such as `1.34` or `v1.34.3+k3s1`, and a note if it is not recorded."""
     match = re.fullmatch(r"v?1\.([0-9]{1,4})(?:\.[0-9]+)?(?:[-+].*)?", version.strip())
     if not match:
         raise UsageError(f"{version!r} is not a Kubernetes version", f"write it like {NEWEST_RECORDED}")

@@ -1,4 +1,4 @@
-"""The bundled JSON Schemas of Pod, in the form that the decoder walks."""
+"""Loads the bundled JSON Schemas of Pod, in the form that the decoder walks."""
 
 import json
 import os
@@ -11,7 +11,7 @@ SELF_DECODING = ("Quantity", "IntOrString", "Time", "FieldsV1")
 
 
 class Shape:
-    """`kind` is struct, map, array, string, boolean, integer, or one of SELF_DECODING."""
+    """One field's type. `kind` is struct, map, array, string, boolean, integer, or one of SELF_DECODING."""
 
     __slots__ = ("any_zone", "fields", "item", "kind", "maximum", "name")
     item: "Shape"

@@ -1,4 +1,4 @@
-"""Points in time, as Go reads RFC 3339."""
+"""Parses RFC 3339 timestamps as Go does."""
 
 import re
 
@@ -7,14 +7,14 @@ DAYS_IN_400_YEARS = 146_097
 
 
 def is_timestamp(text: str, any_zone: bool = False) -> bool:
-    """Go once took any two digits for the hours and the minutes of a zone."""
+    """Tells whether Go accepts the text. Older releases take any two digits for a zone's hours and minutes."""
     if instant(text) is None:
         return False
     return any_zone or text.endswith("Z") or (int(text[-5:-3]) <= 24 and int(text[-2:]) <= 60)
 
 
 def instant(text: str) -> int | None:
-    """Nanoseconds from a fixed point. The zone in which a time was written does not survive decoding."""
+    """Returns nanoseconds from a fixed point, since decoding drops the zone in which a time was written."""
     from datetime import date
 
     if not (match := re.fullmatch(TIME, text, re.ASCII)):

@@ -1,4 +1,4 @@
-"""Resources of the pod as a whole: what its containers add up to, and the defaults that follow from that."""
+"""Adds up the resources of a pod's containers, and derives the pod's own defaults from the sums."""
 
 from collections.abc import Callable
 
@@ -10,7 +10,7 @@ Amounts = dict[str, Quantity]
 
 
 def container_totals(spec: Json, side: str, read: Callable[[str], Quantity] = amount) -> Amounts:
-    """The most that runs at one time: all containers and sidecars, or one init container and earlier sidecars."""
+    """Returns the peak: all containers and sidecars, or one init container and the sidecars before it."""
     totals: Amounts = {}
     sidecars: Amounts = {}
     peaks: Amounts = {}
@@ -29,7 +29,7 @@ def container_totals(spec: Json, side: str, read: Callable[[str], Quantity] = am
 
 
 def pod_resources(spec: Json, release: Release) -> dict[str, Amounts]:
-    """The `limits` and `requests` of `spec.resources`, defaulted and rounded."""
+    """Returns the `limits` and `requests` of `spec.resources`, defaulted and rounded."""
     sides = {side: _amounts(spec, side, amount) for side in ("limits", "requests") if side in spec["resources"]}
     if release.has("pod-resource-defaults") and any(sides.values()):
         limits, requests = sides.get("limits", {}), sides.get("requests", {})

@@ -13,11 +13,11 @@ from manifestctl.output.style import complaint
 
 MOST_WAITING = 200
 # Seconds for one run, and for all those that are still waiting when the watch ends.
-TIMEOUT, FAREWELL = 30.0, 3.0
+TIMEOUT, CLOSING_TIMEOUT = 30.0, 3.0
 
 
 class Alerts:
-    """The shell sees only `command`. Whatever comes from the directory travels on standard input."""
+    """Runs `command` for each line. The line goes to standard input, so the shell never sees it."""
 
     def __init__(self, command: str) -> None:
         self._command = command
@@ -36,7 +36,7 @@ class Alerts:
 
     def close(self) -> None:
         self._waiting.put(None)
-        self._worker.join(FAREWELL)
+        self._worker.join(CLOSING_TIMEOUT)
         self._is_closed = True
         self._kill()
 

@@ -1,4 +1,4 @@
-"""The accounts of `watch`, as text and as JSON."""
+"""Prints the reports of `watch`, as text and as JSON."""
 
 import json
 from collections.abc import Iterator, Sequence
@@ -25,7 +25,7 @@ def json_line(account: Account, time: datetime) -> str:
         "operations": [str(operation) for operation in account.operations],
         "message": _message(account),
         "severity": account.severity,
-        "habit": account.habit or None,
+        "habit": account.save_method or None,
         "differences": [
             {"pod": pod, **difference._asdict(), "flag": difference.flag or None, "kind": difference.kind}
             for pod, difference in account.differences
@@ -49,8 +49,8 @@ def _message(account: Account) -> str:
 
 
 def _details(account: Account, style: Style) -> Iterator[str]:
-    if account.habit:
-        yield f"looks like {style(account.habit)}"
+    if account.save_method:
+        yield f"looks like {style(account.save_method)}"
     if account.operations:
         yield style(f"operations: {_brief(', '.join(map(str, account.operations)))}", "dim")
     if not account.certain:
@@ -65,7 +65,7 @@ def _details(account: Account, style: Style) -> Iterator[str]:
 
 
 def difference_lines(differences: Sequence[Difference], style: Style) -> Iterator[str]:
-    """Flags that were lost come first, so that a long list cannot hide them."""
+    """Lists differences, removed flags first, so that a long list cannot hide them."""
     ordered = sorted(differences, key=lambda difference: not (difference.flag and difference.kind == "removed"))
     for difference in ordered[:MOST_DIFFERENCES]:
         mark, colour = MARKS[difference.kind]

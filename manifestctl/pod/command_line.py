@@ -1,4 +1,4 @@
-"""A control-plane container's flags, read as the program reads them."""
+"""Reads a control-plane container's flags as the program reads them."""
 
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
@@ -24,7 +24,7 @@ class Flag(NamedTuple):
 
 
 class CommandLine:
-    """`field` is the container's. `strays` are the words that are neither a flag nor a flag's value."""
+    """Holds one container's flags. `field` is the container's; `strays` are words that belong to no flag."""
 
     def __init__(self, field: FieldPath, container: Json, launch: Launch) -> None:
         self.field, self.container, self.launch, self.program = field, container, launch, launch.program
@@ -60,7 +60,7 @@ class CommandLine:
 
     @property
     def is_open_ended(self) -> bool:
-        """Whether a variable may stand for further flags."""
+        """Tells whether a variable may expand to further flags."""
         return any(word.text.lstrip("-")[:1] in "$`{<" for word in self.launch.arguments if not word.known)
 
     @property
@@ -73,17 +73,17 @@ class CommandLine:
         return [flag for flag in self.flags if flag.name == name] if self.has_repeats else [self._last[name]]
 
     def flag(self, name: str) -> Flag | None:
-        """The last use, which is the one that counts unless the flag takes a list. `name` has no dashes in front."""
+        """Returns the flag's last use, which counts unless the flag takes a list. `name` has no dashes in front."""
         return self._last.get(name)
 
     def value(self, name: str) -> str | None:
-        """None where the flag is absent or bare, or its value cannot be known."""
+        """Returns the flag's value, or None where the flag is absent or bare, or its value cannot be known."""
         flag = self._last.get(name)
         return flag.value if flag and flag.known else None
 
 
 def read_command_line(field: FieldPath, container: Json) -> CommandLine | None:
-    """None where the container runs no control-plane program."""
+    """Returns the container's flags, or None where it runs no control-plane program."""
     launch = find_launch(field, container) if may_run_control_plane(container) else None
     return CommandLine(field, container, launch) if launch else None
 

@@ -1,4 +1,4 @@
-"""Which fields and flags differ between two decoded pods. Values are as written: `secrets` hides the sensitive ones."""
+"""Finds the fields and flags that differ between two decoded pods. It hides no secrets: `redaction` does that."""
 
 from collections.abc import Iterator
 from typing import Any, Literal, NamedTuple
@@ -33,7 +33,7 @@ class Difference(NamedTuple):
 
 
 def compare(before: Json, after: Json) -> list[Difference]:
-    """Both are a `Manifest.pod`, so comments and spelt-out defaults make no difference."""
+    """Returns the differences between two `Manifest.pod` values, in which comments and defaults play no part."""
     return list(_values("", before, after))
 
 
@@ -90,7 +90,7 @@ def _command_lines(field: str, before: Json, after: Json) -> Iterator[Difference
 
 
 def _same_flags(field: str, before: Json, after: Json) -> Difference:
-    """The flags have moved, or are spelt otherwise, or the script around them has changed."""
+    """Describes a command line that has changed although each flag has kept its value."""
     old, new = ([word for key in WORD_KEYS for word in side.get(key) or ()] for side in (before, after))
     if sorted(old) == sorted(new):
         return Difference(f"{field}.command")
@@ -98,7 +98,7 @@ def _same_flags(field: str, before: Json, after: Json) -> Difference:
 
 
 def _flags_and_words(container: Json) -> tuple[Json, str]:
-    """Each flag's value, or list of them where it is repeated; and the words that belong to no flag."""
+    """Returns each flag's value (a list where it is repeated), and the words that belong to no flag."""
     # Without env, $(VAR) stays as written.
     bare = {key: container[key] for key in ("image", *WORD_KEYS) if container.get(key)}
     line = read_command_line((), bare) or CommandLine((), bare, Launch("", container_words((), bare)))

@@ -1,4 +1,4 @@
-"""Which control-plane program a container runs, and which build of it."""
+"""Finds the control-plane program that a container runs, and its version."""
 
 import re
 from collections.abc import Sequence
@@ -17,7 +17,7 @@ SHELLS = ("sh", "bash", "ash", "dash")
 
 
 class Build(NamedTuple):
-    """What an image's tag says. `suffix` marks a vendor's build or a pre-release, such as `-eks-1-31-7`."""
+    """The version in an image's tag. `suffix` marks a vendor's build or a pre-release, such as `-eks-1-31-7`."""
 
     version: tuple[int, int]
     patch: int = 0
@@ -25,7 +25,7 @@ class Build(NamedTuple):
 
 
 class Launch(NamedTuple):
-    """`arguments` follow the program's name and `prelude` precedes it.
+    """How a container starts a program: `arguments` follow the program's name and `prelude` precedes it.
 
     `script` is the `sh -c` text that runs it, and `lost` are flags that the shell does not hand to it.
     `bad_start` stands where the program's name alone belongs.
@@ -40,7 +40,7 @@ class Launch(NamedTuple):
 
     @property
     def is_hyperkube(self) -> bool:
-        """hyperkube is either very old or OpenShift's, which has flags of its own."""
+        """Tells whether the program is hyperkube, which is very old or else OpenShift's, with flags of its own."""
         return any(base_name(word) == "hyperkube" for word in self.prelude)
 
 
@@ -61,7 +61,7 @@ def program_of(container: Json) -> str | None:
 
 
 def may_run_control_plane(container: Json) -> bool:
-    """A cheap test that spares other pods the rest."""
+    """Rules out most other pods cheaply, before any command line is parsed."""
     text = " ".join((container.get("image", ""), *container.get("command", ()), *container.get("args", ())))
     return "kube" in text or "etcd" in text
 
@@ -82,7 +82,7 @@ def find_launch(field: FieldPath, container: Json) -> Launch | None:
 
 @lru_cache(maxsize=256)
 def build_of(program: str, image: str) -> Build | None:
-    """None where the tag is absent, is no version, or may be the version of something else."""
+    """Parses the image's tag. Returns None where it is absent, is no version, or may be that of something else."""
     repository = _repository(image)
     tag = image.partition("@")[0][len(repository) + 1 :]
     major, marks = ("3", ("etcd",)) if program == "etcd" else ("1", ("kube", "k8s"))
@@ -107,7 +107,7 @@ def _repository(image: str) -> str:
 
 
 def _direct(words: Sequence[Word], script: Word | None = None) -> Launch | None:
-    """The program itself, or behind wrappers that pass their remaining arguments on."""
+    """Finds a program that is run directly, or through wrappers that pass their remaining arguments on."""
     is_wrapped = False
     for index, word in enumerate(words):
         name = base_name(word)

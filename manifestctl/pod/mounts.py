@@ -1,4 +1,4 @@
-"""Where a path inside a container really is."""
+"""Maps a path inside a container to the volume and the host path behind it."""
 
 import posixpath
 
@@ -18,7 +18,7 @@ class Mount:
 
     @property
     def source(self) -> str | None:
-        """The host's path that shows at `target`; None for other volumes, and where a variable decides."""
+        """Returns the host path that is mounted at `target`; None for other volumes, and where a variable decides."""
         path = self.volume.get("hostPath", {}).get("path")
         if not path or "subPathExpr" in self.entry:
             return None
@@ -41,7 +41,7 @@ class Mounts:
         return clean(path if path[:1] == "/" else f"/{self._folder}/{path}")
 
     def covering(self, path: str) -> Mount | None:
-        """The innermost mount at or above an absolute, clean path."""
+        """Returns the innermost mount at or above an absolute, clean path."""
         while path not in self._entries:
             if not path:
                 return None
@@ -60,7 +60,7 @@ class Mounts:
 
 
 def clean(path: str) -> str:
-    """Absolute and without detours, as the runtime takes a mount's path."""
+    """Makes a path absolute and resolves `.` and `..`, as the runtime does with a mount's path."""
     if "//" in path or "/." in path or path[-1:] == "/" or path[:1] != "/":
         return posixpath.normpath("/" + path.lstrip("/"))
     return path

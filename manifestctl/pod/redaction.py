@@ -10,7 +10,6 @@ from typing import Any
 from manifestctl.document.source import Source
 from manifestctl.findings import FieldPath, Finding, Json
 from manifestctl.pod.difference import Difference
-from manifestctl.rules.catalog import pages
 
 HIDDEN = "<hidden>"
 # Shorter values would match ordinary words of a message. They are still hidden in their own place.
@@ -67,11 +66,14 @@ class Secrets:
             text = text[:start] + HIDDEN + text[end:]
         return text
 
-    def finding(self, finding: Finding) -> Finding:
+    def finding(self, finding: Finding, summary: str) -> Finding:
+        """Returns the finding without secrets. `summary` is its rule's, and replaces a message that may hold one."""
         place = finding.place
         field = tuple(self.scrub(step) if isinstance(step, str) else step for step in finding.field)
         if _is_in_env(field) or (place and (place.line in self._lines or (self._is_huge and field))):
-            return _withheld(finding._replace(field=field), self._lines.get(place.line if place else 0, "the line"))
+            return _withheld(
+                finding._replace(field=field), summary, self._lines.get(place.line if place else 0, "the line")
+            )
         if place and (not self._is_manifest or self.scrub(place.source) != place.source):
             place = place._replace(source="")
         message, fix, effect = map(self.scrub, (finding.message, finding.fix, finding.effect))
@@ -99,10 +101,8 @@ def redacted(difference: Difference, before: Secrets, after: Secrets) -> Differe
     )
 
 
-def _withheld(finding: Finding, holder: str) -> Finding:
+def _withheld(finding: Finding, summary: str, holder: str) -> Finding:
     """The rule's summary stands in for the message, which may quote the value or spell it otherwise."""
-    page = pages().get(finding.rule)
-    summary = page.summary.rstrip(".") if page else "a fault"
     return finding._replace(
         message=f"{summary[:1].lower() + summary[1:]} ({holder} may hold a secret, and is not shown)",
         fix="manifestctl validate shows the line, and how to mend it",

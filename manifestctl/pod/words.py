@@ -1,4 +1,4 @@
-"""The words that a container's process receives, as far as the manifest tells."""
+"""Works out the arguments that a container's process receives, as far as the manifest tells."""
 
 import re
 from collections.abc import Iterator
@@ -16,7 +16,7 @@ build_tuple = tuple.__new__
 
 
 class Word(NamedTuple):
-    """`known` is false where `text` holds something that is filled in later, such as a variable."""
+    """One argument. `known` is false where `text` holds something that is filled in later, such as a variable."""
 
     text: str
     field: FieldPath
@@ -24,7 +24,7 @@ class Word(NamedTuple):
 
 
 def container_words(field: FieldPath, container: Json) -> list[Word]:
-    """`command`, then `args`, with each `$(VAR)` that has a literal value filled in as the kubelet does."""
+    """Returns `command` and `args`, with each `$(VAR)` that has a literal value filled in as the kubelet does."""
     words: list[Word] = []
     for key in ("command", "args"):
         texts = container.get(key, ())
@@ -62,7 +62,7 @@ QUOTED = r"""(?s)'([^']*)'|"((?:[^"\\]|\\.)*)"|\\(.)"""
 
 
 def script_commands(script: Word) -> Iterator[list[Word]]:
-    """The simple commands of a shell script. It stops at a here-document or an open quote, which it cannot follow."""
+    """Splits a shell script into simple commands. It stops at a here-document or an open quote."""
     command: list[Word] = []
     is_target = False
     for token in re.finditer(SHELL_TOKEN, script.text):

@@ -7,13 +7,13 @@ import yaml
 from hypothesis import given
 from hypothesis import strategies as st
 
-from manifestctl.document.editing import Editor, Uneditable
+from manifestctl.document.editing import DocumentEditor, Uneditable
 
 ENTRY = {"name": "A", "value": "1"}
 
 
 def edited(text, method, *arguments):
-    editor = Editor(text.encode())
+    editor = DocumentEditor(text.encode())
     getattr(editor, method)(*arguments)
     return editor.content.decode()
 
@@ -106,14 +106,14 @@ def test_mixed_line_ends_stay():
 )
 @pytest.mark.parametrize("text", ["# é😀\nl: [é]\n", '{"😀": 1, "l": ["é"]}'])
 def test_the_encoding_stays(mark, encoding, text):
-    editor = Editor(mark + text.encode(encoding))
+    editor = DocumentEditor(mark + text.encode(encoding))
     editor.put(("l", 0), "ü")
     assert editor.content == mark + text.replace("[é", "[ü").replace('"é', '"ü').encode(encoding)
 
 
 def test_bytes_that_the_kubelet_never_reads_stay():
     rest = b"---\n" + b"# filler\n" * 200 + b"# caf\xe9\n"
-    editor = Editor(b"k: a\n" + rest)
+    editor = DocumentEditor(b"k: a\n" + rest)
     editor.put(("k",), "b")
     assert editor.content == b"k: b\n" + rest
 
@@ -148,7 +148,7 @@ def test_another_reader_gets_any_value_back(word, text):
     ],
 )
 def test_what_cannot_change_alone_is_refused(text, call, reason):
-    editor = Editor(text.encode())
+    editor = DocumentEditor(text.encode())
     with pytest.raises(Uneditable, match=reason):
         getattr(editor, call[0])(*call[1:])
     assert editor.content == text.encode()

@@ -28,7 +28,7 @@ def shown(*contents):
 
 def findings(content):
     secrets = Secrets(content, read_manifest(content, POLICY).pod)
-    return [secrets.finding(finding) for finding in check_content("web.yaml", content, POLICY).findings]
+    return [secrets.finding(finding, "a fault") for finding in check_content("web.yaml", content, POLICY).findings]
 
 
 MAIN = "spec.containers[main]"

@@ -6,13 +6,13 @@ from manifestctl.checking.file import Policy
 from manifestctl.commands.export import documents
 from manifestctl.commands.export.caveats import caveats, next_release_faults
 from manifestctl.commands.export.outline import Outline
-from manifestctl.document.spelling import Habits, block_lines
+from manifestctl.document.spelling import Formatting, block_lines
 
 HEADER = "# Written by manifestctl export-patches, for kubeadm's --patches option."
 
 
 class Patches(NamedTuple):
-    """`files` has both of a pod's file names, with no text for one that is not needed."""
+    """One pod's patches. `files` has both of its file names, with no text for one that is not needed."""
 
     pod: str
     baseline: str
@@ -37,4 +37,4 @@ def patches_for(base: Outline, edited: Outline, baseline: str, policy: Policy) -
 
 
 def _text(patch: object, purpose: str) -> str:
-    return "".join(f"{line}\n" for line in (HEADER, f"# {purpose}", *block_lines(patch, Habits()))) if patch else ""
+    return "".join(f"{line}\n" for line in (HEADER, f"# {purpose}", *block_lines(patch, Formatting()))) if patch else ""

@@ -1,4 +1,4 @@
-"""What kubeadm itself would have written, worked out from a history that may hold upgrades."""
+"""Works out what kubeadm itself would have written, from a history that may hold upgrades."""
 
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
@@ -17,7 +17,7 @@ class Step(NamedTuple):
 
 
 def baseline_of(steps: Sequence[Step]) -> tuple[Outline, list[str]]:
-    """The last step without the edits made since the first, and notes on each upgrade in between."""
+    """Returns the last content without the edits made since the first, and notes on each upgrade between."""
     outlines = [step.outline for step in steps]
     baselines, notes = outlines[:1], []
     for before, step in zip(outlines, steps[1:], strict=False):
@@ -35,7 +35,7 @@ def baseline_of(steps: Sequence[Step]) -> tuple[Outline, list[str]]:
 
 
 def is_other_release(one: Outline, other: Outline) -> bool:
-    """Whether kubeadm may write the two differently. For etcd the tag does not tell kubeadm's release."""
+    """Tells whether different kubeadm releases may have written the two. etcd's tag does not show that."""
     old, new = (build_of(side.target, side.image) for side in (one, other))
     if old and new:
         return old.version != new.version or (one.target == "etcd" and old.patch != new.patch)
@@ -52,7 +52,7 @@ def _rebased(base: Outline, edited: Outline, upgraded: Outline) -> Outline:
 
 
 def _unedited(base: Any, edited: Any, upgraded: Any) -> Any:
-    """`upgraded` without those edits that were carried over into it. None is absence."""
+    """Returns `upgraded` without the edits that were carried over into it. None stands for an absent value."""
     if upgraded == edited:
         return base
     if not (isinstance(base, dict | None) and isinstance(edited, dict) and isinstance(upgraded, dict)):

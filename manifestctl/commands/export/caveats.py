@@ -1,4 +1,4 @@
-"""What a patch cannot express, or expresses only for today's kubeadm and this node."""
+"""Warns of what a patch cannot express, or expresses only for today's kubeadm and this node."""
 
 import json
 import re
@@ -15,7 +15,7 @@ ADDRESS_FLAGS = ("advertise-address", "initial-advertise-peer-urls")
 
 
 def caveats(base: Outline, edited: Outline, flags: FlagChanges, text: str) -> Iterator[str]:
-    """`text` is that of the patches."""
+    """Returns the warnings for one pod, whose patches have this `text`."""
     if edited.image != base.image:
         yield f"the image {edited.image} is not exported, so that an upgrade brings its own"
     if is_other_release(base, edited):
@@ -43,7 +43,7 @@ def _addresses(outline: Outline) -> set[str]:
 
 
 def next_release_faults(edited: Outline, flags: FlagChanges, policy: Policy) -> Iterator[str]:
-    """The names among the exported flags that the program's next release does not accept."""
+    """Reports the exported flags that the program's next release does not accept."""
     tag = re.fullmatch(r"(.*:v?\d+\.)(\d{1,4})\.\d+(?:-\d+)?", edited.image)
     if not tag or not flags.added:
         return

@@ -21,7 +21,7 @@ GIVE_BASE = "give the manifest as kubeadm wrote it with --base FILE"
 
 
 def export(site: Site, policy: Policy, store: Store, name: str | None, base_paths: Sequence[str]) -> list[Patches]:
-    """For the pod `name`, else those that `base_paths` define, else each of kubeadm's that has a history."""
+    """Builds patches for the pod `name`, else those in `base_paths`, else each of kubeadm's that has a history."""
     bases = {outline.target: (path, outline) for path in base_paths for outline in [_read(path, policy)]}
     if len(bases) < len(base_paths):
         raise UsageError("two --base files define the same pod")
@@ -79,7 +79,7 @@ def _by_history(store: Store, file: str, edited: Outline, policy: Policy) -> Pat
 
 
 def write_folder(exports: Sequence[Patches], folder: str, site: Site, force: bool) -> None:
-    """Touches only our own file names, and replaces or removes none of them without `force`."""
+    """Writes the patches. It touches only our own file names, and replaces or removes none without `force`."""
     place = Path(os.path.realpath(folder))
     if place.is_relative_to(os.path.realpath(site.directory)):
         raise UsageError(f"{folder} is in the manifest directory, where the kubelet takes every file for a pod")

@@ -1,4 +1,4 @@
-"""The two patches that turn a baseline into the edited pod and say nothing about the rest of it.
+"""Builds the two patches that turn a baseline into the edited pod, and that mention nothing else.
 
 `command` is one value to a strategic merge patch, which can only take items out of it by their text. A JSON patch can
 append to it. Neither needs a flag's position, so both fit a release whose list has another length and order.
@@ -18,7 +18,7 @@ class FlagChanges(NamedTuple):
 
 
 def flag_changes(base: Outline, edited: Outline) -> FlagChanges:
-    """The order of a repeated flag can matter, so its uses are all written again unless only more were appended."""
+    """Returns the flags to remove and add. A repeated flag is written again whole, since its order can matter."""
     changes = FlagChanges([], [])
     # A side without flags has them out of reach, in a script.
     for name in {**edited.flags, **base.flags} if base.flags and edited.flags else ():
@@ -30,7 +30,7 @@ def flag_changes(base: Outline, edited: Outline) -> FlagChanges:
 
 
 def strategic_patch(base: Outline, edited: Outline, flags: FlagChanges) -> Json:
-    """It removes the added flags too, so that one which kubeadm writes itself is not there twice."""
+    """Builds the merge patch. It removes the added flags too, in case kubeadm writes one itself."""
     patch = _mapping_patch(base.fields, edited.fields)
     words = list(dict.fromkeys([*flags.removed, *flags.added]))
     containers = {one["name"]: one for one in patch.get("spec", {}).get("containers", ())}
@@ -44,7 +44,7 @@ def strategic_patch(base: Outline, edited: Outline, flags: FlagChanges) -> Json:
 
 
 def json_patch(target: str, flags: FlagChanges) -> list[Json]:
-    """Its test makes kubeadm stop, rather than give the flags to a container that another patch has put first."""
+    """Builds the patch that adds flags. Its test stops kubeadm if another patch has put a container first."""
     appends = [{"op": "add", "path": f"{CONTAINER}/command/-", "value": word} for word in flags.added]
     return [{"op": "test", "path": f"{CONTAINER}/name", "value": target}, *appends] if appends else []
 
@@ -76,7 +76,7 @@ def _list_patch(name: str, before: Keyed, after: Keyed) -> Json:
 
 
 def _item_patch(name: str, before: Json | None, after: Json) -> Any:
-    """Items other than containers are given whole, so that they are valid where a release no longer has them."""
+    """Patches a list item. All but containers are given whole, to stay valid where a release lacks them."""
     if before is None:
         return plain(after)
     changes = _mapping_patch(before, after)

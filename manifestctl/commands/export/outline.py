@@ -1,4 +1,4 @@
-"""A pod as nested mappings, so that two can be compared part by part whatever the order of their lists."""
+"""Turns a pod into nested mappings, so that two can be compared whatever the order of their lists."""
 
 from typing import Any, NamedTuple
 
@@ -26,7 +26,7 @@ class Keyed(dict[Any, Any]):
 
 
 class Outline(NamedTuple):
-    """`fields` lacks the pod's identity and the program's image and command line, which the others hold.
+    """A pod in comparable form. `fields` has all but its identity and the program's image and command line.
 
     `flags` has each flag's uses, each as one word. `frame` is the command line without them.
     """
@@ -39,7 +39,7 @@ class Outline(NamedTuple):
 
 
 def outline_of(manifest: Manifest) -> Outline | None:
-    """None for anything but a valid pod with one of kubeadm's names and a container of that name."""
+    """Returns None unless the pod is valid, has one of kubeadm's names, and has a container of that name."""
     if manifest.rejections or not manifest.document:
         return None
     pod = Decoded(manifest.document.value, pod_shape(manifest.release)).pod
@@ -66,7 +66,7 @@ def _command_line(container: Json) -> tuple[list[str], dict[str, list[str]]]:
 
 
 def _one_word(line: CommandLine, flag: Flag) -> str:
-    """As written, with no variable filled in."""
+    """Returns the flag as one item, with no variable filled in."""
     return "=".join(line.container[str(key)][index] for key, index in dict.fromkeys((flag.field, flag.value_field)))
 
 
@@ -80,7 +80,7 @@ def _keyed(value: Any, name: str = "") -> Any:
 
 
 def plain(value: Any) -> Any:
-    """A part of `fields` with its lists back."""
+    """Converts a part of `fields` back, so that it has lists again."""
     if isinstance(value, Keyed):
         return [plain(item) for item in value.values()]
     return {key: plain(member) for key, member in value.items()} if isinstance(value, dict) else value

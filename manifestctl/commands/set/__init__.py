@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from manifestctl.commands.set import flags, mounts
-from manifestctl.commands.set.container import Container
+from manifestctl.commands.set.container import TargetContainer
 from manifestctl.commands.set.request import Request
 from manifestctl.kubelet.releases import Release
 
@@ -15,7 +15,7 @@ class Rewritten(NamedTuple):
 
 def rewrite(content: bytes, request: Request, release: Release, on_node: bool = False) -> Rewritten:
     """Raises Uneditable where the text cannot take the change. With `on_node`, host paths are this machine's."""
-    container = Container(content, request.container, release)
+    container = TargetContainer(content, request.container, release)
     _change_flags(container, request)
     for name in request.unset_env:
         _unset_variable(container, name)
@@ -31,8 +31,8 @@ def rewrite(content: bytes, request: Request, release: Release, on_node: bool = 
     return Rewritten(container.editor.content, container.notes)
 
 
-def _change_flags(container: Container, request: Request) -> None:
-    """Additions come first, so that a list which is never empty keeps its place and its comments."""
+def _change_flags(container: TargetContainer, request: Request) -> None:
+    """Applies additions first, so that a list which is never empty keeps its place and its comments."""
     for name in dict.fromkeys(flag.name for flag in request.flags):
         flags.set_flag(container, list(dict.fromkeys(flag for flag in request.flags if flag.name == name)))
     for flag in request.additions:
@@ -43,11 +43,11 @@ def _change_flags(container: Container, request: Request) -> None:
         flags.unset_flag(container, name)
 
 
-def _variables(container: Container, name: str) -> list[int]:
+def _variables(container: TargetContainer, name: str) -> list[int]:
     return [index for index, entry in enumerate(container.value.get("env", ())) if entry.get("name") == name]
 
 
-def _set_variable(container: Container, name: str, value: str) -> None:
+def _set_variable(container: TargetContainer, name: str, value: str) -> None:
     editor, env = container.editor, (*container.field, "env")
     found = _variables(container, name)
     if not found:
@@ -61,7 +61,7 @@ def _set_variable(container: Container, name: str, value: str) -> None:
         editor.delete((*entry, "valueFrom"))
 
 
-def _unset_variable(container: Container, name: str) -> None:
+def _unset_variable(container: TargetContainer, name: str) -> None:
     found = _variables(container, name)
     if not found:
         container.notes.append(f"the variable {name} is not set")

@@ -1,6 +1,6 @@
-"""The container that `set` works on, in a manifest that changes step by step."""
+"""Selects the container that `set` works on, and holds the manifest while it is edited."""
 
-from manifestctl.document.editing import Editor, Uneditable
+from manifestctl.document.editing import DocumentEditor, Uneditable
 from manifestctl.document.source import Refused
 from manifestctl.errors import UsageError
 from manifestctl.findings import FieldPath, Json
@@ -12,8 +12,8 @@ from manifestctl.pod.command_line import read_command_line
 DEFAULT_CONTAINER = "kubectl.kubernetes.io/default-container"
 
 
-class Container:
-    """`notes` collects what the user should know about the changes and cannot see in the diff."""
+class TargetContainer:
+    """The container being edited. `notes` collects what the user should know and cannot see in the diff."""
 
     def __init__(self, content: bytes, name: str | None, release: Release) -> None:
         self.editor, self._shape = _editor(content), pod_shape(release)
@@ -22,7 +22,7 @@ class Container:
 
     @property
     def pod(self) -> Json:
-        """Decoded but not defaulted. An item of the wrong type is empty, so indexes are those of the file."""
+        """Returns the pod without defaults. An item of the wrong type is empty, so indexes are those of the file."""
         return Decoded(self.editor.document.value, self._shape).pod
 
     @property
@@ -41,7 +41,7 @@ class Container:
         raise UsageError(f"the pod has no container {name!r}", self._choices())
 
     def _default(self) -> FieldPath:
-        """The only one, the one that kubectl would pick, or the control-plane program among its sidecars."""
+        """Picks the only container, or the one that kubectl would, or the one with a control-plane program."""
         containers = [(field, container) for field, container in self.all() if field[1] == "containers"]
         preferred = self.pod.get("metadata", {}).get("annotations", {}).get(DEFAULT_CONTAINER, "")
         for choices in (
@@ -57,10 +57,10 @@ class Container:
         return f"choose one with --container: {', '.join(container.get('name', '?') for _, container in self.all())}"
 
 
-def _editor(content: bytes) -> Editor:
+def _editor(content: bytes) -> DocumentEditor:
     hint = "mend the file with manifestctl edit"
     try:
-        editor = Editor(content)
+        editor = DocumentEditor(content)
     except Refused as refused:
         place = refused.finding.place
         raise Uneditable(f"{f'line {place.line}: ' if place else ''}{refused}", hint) from None

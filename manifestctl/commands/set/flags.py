@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 from itertools import takewhile
 
-from manifestctl.commands.set.container import Container
+from manifestctl.commands.set.container import TargetContainer
 from manifestctl.commands.set.request import FlagValue, items_of
 from manifestctl.document.editing import Uneditable
 from manifestctl.findings import FieldPath
@@ -17,8 +17,8 @@ AMENDING = ("feature-gates", "enable-admission-plugins", "disable-admission-plug
 BOOLEANS = ("true", "false")
 
 
-def set_flag(container: Container, wanted: Sequence[FlagValue]) -> None:
-    """Afterwards the flag is there once for each of `wanted`, which all have one name."""
+def set_flag(container: TargetContainer, wanted: Sequence[FlagValue]) -> None:
+    """Makes the flag occur exactly once for each of `wanted`, which all have one name."""
     name = wanted[0].name
     _drop_surplus(container, name, [flag.value for flag in wanted])
     for index, flag in enumerate(wanted):
@@ -29,14 +29,14 @@ def set_flag(container: Container, wanted: Sequence[FlagValue]) -> None:
             _add(container, flag, uses[-1] if uses else None)
 
 
-def unset_flag(container: Container, name: str) -> None:
+def unset_flag(container: TargetContainer, name: str) -> None:
     if not _uses(container, name):
         container.notes.append(f"--{name} is not set")
     _drop_surplus(container, name, [])
 
 
-def add_items(container: Container, flag: FlagValue) -> None:
-    """An item `KEY=VALUE` takes the place of one with the same key."""
+def add_items(container: TargetContainer, flag: FlagValue) -> None:
+    """Adds items to a list flag. An item `KEY=VALUE` replaces one with the same key."""
     for item in items_of(flag.value):
         uses = _uses(container, flag.name)
         if not uses:
@@ -51,8 +51,8 @@ def add_items(container: Container, flag: FlagValue) -> None:
             _replace(container, uses[-1], ",".join([*_parts(container, uses[-1]), item]))
 
 
-def remove_items(container: Container, flag: FlagValue) -> None:
-    """An item without a value also removes `ITEM=VALUE`. A flag without items goes."""
+def remove_items(container: TargetContainer, flag: FlagValue) -> None:
+    """Removes items, and the flag if none is left. An item without a value also removes `ITEM=VALUE`."""
     for item in items_of(flag.value):
         before = container.editor.content
         for use in reversed(_uses(container, flag.name)):
@@ -72,11 +72,11 @@ def _key(item: str) -> str:
     return item.partition("=")[0].strip()
 
 
-def _parts(container: Container, use: Flag) -> list[str]:
+def _parts(container: TargetContainer, use: Flag) -> list[str]:
     return [part for part in (_written_value(container, use) or "").split(",") if part.strip()]
 
 
-def _command_line(container: Container) -> CommandLine:
+def _command_line(container: TargetContainer) -> CommandLine:
     field, value = container.field, container.value
     line = read_command_line(field, value)
     if line and not line.launch.script:
@@ -85,7 +85,7 @@ def _command_line(container: Container) -> CommandLine:
 
 
 def _arguments(words: Sequence[Word]) -> Sequence[Word]:
-    """The words of an unknown program among which a flag may stand, from its name on."""
+    """Returns the words of an unknown program among which a flag may stand, from its name on."""
     texts = [word.text for word in words]
     for index, text in enumerate(texts[1:-1], 1):
         if re.fullmatch(r"-[a-z]*c[a-z]*", text) and any(base_name(word) in SHELLS for word in words[:index]):
@@ -99,37 +99,37 @@ def _arguments(words: Sequence[Word]) -> Sequence[Word]:
     return list(takewhile(lambda word: word.text != "--", words))
 
 
-def _uses(container: Container, name: str) -> list[Flag]:
-    """Also those written as "--name value" in one item, so that setting the flag mends them."""
+def _uses(container: TargetContainer, name: str) -> list[Flag]:
+    """Returns the flag's uses, also those written as "--name value" in one item, so that `set` mends them."""
     line = _command_line(container)
     name = name.replace("_", "-") if line.program.startswith("kube-") else name
     return [flag for flag in line.flags if flag.name.partition(" ")[0] == name]
 
 
-def _written(container: Container, field: FieldPath) -> str:
-    """The item as the file has it, with no variable filled in."""
+def _written(container: TargetContainer, field: FieldPath) -> str:
+    """Returns the item as the file has it, with no variable filled in."""
     return str(container.editor.get(field))
 
 
-def _written_value(container: Container, use: Flag) -> str | None:
+def _written_value(container: TargetContainer, use: Flag) -> str | None:
     if use.is_split:
         return _written(container, use.value_field)
     return next(iter(re.split("[= ]", _written(container, use.field), maxsplit=1)[1:]), None)
 
 
-def _drop_surplus(container: Container, name: str, values: Sequence[str | None]) -> None:
+def _drop_surplus(container: TargetContainer, name: str, values: Sequence[str | None]) -> None:
     """Removes uses until there is at most one for each value, first those whose value is not wanted."""
     while len(uses := _uses(container, name)) > len(values):
         _delete(container, min(uses, key=lambda use: _written_value(container, use) in values))
 
 
-def _delete(container: Container, use: Flag) -> None:
+def _delete(container: TargetContainer, use: Flag) -> None:
     if use.is_split:
         container.editor.delete(use.value_field)
     container.editor.delete(use.field)
 
 
-def _replace(container: Container, use: Flag, value: str | None) -> None:
+def _replace(container: TargetContainer, use: Flag, value: str | None) -> None:
     spelling = re.split("[= ]", _written(container, use.field))[0]
     if len(use.name) > 1 and _command_line(container).program.startswith("kube-"):
         spelling = "--" + spelling.lstrip("-")
@@ -142,12 +142,12 @@ def _replace(container: Container, use: Flag, value: str | None) -> None:
     container.editor.put(use.field, spelling if value is None else f"{spelling}={value}")
 
 
-def _is_switch(container: Container, use: Flag, value: str | None) -> bool:
-    """Whether the word after the flag is no value of it, as in `--verbose serve`, going by the value it is to get."""
+def _is_switch(container: TargetContainer, use: Flag, value: str | None) -> bool:
+    """Guesses from its new value that a flag takes no separate value, as in `--verbose serve`."""
     return value in (None, *BOOLEANS) and _written(container, use.value_field).lower() not in BOOLEANS
 
 
-def _add(container: Container, flag: FlagValue, after: Flag | None) -> None:
+def _add(container: TargetContainer, flag: FlagValue, after: Flag | None) -> None:
     line = _command_line(container)
     long_flags = [other for other in line.flags if len(other.name) > 1]
     has_one_dash = not line.program and long_flags and all(other.dashes == 1 for other in long_flags)
@@ -162,7 +162,7 @@ def _add(container: Container, flag: FlagValue, after: Flag | None) -> None:
 
 
 def _last_flag(line: CommandLine) -> FieldPath | None:
-    """The item that a new flag follows. Go's parser stops at the first operand, so it stays with the other flags."""
+    """Finds the item that a new flag should follow. Go's parser stops at the first operand."""
     if line.flags and (line.program or line.flags[-1].dashes == 2 or len(line.flags[-1].name) > 1):
         return line.flags[-1].value_field
     words = line.launch.arguments or (container_words(line.field, line.container) if line.program else ())

@@ -5,8 +5,8 @@ import posixpath
 import re
 import stat
 
-from manifestctl.commands.set.container import Container
-from manifestctl.commands.set.request import Mount
+from manifestctl.commands.set.container import TargetContainer
+from manifestctl.commands.set.request import MountRequest
 from manifestctl.document.editing import Uneditable
 
 DIRECTORY = "DirectoryOrCreate"
@@ -20,8 +20,8 @@ TYPES = {
 FILE_ENDING = r"\.(ya?ml|json|toml|ini|conf|cfg|config|kubeconfig|csv|txt|log|lock|crt|cert|cer|pem|key|pub|token)$"
 
 
-def host_path_type(container: Container, mount: Mount, on_node: bool) -> str:
-    """On a node, what is there. Else what the path's name and use suggest, or no type, which fits anything."""
+def host_path_type(container: TargetContainer, mount: MountRequest, on_node: bool) -> str:
+    """Returns the type of what is at the path on a node; else guesses from its name and use, or gives none."""
     if on_node and os.path.exists(mount.host):
         return TYPES.get(stat.S_IFMT(os.stat(mount.host).st_mode), "")
     kind = _by_use(container, mount.target) or _by_name(mount.host)
@@ -41,7 +41,7 @@ def _by_name(path: str) -> str:
     return "File" if re.search(FILE_ENDING, path, re.IGNORECASE) else ""
 
 
-def _by_use(container: Container, target: str) -> str:
+def _by_use(container: TargetContainer, target: str) -> str:
     value = container.value
     text = " ".join([*value.get("command", ()), *value.get("args", ())])
     path = re.escape(target)

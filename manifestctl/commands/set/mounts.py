@@ -4,17 +4,17 @@ import posixpath
 import re
 from itertools import count
 
-from manifestctl.commands.set.container import Container
+from manifestctl.commands.set.container import TargetContainer
 from manifestctl.commands.set.host_paths import host_path_type
-from manifestctl.commands.set.request import Mount, clean_path
+from manifestctl.commands.set.request import MountRequest, clean_path
 from manifestctl.findings import FieldPath, Json
 
 VOLUMES: FieldPath = ("spec", "volumes")
 MAX_NAME = 63
 
 
-def mount(container: Container, wanted: Mount, on_node: bool) -> None:
-    """Afterwards `wanted.target` shows `wanted.host`, whatever was mounted there before."""
+def mount(container: TargetContainer, wanted: MountRequest, on_node: bool) -> None:
+    """Mounts `wanted.host` at `wanted.target`, in place of whatever was mounted there."""
     found = _mounts_at(container, wanted.target)
     if not found:
         name = _volume_for(container, wanted, on_node)
@@ -30,7 +30,7 @@ def mount(container: Container, wanted: Mount, on_node: bool) -> None:
         container.editor.put((*field, "readOnly"), not wanted.writable)
 
 
-def unmount(container: Container, target: str) -> None:
+def unmount(container: TargetContainer, target: str) -> None:
     found = _mounts_at(container, target)
     if not found:
         container.notes.append(f"nothing is mounted at {target}")
@@ -39,7 +39,7 @@ def unmount(container: Container, target: str) -> None:
         _drop_if_unused(container, existing.get("name", ""))
 
 
-def _mounts_at(container: Container, target: str) -> list[tuple[FieldPath, Json]]:
+def _mounts_at(container: TargetContainer, target: str) -> list[tuple[FieldPath, Json]]:
     return [
         ((*container.field, "volumeMounts", index), entry)
         for index, entry in enumerate(container.value.get("volumeMounts", ()))
@@ -47,25 +47,25 @@ def _mounts_at(container: Container, target: str) -> list[tuple[FieldPath, Json]
     ]
 
 
-def _volumes(container: Container) -> dict[str, tuple[FieldPath, Json]]:
+def _volumes(container: TargetContainer) -> dict[str, tuple[FieldPath, Json]]:
     volumes = enumerate(container.pod["spec"].get("volumes", ()))
     return {volume.get("name", ""): ((*VOLUMES, index), volume) for index, volume in volumes}
 
 
-def _source(container: Container, entry: Json) -> str | None:
-    """The host's path that a mount shows."""
+def _source(container: TargetContainer, entry: Json) -> str | None:
+    """Returns the host path behind a mount."""
     _, volume = _volumes(container).get(entry.get("name", ""), ((), {}))
     if not (path := volume.get("hostPath", {}).get("path")):
         return None
     return clean_path(posixpath.join(path, entry.get("subPath") or entry.get("subPathExpr") or ""))
 
 
-def _users(container: Container, name: str) -> int:
+def _users(container: TargetContainer, name: str) -> int:
     keys = ("volumeMounts", "volumeDevices")
     return sum(entry.get("name") == name for _, one in container.all() for key in keys for entry in one.get(key, ()))
 
 
-def _repoint(container: Container, field: FieldPath, existing: Json, wanted: Mount, on_node: bool) -> None:
+def _repoint(container: TargetContainer, field: FieldPath, existing: Json, wanted: MountRequest, on_node: bool) -> None:
     editor, name = container.editor, existing.get("name", "")
     for key in existing.keys() & {"subPath", "subPathExpr"}:
         editor.delete((*field, key))
@@ -80,8 +80,8 @@ def _repoint(container: Container, field: FieldPath, existing: Json, wanted: Mou
         editor.put((*place, "hostPath", "type"), kind)
 
 
-def _volume_for(container: Container, wanted: Mount, on_node: bool) -> str:
-    """The name of a volume for the host's path, which is added unless there is one."""
+def _volume_for(container: TargetContainer, wanted: MountRequest, on_node: bool) -> str:
+    """Returns the name of a volume for the host path, and adds one if there is none."""
     volumes = _volumes(container)
     for name in volumes:
         if name and _source(container, {"name": name}) == wanted.host:
@@ -95,7 +95,7 @@ def _volume_for(container: Container, wanted: Mount, on_node: bool) -> str:
     return name
 
 
-def _drop_if_unused(container: Container, name: str) -> None:
+def _drop_if_unused(container: TargetContainer, name: str) -> None:
     volumes = _volumes(container)
     if name in volumes and not _users(container, name):
         container.editor.delete(volumes[name][0])

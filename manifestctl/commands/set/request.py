@@ -1,4 +1,4 @@
-"""What `set` is asked to do, parsed from the words of its options."""
+"""Parses the options of `set` into a request."""
 
 import posixpath
 import re
@@ -11,15 +11,15 @@ MOUNT_FORM = "HOSTPATH[:CONTAINERPATH][:ro|rw]"
 
 
 class FlagValue(NamedTuple):
-    """`value` is None for a bare flag. `dashes` is empty where the user typed none."""
+    """A flag to set. `value` is None for a bare flag; `dashes` is empty where the user typed none."""
 
     name: str
     value: str | None
     dashes: str = ""
 
 
-class Mount(NamedTuple):
-    """`writable` is None where no mode was given: a new mount is then read-only, and an existing one keeps its mode."""
+class MountRequest(NamedTuple):
+    """A mount to make. If `writable` is None, a new one is read-only and an existing one keeps its mode."""
 
     host: str
     target: str
@@ -33,7 +33,7 @@ class Request(NamedTuple):
     removals: Sequence[FlagValue] = ()
     env: Sequence[tuple[str, str]] = ()
     unset_env: Sequence[str] = ()
-    mounts: Sequence[Mount] = ()
+    mounts: Sequence[MountRequest] = ()
     unmounts: Sequence[str] = ()
     image: str | None = None
     container: str | None = None
@@ -105,11 +105,11 @@ def clean_path(path: str) -> str:
     return posixpath.normpath("/" + path.lstrip("/"))
 
 
-def parse_mount(text: str) -> Mount:
+def parse_mount(text: str) -> MountRequest:
     match = re.fullmatch(r"([^:]+)(?::(/[^:]*))?(?::(ro|rw))?", text)
     if not match:
         raise UsageError(f"{text!r} is not {MOUNT_FORM}")
-    mount = Mount(parse_path(match[1]), parse_path(match[2] or match[1]), match[3] == "rw" if match[3] else None)
+    mount = MountRequest(parse_path(match[1]), parse_path(match[2] or match[1]), match[3] == "rw" if match[3] else None)
     if mount.target == "/":
         raise UsageError("nothing can be mounted over the container's root; give another place, as in /:/host")
     return mount

@@ -1,4 +1,4 @@
-"""One line of `watch`."""
+"""The content of one line of `watch`."""
 
 from collections.abc import Mapping, Sequence
 from typing import Literal, NamedTuple
@@ -25,7 +25,7 @@ class Account(NamedTuple):
     pods: Mapping[str, str] = {}
     findings: Sequence[tuple[str, Finding]] = ()
     differences: Sequence[tuple[str, Difference]] = ()
-    habit: str = ""
+    save_method: str = ""
     least_severity: Severity = "note"
     details: Json | None = None
 

@@ -9,13 +9,13 @@ from queue import Empty, SimpleQueue
 from manifestctl.checking.directory import hint_for, listing
 from manifestctl.checking.file import Policy, check_content
 from manifestctl.commands.watch.account import Account
-from manifestctl.commands.watch.notifier import Event
-from manifestctl.commands.watch.session import Session
+from manifestctl.commands.watch.notifier import FileEvent
+from manifestctl.commands.watch.session import WatchSession
 from manifestctl.errors import ManifestctlError
 from manifestctl.node.site import Site
 
 # Seconds between searches for a kubelet, the same after one has ended, and the longest sleep.
-SEARCH, EAGER_SEARCH, NAP = 5.0, 1.0, 0.5
+SEARCH, EAGER_SEARCH, LONGEST_SLEEP = 5.0, 1.0, 0.5
 # Checks import what they need on first use. Judging this at the start spares the first real fault that delay.
 WARM_UP = b"""\
 apiVersion: v1
@@ -28,18 +28,18 @@ KUBELET_DOWN = "the kubelet has stopped, and nothing happens until it is back"
 
 
 class Daemon:
-    """`locate` finds the site afresh. `is_wanted` is asked now and then, and ends the watch with False."""
+    """Runs one session for each kubelet. `locate` finds the site afresh; `is_wanted` ends the watch with False."""
 
     def __init__(
         self, locate: Callable[[], Site], policy_for: Callable[[Site], Policy], is_wanted: Callable[[], bool]
     ) -> None:
         self._locate, self._policy_for, self._is_wanted = locate, policy_for, is_wanted
-        self._inbox: SimpleQueue[Event | Account | None] = SimpleQueue()
+        self._inbox: SimpleQueue[FileEvent | Account | None] = SimpleQueue()
         self._is_stopping = self._is_kubelet_down = False
         self._searched = time.monotonic()
 
     def stop(self) -> None:
-        """Safe in a signal handler."""
+        """Ends the watch. It may be called from a signal handler."""
         self._is_stopping = True
         self._inbox.put(None)
 
@@ -56,11 +56,11 @@ class Daemon:
                 yield opening._replace(least_severity="warning")
                 site = yield from self._run(session)
 
-    def _session(self, site: Site) -> Session:
+    def _session(self, site: Site) -> WatchSession:
         self._inbox = SimpleQueue()
-        return Session(site, self._policy_for(site), self._inbox)
+        return WatchSession(site, self._policy_for(site), self._inbox)
 
-    def _run(self, session: Session) -> Generator[Account, None, Site | None]:
+    def _run(self, session: WatchSession) -> Generator[Account, None, Site | None]:
         """Returns the site to go on with, or None at the end."""
         while not self._is_stopping and self._is_wanted():
             if successor := self._successor(session.site):
@@ -69,24 +69,24 @@ class Daemon:
             for account in self._step(session):
                 yield account._replace(certain=False) if self._is_kubelet_down else account
         yield from self._drain(session)
-        yield session.tracker.survey("stopped", "no longer watching")
+        yield session.tracker.directory_report("stopped", "no longer watching")
         return None
 
-    def _drain(self, session: Session) -> Iterator[Account]:
+    def _drain(self, session: WatchSession) -> Iterator[Account]:
         session.close()
         while not self._inbox.empty():
             yield from self._step(session)
         yield from session.catch_up()
 
-    def _step(self, session: Session) -> Iterator[Account]:
+    def _step(self, session: WatchSession) -> Iterator[Account]:
         due, action = session.next_timer()
         try:
-            message = self._inbox.get(timeout=min(max(due - time.monotonic(), 0), NAP))
+            message = self._inbox.get(timeout=min(max(due - time.monotonic(), 0), LONGEST_SLEEP))
         except Empty:
             if (now := time.monotonic()) >= due:
                 yield from action(now)
             return
-        if isinstance(message, Event):
+        if isinstance(message, FileEvent):
             # We may be behind, so whatever was due before the event goes first.
             while (timer := session.next_timer(may_poll=False))[0] <= message.time:
                 yield from timer[1](timer[0])
@@ -95,7 +95,7 @@ class Daemon:
             yield message._replace(pods=session.tracker.pods())
 
     def _successor(self, site: Site) -> Site | None:
-        """Another site where the directory's kubelet has started or ended, and with it all that it remembered."""
+        """Returns a new site if the directory's kubelet has started or ended, since its memory is then gone."""
         pid = _pid(site)
         if pid and os.path.exists(f"/proc/{pid}"):
             return None
@@ -112,13 +112,13 @@ def _pid(site: Site) -> int:
     return site.kubelet.pid if site.kubelet and site.is_live else 0
 
 
-def _refuse_unreadable(session: Session) -> None:
-    """A missing directory is waited for, as the kubelet does, unless its parent is missing too."""
+def _refuse_unreadable(session: WatchSession) -> None:
+    """Raises for what cannot be read. A missing directory whose parent exists is waited for instead."""
     files = session.files
     is_awaited = not files.exists and (session.site.is_live or os.access(os.path.dirname(files.path), os.X_OK))
     if not files.is_single and not is_awaited:
         listing(session.site.directory)
-    for name, sight in files.sights.items():
-        if sight.error:
+    for name, file_state in files.states.items():
+        if file_state.error:
             hint = hint_for(PermissionError()) if os.geteuid() else ""
-            raise ManifestctlError(f"cannot read {files.path_of(name)}: {sight.error}", hint)
+            raise ManifestctlError(f"cannot read {files.path_of(name)}: {file_state.error}", hint)

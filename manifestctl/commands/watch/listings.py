@@ -1,4 +1,4 @@
-"""The names in the folders that the kubelet reads."""
+"""Lists the folders that the kubelet reads."""
 
 import os
 import time
@@ -12,7 +12,7 @@ COARSEST_CLOCK = 2.0
 
 
 class Listing(NamedTuple):
-    """`since` is when `stamp` was first seen. Once `is_settled`, a change to the names must change the stamp."""
+    """A folder's names. `stamp` was first seen at `since`; once `is_settled`, new names must change it."""
 
     names: list[str]
     stamp: tuple[int, int, int]
@@ -27,7 +27,7 @@ class Listings:
         self._known: dict[str, Listing] = {}
 
     def names(self, folder: str) -> list[str]:
-        """Empty where the folder cannot be read."""
+        """Returns a folder's names, or none where it cannot be read."""
         try:
             status, now = os.stat(folder), time.monotonic()
             stamp, known = (status.st_dev, status.st_ino, status.st_ctime_ns), self._known.get(folder)
@@ -40,7 +40,7 @@ class Listings:
         return self._known[folder].names
 
     def glob(self, path: str) -> list[str] | None:
-        """The folders that a rescan takes `path` for; None where it is malformed."""
+        """Returns the folders that a rescan takes `path` for, or None where it is a malformed glob."""
         found = [os.sep]
         for step in filter(None, path.split(os.sep)):
             if not has_wildcard(step):

@@ -1,4 +1,4 @@
-"""File events from watchdog 6 or 7, each with a look at the file taken as early as possible."""
+"""Gets file events from watchdog 6 or 7, and reads each file as soon as its event arrives."""
 
 import logging
 import os
@@ -11,9 +11,10 @@ from typing import Any, Literal, NamedTuple
 
 from watchdog import events
 from watchdog.observers import Observer
+from watchdog.version import VERSION_MAJOR
 
-from manifestctl.commands.watch.files import Files
-from manifestctl.commands.watch.sight import Sight, look, stamp_of
+from manifestctl.commands.watch.file_state import FileState, read_state, stamp_of
+from manifestctl.commands.watch.manifest_files import ManifestFiles
 
 # Beyond this many waiting events the rest are dropped, and the directory is read afresh.
 BACKLOG = 1000
@@ -37,23 +38,23 @@ KINDS: dict[str, Kind] = {
 }
 
 
-class Event(NamedTuple):
-    """A rename is `left` and then `arrived`, each with the `other` name if that is in the directory too.
+class FileEvent(NamedTuple):
+    """One event. A rename is `left` and then `arrived`, each with the `other` name if that is in the directory.
 
-    `detached` is the end of the watched inode. `sight` is None where the file has not been looked at yet.
+    `detached` means that the watched inode is gone. `file_state` is None where the file has not been read yet.
     """
 
     kind: Kind
     name: str
     time: float
-    sight: Sight | None = None
+    file_state: FileState | None = None
     other: str = ""
 
 
 class Notifier:
     """Watches the inode that the path leads to when it is attached, as the kubelet does."""
 
-    def __init__(self, files: Files, inbox: "SimpleQueue[Any]", report_opens: bool) -> None:
+    def __init__(self, files: ManifestFiles, inbox: "SimpleQueue[Any]", report_opens: bool) -> None:
         self._files, self._inbox = files, inbox
         self._content_events = (*CONTENT_EVENTS, "FileOpened") if report_opens else CONTENT_EVENTS
         self._observer: Any = None
@@ -96,7 +97,7 @@ class Notifier:
         if event.event_type == "events_lost":
             self._lose()
         elif event.src_path == self._target:
-            self._inbox.put(Event("detached", "", time.monotonic()))
+            self._inbox.put(FileEvent("detached", "", time.monotonic()))
         elif event.event_type == "moved":
             self._put("left", source, destination)
             self._put("arrived", destination, source)
@@ -105,7 +106,7 @@ class Notifier:
 
     def _on_sibling(self, event: Any) -> None:
         if event.src_path == self._target:
-            self._inbox.put(Event("detached", "", time.monotonic()))
+            self._inbox.put(FileEvent("detached", "", time.monotonic()))
 
     def _on_single_file(self, event: Any) -> None:
         """The kubelet watches the file's inode. Losing its link is first a change of attributes, then a deletion."""
@@ -118,7 +119,7 @@ class Notifier:
             if event.dest_path == self._target:
                 self._put("arrived", name)
             self._put("deleted", name)
-            self._inbox.put(Event("detached", "", time.monotonic()))
+            self._inbox.put(FileEvent("detached", "", time.monotonic()))
         elif event.event_type in KINDS:
             self._put(KINDS[event.event_type], name)
 
@@ -130,25 +131,29 @@ class Notifier:
             return
         now, path = time.monotonic(), self._files.path_of(name)
         is_wanted = kind != "opened" and not (len(stamp := stamp_of(path)) > 1 and stamp[0] > EAGER_BYTES)
-        self._inbox.put(Event(kind, name, now, look(path) if is_wanted else None, other))
+        self._inbox.put(FileEvent(kind, name, now, read_state(path) if is_wanted else None, other))
 
     def _lose(self) -> None:
         if not self.is_dropping:
             self.is_dropping = True
-            self._inbox.put(Event("lost", "", time.monotonic()))
+            self._inbox.put(FileEvent("lost", "", time.monotonic()))
 
 
 def _observer() -> Any:
     logging.getLogger("watchdog").setLevel(logging.CRITICAL)
     if sys.platform != "linux":
         return Observer()
-    for module, holder in (
-        ("inotify_buffer", "InotifyBuffer"),
-        ("inotify_move_event_grouper", "InotifyMoveEventGrouper"),
-    ):
-        with suppress(ImportError, AttributeError):
-            getattr(import_module(f"watchdog.observers.{module}"), holder).delay = PAIRING_SECONDS
-    with suppress(ImportError, AttributeError):
-        # watchdog 6 keeps every rename for ever, although only recursive watches need them.
-        import_module("watchdog.observers.inotify_c").Inotify.remember_move_from_event = lambda *_: None
-    return import_module("watchdog.observers.inotify").InotifyObserver(generate_full_events=True)
+    _patch_watchdog()
+    from watchdog.observers.inotify import InotifyObserver
+
+    return InotifyObserver(generate_full_events=True)
+
+
+def _patch_watchdog() -> None:
+    """Sets what watchdog has no option for. pyproject.toml admits only the major versions that this is tested with."""
+    if VERSION_MAJOR >= 7:
+        import_module("watchdog.observers.inotify_move_event_grouper").InotifyMoveEventGrouper.delay = PAIRING_SECONDS
+        return
+    import_module("watchdog.observers.inotify_buffer").InotifyBuffer.delay = PAIRING_SECONDS
+    # watchdog 6 keeps every rename for ever, although only recursive watches need them.
+    import_module("watchdog.observers.inotify_c").Inotify.remember_move_from_event = lambda *_: None

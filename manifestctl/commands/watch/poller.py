@@ -4,8 +4,8 @@ import os
 import stat
 from typing import NamedTuple
 
-from manifestctl.commands.watch.files import Files
-from manifestctl.commands.watch.sight import Sight, Stamp, look, stamp_of
+from manifestctl.commands.watch.file_state import FileState, Stamp, read_state, stamp_of
+from manifestctl.commands.watch.manifest_files import ManifestFiles
 
 # Seconds. A large directory is polled less often, to keep an idle watch cheap.
 INTERVAL, INTERVAL_PER_FILE = 0.2, 0.005
@@ -13,53 +13,55 @@ INTERVAL, INTERVAL_PER_FILE = 0.2, 0.005
 STEADY, OVERDUE = 0.03, 0.6
 
 
-class Place(NamedTuple):
-    """Where the path leads."""
+class DirectoryIdentity(NamedTuple):
+    """The real path and the inode that the watched path leads to."""
 
     path: str
     inode: int
 
 
-def place_of(path: str) -> Place | None:
+def identity_of(path: str) -> DirectoryIdentity | None:
     try:
         status = os.stat(path)
-        return Place(os.path.realpath(path), status.st_ino if stat.S_ISDIR(status.st_mode) else status.st_dev)
+        return DirectoryIdentity(
+            os.path.realpath(path), status.st_ino if stat.S_ISDIR(status.st_mode) else status.st_dev
+        )
     except OSError:
         return None
 
 
 class Poller:
-    def __init__(self, files: Files) -> None:
+    def __init__(self, files: ManifestFiles) -> None:
         self._files = files
         self.due = 0.0
-        self._suspects: dict[str, tuple[Stamp, float]] = {}
+        self._unsettled: dict[str, tuple[Stamp, float]] = {}
 
     @property
     def is_busy(self) -> bool:
-        return bool(self._suspects)
+        return bool(self._unsettled)
 
-    def poll(self, now: float, expects_events: bool) -> tuple[dict[str, Sight], dict[str, Sight]]:
-        """The changes of which the kubelet hears nothing, and those whose events have not reached us."""
+    def poll(self, now: float, expects_events: bool) -> tuple[dict[str, FileState], dict[str, FileState]]:
+        """Returns the changes that raise no event for the kubelet, and those whose events have not reached us."""
         stamps = {name: stamp_of(self._files.path_of(name)) for name in sorted(self._files.stale())}
-        before, self._suspects = self._suspects, {}
-        unheard: dict[str, Sight] = {}
-        missed: dict[str, Sight] = {}
+        before, self._unsettled = self._unsettled, {}
+        silent: dict[str, FileState] = {}
+        missed: dict[str, FileState] = {}
         for name, stamp in stamps.items():
             since = before[name][1] if name in before and before[name][0] == stamp else now
             is_silent = not expects_events or self._is_silent(name, stamp)
             if now - since < (STEADY if is_silent else OVERDUE):
-                self._suspects[name] = (stamp, since)
+                self._unsettled[name] = (stamp, since)
             else:
-                (unheard if is_silent else missed)[name] = look(self._files.path_of(name))
-        self.due = now + (STEADY if self._suspects else max(INTERVAL, INTERVAL_PER_FILE * len(self._files.sights)))
-        return unheard, missed
+                (silent if is_silent else missed)[name] = read_state(self._files.path_of(name))
+        self.due = now + (STEADY if self._unsettled else max(INTERVAL, INTERVAL_PER_FILE * len(self._files.states)))
+        return silent, missed
 
     def _is_silent(self, name: str, stamp: Stamp) -> bool:
         if "/" in name:
             return True
-        if name not in self._files.sights or not stamp:
+        if name not in self._files.states or not stamp:
             return False
         try:
-            return self._files.sights[name].is_shared or os.stat(self._files.path_of(name)).st_nlink > 1
+            return self._files.states[name].is_shared or os.stat(self._files.path_of(name)).st_nlink > 1
         except OSError:
             return False

@@ -6,17 +6,17 @@ from queue import SimpleQueue
 from typing import TYPE_CHECKING, Any
 
 from manifestctl.checking.file import Policy
-from manifestctl.commands.watch import wording
+from manifestctl.commands.watch import messages
 from manifestctl.commands.watch.account import Account
-from manifestctl.commands.watch.burst import PROMPT, Burst
-from manifestctl.commands.watch.files import Files
-from manifestctl.commands.watch.habits import subject_of
-from manifestctl.commands.watch.notifier import Event, Notifier
-from manifestctl.commands.watch.poller import OVERDUE, Poller, place_of
-from manifestctl.commands.watch.schedule import NEVER, Schedule
+from manifestctl.commands.watch.event_batch import USUAL_WAIT, EventBatch
+from manifestctl.commands.watch.manifest_files import ManifestFiles
+from manifestctl.commands.watch.notifier import FileEvent, Notifier
+from manifestctl.commands.watch.poller import OVERDUE, Poller, identity_of
+from manifestctl.commands.watch.rescan_schedule import NEVER, RescanSchedule
+from manifestctl.commands.watch.save_methods import subject_of
 from manifestctl.commands.watch.tracker import Tracker
 from manifestctl.errors import describe
-from manifestctl.kubelet.directory import Operation
+from manifestctl.kubelet.directory import Operation, WatchState
 from manifestctl.node.site import Site
 from manifestctl.node.watches import is_watching
 
@@ -30,21 +30,21 @@ DEAD_WATCH = "was moved or deleted: until the kubelet restarts, it notices chang
 Timer = tuple[float, Callable[[float], Iterator[Account]]]
 
 
-class Session:
-    """Times are those of `time.monotonic`."""
+class WatchSession:
+    """Turns events and timers into reports. Times are those of `time.monotonic`."""
 
     def __init__(self, site: Site, policy: Policy, inbox: "SimpleQueue[Any]") -> None:
-        self.site, self.files = site, Files(site.directory, policy)
+        self.site, self.files = site, ManifestFiles(site.directory, policy)
         self._follower = _follower(site, inbox) if site.is_live else None
         self._notifier, self._poller = Notifier(self.files, inbox, report_opens=site.is_live), Poller(self.files)
-        self._burst, self._appeared, self._trouble = Burst(self.files), -NEVER, ""
-        self._place = self._watched = place_of(self.files.path)
-        if self._place:
+        self._batch, self._appeared, self._trouble = EventBatch(self.files), -NEVER, ""
+        self._identity = self._watched = identity_of(self.files.path)
+        if self._identity:
             self._attach()
         self.files.refresh()
-        self.tracker, self._schedule = Tracker(self.files), Schedule(site.rescan_seconds, site.is_live)
+        self.tracker, self._schedule = Tracker(self.files), RescanSchedule(site.rescan_seconds, site.is_live)
         if site.kubelet and site.is_live and is_watching(site.kubelet) is False:
-            self.tracker.state.hearing, self._trouble = "dead", f"the directory {DEAD_WATCH}"
+            self.tracker.state.watch_state, self._trouble = WatchState.DEAD, f"the directory {DEAD_WATCH}"
 
     def close(self) -> None:
         self._notifier.detach()
@@ -52,13 +52,13 @@ class Session:
             self._follower.close()
 
     def opening(self, change: str, lead: str = "") -> Account:
-        account = self.tracker.survey(change, "")
-        standing = wording.standing(self.site, self.files, self.tracker.news.reports)
-        message = "; ".join(filter(None, (lead, standing, self._trouble)))
+        account = self.tracker.directory_report(change, "")
+        overview = messages.overview(self.site, self.files, self.tracker.details.reports)
+        message = "; ".join(filter(None, (lead, overview, self._trouble)))
         return account._replace(message=message, least_severity="warning" if self._trouble else "note")
 
     def catch_up(self) -> Iterator[Account]:
-        """Tells at once all that is still waiting for its time."""
+        """Reports at once all that is still waiting for a timer."""
         now = time.monotonic()
         yield from self._flush(now)
         yield from self._poll(now)
@@ -66,10 +66,10 @@ class Session:
         yield from self._announce_rescan(now)
 
     def next_timer(self, may_poll: bool = True) -> Timer:
-        """A poll sees the present, so it must not run while events from the past are waiting."""
-        if events := self._burst.events:
-            is_slow = self._burst.is_unfinished and not self._burst.is_announced
-            return (events[0].time + PROMPT, self._announce_save) if is_slow else (self._burst.due, self._flush)
+        """Returns the next timer. A poll sees the present, so it must not run while past events are waiting."""
+        if events := self._batch.events:
+            is_slow = self._batch.is_unfinished and not self._batch.is_announced
+            return (events[0].time + USUAL_WAIT, self._announce_save) if is_slow else (self._batch.due, self._flush)
         timers = [
             (self._poller.due if may_poll else NEVER, self._poll),
             (self._schedule.announcement_due(self._poller.is_busy), self._announce_rescan),
@@ -77,9 +77,9 @@ class Session:
         ]
         return min(timers, key=lambda timer: timer[0])
 
-    def take(self, event: Event) -> Iterator[Account]:
+    def take(self, event: FileEvent) -> Iterator[Account]:
         if event.kind == "opened":
-            if not self._burst.events and self._schedule.shows_rescan(event.name, event.time, self.files.plain_names()):
+            if not self._batch.events and self._schedule.shows_rescan(event.name, event.time, self.files.plain_names()):
                 yield from self._rescan(event.time)
         elif event.kind == "detached":
             yield from self._flush(event.time)
@@ -87,29 +87,29 @@ class Session:
         elif event.kind == "lost":
             yield from self._flush(event.time)
             yield from self._lost()
-        elif self.tracker.state.hearing == "on":
-            self._burst.add(event)
+        elif self.tracker.state.watch_state == WatchState.ON:
+            self._batch.add(event)
 
     def _announce_save(self, _now: float) -> Iterator[Account]:
-        self._burst.is_announced = True
-        yield self.tracker.say("writing", f"{subject_of(self._burst.events)} is being written")
+        self._batch.is_announced = True
+        yield self.tracker.plain_report("writing", f"{subject_of(self._batch.events)} is being written")
 
     def _flush(self, _now: float) -> Iterator[Account]:
-        burst, self._burst = self._burst, Burst(self.files)
-        for events in burst.saves():
+        batch, self._batch = self._batch, EventBatch(self.files)
+        for events in batch.saves():
             first, last = events[0].time, events[-1].time
             if any(not event.name.startswith(".") for event in events):
                 self._changed(first, last)
-            for account in self.tracker.heard(events):
+            for account in self.tracker.on_save(events):
                 self._follow(account.operations, first)
                 yield account
 
     def _changed(self, first: float, last: float) -> None:
         if not self._schedule.changed(first, last) or first - self._appeared < ATTACH:
-            self.tracker.doubt()
+            self.tracker.mark_uncertain()
 
     def _announce_rescan(self, now: float) -> Iterator[Account]:
-        if self._schedule.has_news:
+        if self._schedule.has_unannounced_change:
             accounts = list(self.tracker.forecast(self._schedule.within(now)))
             self._schedule.announced(now, any(account.operations for account in accounts))
             yield from accounts
@@ -123,47 +123,51 @@ class Session:
             self._follower.expect(operations, time.time() - (time.monotonic() - since))
 
     def _poll(self, now: float) -> Iterator[Account]:
-        place = place_of(self.files.path)
-        has_moved, self._place = place != self._place, place
-        unheard, missed = self._poller.poll(now, self.tracker.state.hearing == "on" and place == self._watched)
+        identity = identity_of(self.files.path)
+        has_moved, self._identity = identity != self._identity, identity
+        silent, missed = self._poller.poll(
+            now, self.tracker.state.watch_state == WatchState.ON and identity == self._watched
+        )
         if has_moved:
             yield self._moved(now)
-        if unheard or missed:
+        if silent or missed:
             self._changed(now, now)
-        for name, sight in unheard.items():
-            yield from self.tracker.unheard(name, sight)
+        for name, file_state in silent.items():
+            yield from self.tracker.on_silent_change(name, file_state)
         if missed:
-            yield from self.tracker.missed(missed)
+            yield from self.tracker.on_lost_events(missed)
 
     def _moved(self, now: float) -> Account:
         self._changed(now, now)
-        if self._place is None:
+        if self._identity is None:
             message = "is gone"
-        elif self.tracker.state.hearing != "waiting":
-            is_link = self._place.path != self.files.path
-            message = f"now leads to {self._place.path}" if is_link else "has been put back or replaced"
+        elif self.tracker.state.watch_state != WatchState.WAITING:
+            is_link = self._identity.path != self.files.path
+            message = f"now leads to {self._identity.path}" if is_link else "has been put back or replaced"
         else:
             message = "has appeared; the kubelet watches it within a second, but reads it only at a rescan"
             self.files.refresh()
-            self.tracker.state.hearing, self._watched, self._appeared = "on", self._place, now
+            self.tracker.state.watch_state, self._watched, self._appeared = WatchState.ON, self._identity, now
             self._attach()
-        account = self.tracker.say("directory", f"{self.files.path} {message}")
-        return self.tracker.blame(account._replace(findings=self.tracker.news.findings([])))
+        account = self.tracker.plain_report("directory", f"{self.files.path} {message}")
+        return self.tracker.set_cause(account._replace(findings=self.tracker.details.findings([])))
 
     def _detached(self, now: float) -> Iterator[Account]:
-        if self.tracker.state.hearing == "on":
-            self.tracker.state.hearing, self._poller.due = "dead", now
+        if self.tracker.state.watch_state == WatchState.ON:
+            self.tracker.state.watch_state, self._poller.due = WatchState.DEAD, now
             self._notifier.detach()
-            yield self.tracker.say("directory", f"{self.files.path} {DEAD_WATCH}")._replace(least_severity="warning")
+            yield self.tracker.plain_report("directory", f"{self.files.path} {DEAD_WATCH}")._replace(
+                least_severity="warning"
+            )
 
     def _lost(self) -> Iterator[Account]:
-        if self._notifier.is_attached and place_of(self.files.path) == self._watched:
+        if self._notifier.is_attached and identity_of(self.files.path) == self._watched:
             # watchdog's own queues have no bound, and only a new watch empties them.
             self._attach()
         self._notifier.is_dropping = False
         now = time.monotonic()
         self._changed(now, now)
-        yield from self.tracker.missed(self.files.changed())
+        yield from self.tracker.on_lost_events(self.files.changed())
 
     def _attach(self) -> None:
         try:

@@ -1,127 +1,131 @@
-"""Feeds what happens in the directory to the model of the kubelet, and gives an account of each change."""
+"""Feeds what happens in the directory to the model of the kubelet, and reports each change."""
 
 import os
 from collections.abc import Iterator, Mapping, Sequence
 
-from manifestctl.commands.watch import wording
+from manifestctl.commands.watch import messages
 from manifestctl.commands.watch.account import Account
-from manifestctl.commands.watch.burst import REMOVALS, prompt_reads, saw_everything, slow_reads
-from manifestctl.commands.watch.files import Files
-from manifestctl.commands.watch.habits import habit_of, subject_of
-from manifestctl.commands.watch.news import News
-from manifestctl.commands.watch.notifier import Event
-from manifestctl.commands.watch.sight import Sight
-from manifestctl.kubelet.directory import DirectoryState, Operation
+from manifestctl.commands.watch.change_details import ChangeDetails
+from manifestctl.commands.watch.event_batch import REMOVALS, prompt_reads, saw_everything, slow_reads
+from manifestctl.commands.watch.file_state import FileState
+from manifestctl.commands.watch.manifest_files import ManifestFiles
+from manifestctl.commands.watch.notifier import FileEvent
+from manifestctl.commands.watch.save_methods import save_method_of, subject_of
+from manifestctl.kubelet.directory import DirectoryState, Operation, WatchState
 from manifestctl.store.reading import Entry
 
 
 class Tracker:
-    """It starts from a kubelet that has just rescanned."""
+    """Holds the model of the kubelet, which starts as if it had just rescanned."""
 
-    def __init__(self, files: Files) -> None:
-        self.files, self.news = files, News(files)
-        self.state = DirectoryState("on" if files.exists else "waiting")
+    def __init__(self, files: ManifestFiles) -> None:
+        self.files, self.details = files, ChangeDetails(files)
+        self.state = DirectoryState(WatchState.ON if files.exists else WatchState.WAITING)
         self.state.rescan(files.scan())
-        self.news.differences(sorted(self.state.pods.values()))
+        self.details.differences(sorted(self.state.pods.values()))
         self._cause = Account("ready", "")
         self._announced: Sequence[Operation] = ()
         self._is_exact = True
 
-    def foresee(self) -> tuple[list[Operation], DirectoryState]:
-        """What the next rescan will do, and the state after it."""
+    def next_rescan(self) -> tuple[list[Operation], DirectoryState]:
+        """Returns what the next rescan will do, and the state after it."""
         future = self.state.fork()
         return future.rescan(self.files.scan()), future
 
     def pods(self) -> dict[str, str]:
-        return self.foresee()[1].pods
+        return self.next_rescan()[1].pods
 
-    def say(self, change: str, message: str) -> Account:
+    def plain_report(self, change: str, message: str) -> Account:
         return Account(change, message, pods=self.pods())
 
-    def survey(self, change: str, message: str) -> Account:
-        """The whole directory, as `validate` gives it."""
-        findings = self.news.findings(list(self.files.sights))
+    def directory_report(self, change: str, message: str) -> Account:
+        """Reports the whole directory, as `validate` does."""
+        findings = self.details.findings(list(self.files.states))
         reports = [
             {"file": name, "verdict": report.verdict, "pod": report.pod, "fingerprint": report.fingerprint}
-            for name, report in self.news.reports.items()
+            for name, report in self.details.reports.items()
         ]
         release = str(self.files.policy.release)
         details = {"version": 1, "kubernetesVersion": release, "directory": self.files.path, "files": reports}
-        return self.say(change, message)._replace(findings=findings, details=details)
+        return self.plain_report(change, message)._replace(findings=findings, details=details)
 
-    def heard(self, events: Sequence[Event]) -> Iterator[Account]:
-        """One save, of which the kubelet got the events."""
+    def on_save(self, events: Sequence[FileEvent]) -> Iterator[Account]:
+        """Reports one save, of which the kubelet got the events."""
         subject = subject_of(events)
-        was = self.files.sights.get(subject, Sight())
+        was = self.files.states.get(subject, FileState())
         operations, is_certain = self._apply(events)
-        change, phrase = wording.change_of(events, subject, was, self.files.sights.get(subject, Sight()))
-        habit = habit_of(events, subject, self.files.twin_of(subject))
-        account = Account(change, phrase, subject, certain=is_certain, operations=operations, habit=habit)
-        yield from self._tell(account, [event.name for event in events], is_heard=self.state.hearing == "on")
+        change, phrase = messages.change_of(events, subject, was, self.files.states.get(subject, FileState()))
+        save_method = save_method_of(events, subject, self.files.identical_to(subject))
+        account = Account(change, phrase, subject, certain=is_certain, operations=operations, save_method=save_method)
+        yield from self._tell(
+            account, [event.name for event in events], has_event=self.state.watch_state == WatchState.ON
+        )
 
-    def unheard(self, name: str, sight: Sight) -> Iterator[Account]:
-        """A change that raises no event for the kubelet."""
-        was = self.files.sights.get(name, Sight())
-        self.files.keep(name, sight)
-        if (was.substance, was.error) != (sight.substance, sight.error):
-            change = "deleted" if not sight.exists else "modified" if was.exists else "created"
-            phrase = "changed behind a link" if change == "modified" and sight.is_shared else change
-            yield from self._tell(Account(change, phrase, name, certain=not sight.error), [name], is_heard=False)
+    def on_silent_change(self, name: str, file_state: FileState) -> Iterator[Account]:
+        """Reports a change that raises no event for the kubelet."""
+        was = self.files.states.get(name, FileState())
+        self.files.keep(name, file_state)
+        if (was.content_key, was.error) != (file_state.content_key, file_state.error):
+            change = "deleted" if not file_state.exists else "modified" if was.exists else "created"
+            phrase = "changed behind a link" if change == "modified" and file_state.is_shared else change
+            yield from self._tell(Account(change, phrase, name, certain=not file_state.error), [name], has_event=False)
 
-    def missed(self, sights: Mapping[str, Sight]) -> Iterator[Account]:
-        """Changes whose events we lost. The kubelet is taken to have got one for each."""
+    def on_lost_events(self, states: Mapping[str, FileState]) -> Iterator[Account]:
+        """Reports changes whose events we lost. The kubelet is taken to have got one for each."""
         operations = []
-        for name, sight in sorted(sights.items(), key=lambda item: (item[1].exists, os.fsencode(item[0]))):
-            self.files.keep(name, sight)
+        for name, file_state in sorted(states.items(), key=lambda item: (item[1].exists, os.fsencode(item[0]))):
+            self.files.keep(name, file_state)
             operations += (
-                self.state.written(name, self.files.reading(name)) if sight.exists else self.state.removed(name)
+                self.state.written(name, self.files.reading(name)) if file_state.exists else self.state.removed(name)
             )
-        subject = next(iter(sights)) if len(sights) == 1 else None
+        subject = next(iter(states)) if len(states) == 1 else None
         phrase = "events were lost, so the directory was read afresh"
-        yield from self._tell(Account("events-lost", phrase, subject, "now", False, operations), list(sights), True)
+        yield from self._tell(Account("events-lost", phrase, subject, "now", False, operations), list(states), True)
 
     def forecast(self, within: str) -> Iterator[Account]:
-        """What the next rescan will do, unless that is nothing and no earlier forecast has to be taken back."""
-        operations, future = self.foresee()
+        """Reports what the next rescan will do, if it does anything or an earlier forecast is now wrong."""
+        operations, future = self.next_rescan()
         before, self._announced = self._announced, operations
         if not operations and not before:
             return
-        rejected = {name for name, report in self.news.reports.items() if report.verdict == "rejected"}
-        culprits = [operation.pod.file for operation in operations if operation.pod.file in rejected]
+        rejected = {name for name, report in self.details.reports.items() if report.verdict == "rejected"}
+        broken = [operation.pod.file for operation in operations if operation.pod.file in rejected]
         yield Account(
             self._cause.change,
-            wording.at_rescan(operations, rejected, within) or "called off: the rescan will change nothing",
-            culprits[0] if culprits else self._cause.file,
+            messages.at_rescan(operations, rejected, within) or "called off: the rescan will change nothing",
+            broken[0] if broken else self._cause.file,
             "next-rescan",
             self._is_exact and not future.is_erratic,
             operations,
             future.pods,
-            self.news.findings(culprits),
-            self.news.differences([operation.pod.file for operation in operations if operation.verb != "REMOVE"]),
+            self.details.findings(broken),
+            self.details.differences([operation.pod.file for operation in operations if operation.verb != "REMOVE"]),
         )
 
     def rescan(self) -> list[Operation]:
         self._announced, self._is_exact = (), True
         return self.state.rescan(self.files.scan())
 
-    def doubt(self) -> None:
-        """From here to the next rescan, the kubelet's state is a guess."""
+    def mark_uncertain(self) -> None:
+        """Marks the kubelet's state as a guess, until the next rescan."""
         self._is_exact = False
 
-    def blame(self, account: Account) -> Account:
+    def set_cause(self, account: Account) -> Account:
         """Makes `account` the cause that the next forecast names."""
         self._cause = account._replace(findings=(), differences=())
         return account
 
-    def _apply(self, events: Sequence[Event]) -> tuple[list[Operation], bool]:
-        """The operations of a prompt kubelet, and whether a slow one would log the same."""
+    def _apply(self, events: Sequence[FileEvent]) -> tuple[list[Operation], bool]:
+        """Applies a save. Returns the operations of a prompt kubelet, and whether a slow one would log the same."""
         prompt, late, slow = prompt_reads(events, self.files), slow_reads(events, self.files), self.state.fork()
-        for name, sight in {event.name: event.sight for event in events}.items():
-            self.files.keep(name, sight or Sight())
+        for name, file_state in {event.name: event.file_state for event in events}.items():
+            self.files.keep(name, file_state or FileState())
         operations = self._play(self.state, events, prompt)
         return operations, saw_everything(events) and (prompt == late or operations == self._play(slow, events, late))
 
-    def _play(self, state: DirectoryState, events: Sequence[Event], reads: Sequence[Entry | None]) -> list[Operation]:
+    def _play(
+        self, state: DirectoryState, events: Sequence[FileEvent], reads: Sequence[Entry | None]
+    ) -> list[Operation]:
         operations = []
         for event, entry in zip(events, reads, strict=True):
             if event.kind in REMOVALS:
@@ -133,27 +137,27 @@ class Tracker:
                 operations += state.release(self.files.reading)
         return operations
 
-    def _tell(self, account: Account, names: Sequence[str], is_heard: bool) -> Iterator[Account]:
+    def _tell(self, account: Account, names: Sequence[str], has_event: bool) -> Iterator[Account]:
         """Completes an account whose `message` so far says what happened to the file."""
         subject = account.file or ""
-        findings = self.news.findings(names)
+        findings = self.details.findings(names)
         if subject.startswith(".") and not self.files.is_single and not findings:
             return
         if account.operations:
-            effect = wording.at_once(account.operations, subject)
-        elif account.habit and not account.certain:
+            effect = messages.at_once(account.operations, subject)
+        elif account.save_method and not account.certain:
             effect = "the kubelet restarts the pod if it catches the temporary file, and else does nothing"
         else:
-            effect = wording.why_nothing(self.state, self.files, subject, is_heard)
+            effect = messages.why_nothing(self.state, self.files, subject, has_event)
         if not account.certain:
-            self.doubt()
-        yield self.blame(
+            self.mark_uncertain()
+        yield self.set_cause(
             account._replace(
                 message=f"{account.message}: {effect}",
                 certain=self._is_exact and not self.state.is_erratic,
                 pods=self.pods(),
                 findings=findings,
-                differences=self.news.differences([subject, *names]),
+                differences=self.details.differences([subject, *names]),
                 least_severity="error" if self.state.stuck_on else "note",
             )
         )

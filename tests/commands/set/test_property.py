@@ -10,7 +10,7 @@ import pytest
 import yaml
 
 from manifestctl.commands.set import rewrite
-from manifestctl.commands.set.request import FlagValue, Mount, Request
+from manifestctl.commands.set.request import FlagValue, MountRequest, Request
 from manifestctl.document.editing import Uneditable
 from manifestctl.kubelet.manifest import Manifest
 from manifestctl.kubelet.releases import NEWEST_RECORDED
@@ -68,7 +68,7 @@ def changes(pod, chance):
     volumes = [*(pod["spec"].get("volumes") or []), {"name": "a-yaml", "hostPath": {"path": "/a.yaml", "type": "File"}}]
     mounts = [*(container.get("volumeMounts") or []), {"name": "a-yaml", "mountPath": "/in", "readOnly": True}]
     after = changed({"volumes": volumes}, volumeMounts=mounts)
-    yield ask(mounts=[Mount("/a.yaml", "/in")]), after, (*own, "volumeMounts"), ask(unmounts=["/in"])
+    yield ask(mounts=[MountRequest("/a.yaml", "/in")]), after, (*own, "volumeMounts"), ask(unmounts=["/in"])
     key = "args" if container.get("args") else "command"
     words = container.get(key) or []
     names = [match and match[1] for match in (re.fullmatch(r"--?([\w-]+)=.*", word) for word in words)]

@@ -6,7 +6,7 @@ import pytest
 
 from manifestctl.commands.watch import listings
 from manifestctl.commands.watch.follower import OVERDUE, PROBATION, Expectation
-from manifestctl.commands.watch.rescans import RescanClock
+from manifestctl.commands.watch.rescan_clock import RescanClock
 from manifestctl.kubelet.directory import STALE_NAME_LIMIT, DirectoryState, Operation, Pod
 from manifestctl.kubelet.globbing import name_pattern
 from manifestctl.node.runtime import Container, ContainerState

@@ -58,7 +58,7 @@ def test_a_copy_is_named_and_its_findings_are_given(watcher, directory):
         ("vim -Nnu NONE -i NONE -es -c 'set bsk= backup' -c %s/1000/2000/ -c wq web.yaml", "leaves the backup"),
     ],
 )
-def test_one_save_is_one_account(watcher, directory, script, habit):
+def test_one_save_is_one_report(watcher, directory, script, habit):
     if not shutil.which(script.split()[0]):
         missing(f"needs {script.split()[0]}")
     # A save that stalls for longer than the watch waits is rightly told in parts, so a loaded machine gets more tries.

@@ -1,18 +1,18 @@
-"""When to announce the next rescan, and when to take it as done."""
+"""Decides when to announce the next rescan, and when to take it as done."""
 
 import math
 import time
 from collections.abc import Collection
 
-from manifestctl.commands.watch.rescans import TOLERANCE, RescanClock
+from manifestctl.commands.watch.rescan_clock import TOLERANCE, RescanClock
 
-# Seconds. The next rescan is announced once the directory has been still for SETTLE, and after RESTLESS at the latest.
-SETTLE, RESTLESS = 0.35, 3.0
+# Seconds. The next rescan is announced once the directory has been still for SETTLE, or after LONGEST_DELAY.
+SETTLE, LONGEST_DELAY = 0.35, 3.0
 NEVER = math.inf
 
 
-class Schedule:
-    """Without a kubelet there is no timer to follow, and each rescan is done as soon as it is announced."""
+class RescanSchedule:
+    """Holds those times. Without a kubelet, each rescan counts as done as soon as it is announced."""
 
     def __init__(self, period: float, has_kubelet: bool) -> None:
         self._clock, self._has_kubelet = RescanClock(period), has_kubelet
@@ -20,11 +20,11 @@ class Schedule:
         self._own_reads_until = time.monotonic() + SETTLE
 
     @property
-    def has_news(self) -> bool:
+    def has_unannounced_change(self) -> bool:
         return self._first_change < NEVER
 
     def announcement_due(self, is_changing: bool) -> float:
-        return min(self._first_change + RESTLESS, NEVER if is_changing else self._last_change + SETTLE)
+        return min(self._first_change + LONGEST_DELAY, NEVER if is_changing else self._last_change + SETTLE)
 
     def changed(self, first: float, last: float) -> bool:
         """Notes a change. False where it is unknown whether a rescan that matters came before it."""
@@ -44,12 +44,12 @@ class Schedule:
             self.rescan_due = -NEVER
 
     def rescanned(self, now: float) -> float:
-        """Returns the earliest time at which that can have happened."""
+        """Notes a rescan, and returns the earliest time at which it can have happened."""
         self.rescan_due = NEVER
         return now - TOLERANCE if self._clock.is_known else min(self._announced, now)
 
     def shows_rescan(self, name: str, now: float, manifests: Collection[str]) -> bool:
-        """Whether this open of a file completes a rescan that a change was waiting for."""
+        """Tells whether this open of a file completes a rescan that a change was waiting for."""
         return now > self._own_reads_until and self._clock.opened(name, now, manifests) and self.rescan_due < NEVER
 
     def within(self, now: float) -> str:

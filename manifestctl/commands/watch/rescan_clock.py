@@ -1,4 +1,4 @@
-"""When the kubelet rescans. Its timer shows only in that it opens every manifest, once a period."""
+"""Learns when the kubelet rescans, from the fact that it opens every manifest once a period."""
 
 import math
 from collections import deque
@@ -10,7 +10,7 @@ REMEMBERED_SWEEPS = 100
 
 
 class RescanClock:
-    """Until the phase is known, any sweep over the files counts as a rescan, though it may be another reader's."""
+    """Predicts rescans. Until their phase is known, any reader that opens all the files counts as one."""
 
     def __init__(self, period: float) -> None:
         self.period = period
@@ -25,13 +25,13 @@ class RescanClock:
         return self._tick is not None
 
     def next_after(self, time: float) -> float:
-        """The time of the next rescan, or the latest that it can be."""
+        """Returns the time of the next rescan, or the latest that it can be."""
         if self._tick is None:
             return time + self.period
         return self._tick + ((time - self._tick) // self.period + 1) * self.period
 
     def is_racing(self, time: float) -> bool:
-        """Whether a rescan that we have not seen is due so close to `time` that either may be first."""
+        """Tells whether a rescan that we have not seen is due so close to `time` that either may be first."""
         return self._is_tick(time) and not 0 <= time - self._sweeps[-1] < 2 * TOLERANCE
 
     def opened(self, name: str, time: float, manifests: Collection[str]) -> bool:

@@ -1,4 +1,4 @@
-"""One look at a name in the directory."""
+"""Reads the state of one name in the directory."""
 
 import os
 import stat
@@ -10,8 +10,8 @@ from manifestctl.store.reading import Entry, is_visible, read_entry
 Stamp = tuple[int, ...]
 
 
-class Sight(NamedTuple):
-    """One look at a name. Without an `entry` it was absent, or `error` says why it could not be read."""
+class FileState(NamedTuple):
+    """A name's state at one moment. Without an `entry` it was absent, or `error` says why it was unreadable."""
 
     entry: Entry | None = None
     stamp: Stamp = ()
@@ -23,18 +23,18 @@ class Sight(NamedTuple):
         return bool(self.entry or self.error)
 
     @property
-    def substance(self) -> object:
-        """Equal for two sights that the kubelet would read alike."""
+    def content_key(self) -> object:
+        """Returns a value that is equal for two states that the kubelet would read alike."""
         return self.entry and self.entry[:2]
 
     @property
     def is_shared(self) -> bool:
-        """Whether the content can change by way of another name, which raises no event here."""
+        """Tells whether the content can change by way of another name, which raises no event here."""
         return self.is_link or bool(self.entry and self.entry.status and self.entry.status.st_nlink > 1)
 
 
 def stamp_of(path: str) -> Stamp:
-    """Changes when the file does; empty where the name is absent."""
+    """Returns metadata that changes when the file does, or nothing where the name is absent."""
     for status_of in (os.stat, os.lstat):
         try:
             status = status_of(path)
@@ -46,12 +46,12 @@ def stamp_of(path: str) -> Stamp:
     return ()
 
 
-def look(path: str) -> Sight:
+def read_state(path: str) -> FileState:
     # The stamp comes first: a change during the read then shows at the next poll.
     stamp = stamp_of(path)
     try:
-        return Sight(read_entry(path), stamp, os.path.islink(path))
+        return FileState(read_entry(path), stamp, os.path.islink(path))
     except (FileNotFoundError, NotADirectoryError):
-        return Sight()
+        return FileState()
     except OSError as error:
-        return Sight(None, stamp, os.path.islink(path), describe(error))
+        return FileState(None, stamp, os.path.islink(path), describe(error))

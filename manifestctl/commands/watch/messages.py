@@ -1,20 +1,20 @@
-"""Events and operations in an operator's words."""
+"""Puts events and the kubelet's operations into an operator's words."""
 
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
 
 from manifestctl.checking.file import FileReport
-from manifestctl.commands.watch.files import Files
-from manifestctl.commands.watch.notifier import Event
-from manifestctl.commands.watch.sight import Sight
+from manifestctl.commands.watch.file_state import FileState
+from manifestctl.commands.watch.manifest_files import ManifestFiles
+from manifestctl.commands.watch.notifier import FileEvent
 from manifestctl.kubelet.directory import DirectoryState, Operation
 from manifestctl.node.site import Site
 
 MOST_PODS = 6
 
 
-def change_of(events: Sequence[Event], subject: str, was: Sight, now: Sight) -> tuple[str, str]:
-    """The `change` key, and the same as a phrase."""
+def change_of(events: Sequence[FileEvent], subject: str, was: FileState, now: FileState) -> tuple[str, str]:
+    """Returns the value of the JSON key `change`, and the same as a phrase."""
     own = [event for event in events if event.name == subject]
     if not now.exists:
         phrase = {"left": f"renamed to {own[-1].other}" if own[-1].other else "moved away"}.get(own[-1].kind, "deleted")
@@ -26,7 +26,7 @@ def change_of(events: Sequence[Event], subject: str, was: Sight, now: Sight) -> 
         return "created", "moved in" if own[-1].kind == "arrived" else "created"
     if any(event.kind in ("arrived", "created") for event in own):
         return "modified", "replaced"
-    return "modified", "rewritten or touched" if was.substance == now.substance else "modified"
+    return "modified", "rewritten or touched" if was.content_key == now.content_key else "modified"
 
 
 def at_once(operations: Sequence[Operation], subject: str) -> str:
@@ -47,18 +47,18 @@ def _effect(name: str, operations: Sequence[Operation], subject: str) -> str:
     return f"restarts {name}{origin}"
 
 
-def why_nothing(state: DirectoryState, files: Files, subject: str, is_heard: bool) -> str:
-    sight, version = files.sights.get(subject), files.versions.get(subject)
-    if state.stuck_on == subject and sight:
+def why_nothing(state: DirectoryState, files: ManifestFiles, subject: str, has_event: bool) -> str:
+    file_state, version = files.states.get(subject), files.versions.get(subject)
+    if state.stuck_on == subject and file_state:
         return "the kubelet hangs on this FIFO, and misses every change until a writer opens it"
     if state.stuck_on:
-        advice = "a writer opens that" if state.stuck_on in files.sights else "it is restarted"
+        advice = "a writer opens that" if state.stuck_on in files.states else "it is restarted"
         return f"the kubelet hangs on the FIFO {state.stuck_on}, and does nothing until {advice}"
-    if sight and sight.error:
-        return f"cannot read it: {sight.error}"
+    if file_state and file_state.error:
+        return f"cannot read it: {file_state.error}"
     if subject.startswith("."):
         return "the kubelet ignores this name"
-    if not is_heard:
+    if not has_event:
         return "the kubelet gets no event, and does nothing now"
     if version and version.report.verdict == "rejected":
         return "the kubelet rejects it, and does nothing now"
@@ -66,11 +66,11 @@ def why_nothing(state: DirectoryState, files: Files, subject: str, is_heard: boo
 
 
 def at_rescan(operations: Sequence[Operation], rejected: Collection[str], within: str) -> str:
-    """`rejected` are the files that the kubelet refuses."""
-    return _listed(_fate(name, own, rejected, within) for name, own in _by_pod(operations).items())
+    """Describes what a rescan will do. `rejected` are the files that the kubelet refuses."""
+    return _listed(_rescan_effect(name, own, rejected, within) for name, own in _by_pod(operations).items())
 
 
-def _fate(name: str, operations: Sequence[Operation], rejected: Collection[str], within: str) -> str:
+def _rescan_effect(name: str, operations: Sequence[Operation], rejected: Collection[str], within: str) -> str:
     first, last = operations[0], operations[-1]
     unless = f" unless {first.pod.file} is mended" if first.pod.file in rejected else ""
     if last.verb == "REMOVE" or not last.pod.runs:
@@ -83,8 +83,8 @@ def _fate(name: str, operations: Sequence[Operation], rejected: Collection[str],
     return f"{name} restarts {within} from {last.pod.file}{loser}{unless}"
 
 
-def standing(site: Site, files: Files, reports: Mapping[str, FileReport]) -> str:
-    """The directory and its kubelet, for the first line."""
+def overview(site: Site, files: ManifestFiles, reports: Mapping[str, FileReport]) -> str:
+    """Describes the directory and its kubelet, for the first line."""
     verdicts = Counter(report.verdict for report in reports.values())
     counts = ", ".join(f"{count} {verdict}" for verdict, count in sorted(verdicts.items())) or "no files"
     origin = "" if site.release_origin == "given" else f" ({site.release_origin})"

@@ -1,24 +1,25 @@
-"""What is worth telling about the files of one change: their findings and how their pods differ, less secrets."""
+"""Collects the findings and the pod differences that a change brings, without secrets."""
 
 from collections.abc import Sequence
 
 from manifestctl.checking.file import FileReport
-from manifestctl.commands.watch.files import Files, Version
+from manifestctl.commands.watch.manifest_files import FileVersion, ManifestFiles
 from manifestctl.findings import Finding
 from manifestctl.pod.difference import Difference, compare
 from manifestctl.pod.redaction import redacted
+from manifestctl.rules.catalog import pages
 
 # kubeadm moves a manifest away before it installs the next, so pods are remembered after their files have gone.
 GONE_POD_LIMIT = 64
 
 
-class News:
-    def __init__(self, files: Files) -> None:
+class ChangeDetails:
+    def __init__(self, files: ManifestFiles) -> None:
         self._files = files
         self.reports: dict[str, FileReport] = {}
-        self._last: dict[str, Version] = {}
+        self._last: dict[str, FileVersion] = {}
 
-    def remember(self, version: Version) -> None:
+    def remember(self, version: FileVersion) -> None:
         if pod := version.report.pod:
             self._last.pop(pod, None)
             self._last[pod] = version
@@ -26,7 +27,7 @@ class News:
                 del self._last[next(iter(self._last))]
 
     def findings(self, names: Sequence[str]) -> list[tuple[str, Finding]]:
-        """All those of the named files, and whatever is new about any other."""
+        """Returns all findings of the named files, and those of other files that are new."""
         before, self.reports = self.reports, self._files.reports()
         found, named = [], set(names)
         for name, report in self.reports.items():
@@ -35,7 +36,7 @@ class News:
         return found
 
     def differences(self, names: Sequence[str]) -> list[tuple[str, Difference]]:
-        """Each pod of the named files against its last version. Of several files with one pod, the first counts."""
+        """Compares each named file's pod with its last version. Of several files with one pod, the first counts."""
         versions = [self._files.versions[name] for name in reversed(names) if name in self._files.versions]
         found = []
         for pod, version in {version.report.pod: version for version in versions}.items():
@@ -46,8 +47,11 @@ class News:
 
     def _redacted(self, name: str, finding: Finding) -> Finding:
         version = self._files.versions.get(name)
-        return version.secrets.finding(finding) if version else finding
+        if not version:
+            return finding
+        page = pages().get(finding.rule)
+        return version.secrets.finding(finding, page.summary.rstrip(".") if page else "a fault")
 
 
-def _differences(old: Version, new: Version) -> list[Difference]:
+def _differences(old: FileVersion, new: FileVersion) -> list[Difference]:
     return [redacted(difference, old.secrets, new.secrets) for difference in compare(old.decoded, new.decoded)]

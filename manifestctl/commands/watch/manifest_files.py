@@ -1,4 +1,4 @@
-"""Our picture of the kubelet's path: each file's latest content, judged once."""
+"""Keeps the latest content of each file in the kubelet's path, and checks each content once."""
 
 import os
 from collections.abc import Iterator
@@ -6,8 +6,8 @@ from functools import cached_property
 
 from manifestctl.checking.directory import check_member, read_member, relate
 from manifestctl.checking.file import FileReport, Policy, check_entry, read_manifest
+from manifestctl.commands.watch.file_state import FileState, read_state, stamp_of
 from manifestctl.commands.watch.listings import Listings
-from manifestctl.commands.watch.sight import Sight, look, stamp_of
 from manifestctl.findings import Json
 from manifestctl.kubelet.directory import Pod, Reading
 from manifestctl.kubelet.globbing import has_wildcard
@@ -16,8 +16,8 @@ from manifestctl.rules.entries import is_swap_file
 from manifestctl.store.reading import Entry, is_visible
 
 
-class Version:
-    """One content under one name."""
+class FileVersion:
+    """One content of one file, with the result of checking it."""
 
     def __init__(self, name: str, path: str, entry: Entry, policy: Policy) -> None:
         self.name, self.entry, self._policy = name, entry, policy
@@ -42,14 +42,14 @@ class Version:
         return Pod(report.pod, self.name, uid, body, runs=report.verdict == "accepted")
 
 
-class Files:
-    """Names are relative to the directory. The kubelet's path may also be one file, which then is the only name."""
+class ManifestFiles:
+    """The files by name, relative to the directory. If the kubelet's path is a file, that is the only name."""
 
     def __init__(self, path: str, policy: Policy) -> None:
         self.path, self.policy = os.path.abspath(path), policy
         self.is_single = os.path.isfile(path)
-        self.sights: dict[str, Sight] = {}
-        self.versions: dict[str, Version] = {}
+        self.states: dict[str, FileState] = {}
+        self.versions: dict[str, FileVersion] = {}
         self.exists = False
         self._listings = Listings()
         self._folders: list[str] | None = []
@@ -65,52 +65,52 @@ class Files:
         return self._folders != [self.path]
 
     def plain_names(self) -> list[str]:
-        """The files whose opening raises an event here."""
+        """Returns the files whose opening raises an event in the directory."""
         files = (name for name, version in self.versions.items() if version.entry.kind == "file")
-        return [name for name in files if "/" not in name and not self.sights[name].is_link]
+        return [name for name in files if "/" not in name and not self.states[name].is_link]
 
-    def twin_of(self, name: str) -> str:
-        """Another file with the same content, or an empty string."""
+    def identical_to(self, name: str) -> str:
+        """Returns another file with the same content, or an empty string."""
         content = self.versions[name].entry.content if name in self.versions else b""
-        twins = (other for other, version in self.versions.items() if version.entry.content == content)
-        return next((other for other in twins if content and other != name), "")
+        copies = (other for other, version in self.versions.items() if version.entry.content == content)
+        return next((other for other in copies if content and other != name), "")
 
-    def judge(self, name: str, entry: Entry) -> Version:
+    def judge(self, name: str, entry: Entry) -> FileVersion:
         known = self.versions.get(name)
-        if known and _essence(known.entry) == _essence(entry):
+        if known and _checked_parts(known.entry) == _checked_parts(entry):
             return known
-        return Version(name, self.path_of(name), entry, self.policy)
+        return FileVersion(name, self.path_of(name), entry, self.policy)
 
-    def keep(self, name: str, sight: Sight) -> None:
-        """A file that cannot be read keeps its last content: the kubelet runs as root, and can read it."""
-        if not sight.exists:
-            self.sights.pop(name, None)
+    def keep(self, name: str, file_state: FileState) -> None:
+        """Stores a file's state. An unreadable one keeps its last content, since the kubelet can still read it."""
+        if not file_state.exists:
+            self.states.pop(name, None)
             self.versions.pop(name, None)
             return
-        self.sights[name] = sight
-        if sight.entry and not self._is_hidden(name):
-            self.versions[name] = self.judge(name, sight.entry)
+        self.states[name] = file_state
+        if file_state.entry and not self._is_hidden(name):
+            self.versions[name] = self.judge(name, file_state.entry)
 
     def stale(self) -> set[str]:
-        """The names that differ from our picture. It reads no file."""
-        names = {*self._list(), *self.sights}
-        return {name for name in names if stamp_of(self.path_of(name)) != self.sights.get(name, Sight()).stamp}
+        """Returns the names whose metadata has changed. It reads no file."""
+        names = {*self._list(), *self.states}
+        return {name for name in names if stamp_of(self.path_of(name)) != self.states.get(name, FileState()).stamp}
 
-    def changed(self) -> dict[str, Sight]:
-        """The same by reading every file, since two writes within one tick of the clock leave one stamp."""
-        sights = {name: look(self.path_of(name)) for name in {*self._list(), *self.sights}}
-        before = {name: (sight.stamp, sight.substance) for name, sight in self.sights.items()}
-        return {name: s for name, s in sights.items() if (s.stamp, s.substance) != before.get(name, ((), None))}
+    def changed(self) -> dict[str, FileState]:
+        """Finds the changes by reading every file, since two writes within one clock tick leave one stamp."""
+        states = {name: read_state(self.path_of(name)) for name in {*self._list(), *self.states}}
+        before = {name: (file_state.stamp, file_state.content_key) for name, file_state in self.states.items()}
+        return {name: s for name, s in states.items() if (s.stamp, s.content_key) != before.get(name, ((), None))}
 
     def refresh(self) -> None:
-        for name, sight in self.changed().items():
-            self.keep(name, sight)
+        for name, file_state in self.changed().items():
+            self.keep(name, file_state)
 
     def reading(self, name: str) -> Reading:
         return self.versions[name].reading if name in self.versions else None
 
     def scan(self) -> list[Pod] | None:
-        """What a rescan would find; None where it would fail."""
+        """Returns the pods that a rescan would find, or None where it would fail."""
         if not self.exists:
             return []
         if self._folders is None:
@@ -122,8 +122,8 @@ class Files:
         return pods or (None if self.is_single else [])
 
     def reports(self) -> dict[str, FileReport]:
-        """What `validate` says about the directory."""
-        names = sorted((name for name in self.sights if "/" not in name), key=os.fsencode)
+        """Returns what `validate` says about the directory."""
+        names = sorted((name for name in self.states if "/" not in name), key=os.fsencode)
         own = {name: report for name in names if (report := self._report(name))}
         contents = {name: version.entry.content for name, version in self.versions.items()}
         return dict(zip(own, relate(list(own.values()), self.policy, contents), strict=True))
@@ -153,5 +153,5 @@ class Files:
             yield from filter(self.matters, (os.path.join(prefix, name) for name in self._listings.names(folder)))
 
 
-def _essence(entry: Entry) -> object:
+def _checked_parts(entry: Entry) -> object:
     return entry[:2], entry.status and (entry.status.st_mode, entry.status.st_uid)
