@@ -16,7 +16,10 @@ from manifestctl.store.reading import StrPath, read_entry
 
 @dataclass(frozen=True, kw_only=True)
 class Finding:
-    """As in `validate -o json`. Lines and columns count from 1, and are None for the file as a whole."""
+    """As in `validate -o json`. Lines and columns count from 1, and are None for the file as a whole.
+
+    `path` names the file in which the finding lies, where that is not the manifest.
+    """
 
     rule: str
     severity: Severity
@@ -26,6 +29,7 @@ class Finding:
     message: str
     effect: str | None
     fix: str | None
+    path: str | None = None
 
 
 @dataclass(frozen=True, kw_only=True)

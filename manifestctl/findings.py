@@ -47,6 +47,11 @@ def rejection(
     return Finding(rule, "error", message, field, fix, at_key=at_key, rejects=True, place=place)
 
 
+def position(finding: Finding) -> tuple[str, tuple[object, ...]]:
+    """Sorts findings by file, the manifest first, and then by line."""
+    return finding.path, finding.place or (0, 0)
+
+
 def dotted(field: FieldPath) -> str:
     """`("spec", "containers", 0, "name")` as `spec.containers[0].name`."""
     return "".join(f"[{step}]" if isinstance(step, int) else f".{step}" for step in field).removeprefix(".")

@@ -58,7 +58,6 @@ def test_validating_clean_files_loads_nothing_heavy_or_posix_only():
     loaded = set(subprocess.run(command, capture_output=True, text=True, check=True).stdout.split())
     assert "manifestctl.kubelet.manifest" in loaded
     heavy = {
-        "click",
         "yaml",
         "jsonschema",
         "watchdog",

@@ -22,8 +22,8 @@ VERDICT_RANKS: dict[Verdict, int] = {"accepted": 0, "shadowed": 1, "ignored": 2,
 
 Progress = Callable[[int, int], None]
 # One report for each release; none where the file has gone.
-Outcome = tuple[FileReport, ...] | ManifestctlError
-Reading = Entry | ManifestctlError | None
+FileResult = tuple[FileReport, ...] | ManifestctlError
+ReadResult = Entry | ManifestctlError | None
 
 
 class Job(NamedTuple):
@@ -115,7 +115,7 @@ def _jobs(targets: Sequence[Target], site: Site) -> Iterator[Job]:
 
 def _outcomes(
     jobs: Sequence[Job], policies: Sequence[Policy], progress: Progress | None
-) -> Generator[Outcome, None, None]:
+) -> Generator[FileResult, None, None]:
     done = 0
     for batch in in_batches(partial(_judge_all, policies), jobs):
         done += len(batch)
@@ -124,12 +124,12 @@ def _outcomes(
         yield from batch
 
 
-def _judge_all(policies: Sequence[Policy], jobs: Sequence[Job]) -> list[Outcome]:
+def _judge_all(policies: Sequence[Policy], jobs: Sequence[Job]) -> list[FileResult]:
     by_host = {host: [policy._replace(host=host) for policy in policies] for host in {job.host for job in jobs}}
     return [_judge(job, _read(job), by_host[job.host]) for job in jobs]
 
 
-def _read(job: Job) -> Reading:
+def _read(job: Job) -> ReadResult:
     if job.streamed is not None:
         return Entry("file", job.streamed)
     try:
@@ -140,7 +140,7 @@ def _read(job: Job) -> Reading:
         return unreadable(job.path, error)
 
 
-def _judge(job: Job, reading: Reading, policies: Sequence[Policy]) -> Outcome:
+def _judge(job: Job, reading: ReadResult, policies: Sequence[Policy]) -> FileResult:
     if isinstance(reading, ManifestctlError):
         return reading
     return tuple([report for policy in policies if (report := check_member(job.path, reading, policy))])

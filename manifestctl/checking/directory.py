@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from manifestctl.checking.file import FileReport, Policy, check_entry, placed, policy_for, read_manifest
 from manifestctl.errors import ManifestctlError, describe
-from manifestctl.findings import Finding
+from manifestctl.findings import Finding, position
 from manifestctl.node.site import Site
 from manifestctl.rules import control_plane, duplicates, entries, ports
 from manifestctl.rules.silence import unsilenced
@@ -19,7 +19,7 @@ HIDDEN = Entry("file")
 
 
 def check_directory(directory: str, policy: Policy, pending: Pending | None = None) -> list[FileReport]:
-    """The directory as it is, or as it would be after `pending`. Raises where anything cannot be read."""
+    """Checks the directory as it is, or as it would be after `pending`. Raises where anything cannot be read."""
     pending = pending or {}
     names = sorted({*listing(directory), *pending}, key=os.fsencode)
     reports = []
@@ -43,7 +43,7 @@ def check_site(site: Site) -> list[FileReport]:
 
 
 def listing(directory: str) -> list[str]:
-    """The names that the kubelet reads, and the hidden ones that say something about them."""
+    """Lists the names that the kubelet reads, and the hidden ones that say something about them."""
     try:
         return [name for name in names_in(directory) if is_visible(name) or entries.is_swap_file(name)]
     except OSError as error:
@@ -51,7 +51,7 @@ def listing(directory: str) -> list[str]:
 
 
 def read_member(path: str) -> Entry | None:
-    """One name of a listing; None where it has gone since."""
+    """Reads one name of a listing. Returns None where it has gone since."""
     if not is_visible(os.path.basename(path)):
         return HIDDEN
     try:
@@ -63,7 +63,7 @@ def read_member(path: str) -> Entry | None:
 
 
 def check_member(path: str, entry: Entry | None, policy: Policy) -> FileReport | None:
-    """None for a name that has gone, or is hidden and silenced."""
+    """Returns None for a name that has gone, or is hidden and silenced."""
     if entry is HIDDEN:
         findings = unsilenced([entries.swap_file()], None, policy.ignore)
         return FileReport(path, "ignored", findings=tuple(findings)) if findings else None
@@ -91,7 +91,7 @@ def relate(reports: Sequence[FileReport], policy: Policy, pending: Pending | Non
             report = report._replace(verdict="shadowed")
         if added and (findings := added.get(report.name)):
             manifest = read_manifest((pending or {}).get(report.name) or _read_again(report.path), policy)
-            merged = sorted((*report.findings, *placed(findings, manifest, policy)), key=lambda f: f.place or (0, 0))
+            merged = sorted((*report.findings, *placed(findings, manifest, policy)), key=position)
             report = report._replace(findings=tuple(merged))
         related.append(report)
     return related

@@ -1,11 +1,14 @@
-"""Judges one file: the kubelet's verdict, then our advice, each finding with its place and its effect."""
+"""Checks one file: first as the kubelet would, then by our rules."""
 
 import os
+from collections import defaultdict
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, NamedTuple
 
 from manifestctl.checking.hosts import NO_HOST, NodeHost
-from manifestctl.findings import Finding, Verdict
+from manifestctl.document.document import Document
+from manifestctl.document.source import Refused
+from manifestctl.findings import Finding, Place, Verdict, position
 from manifestctl.kubelet.manifest import Manifest
 from manifestctl.kubelet.releases import Release
 from manifestctl.node.site import Site
@@ -17,11 +20,11 @@ from manifestctl.rules.subject import Subject
 from manifestctl.store.reading import Entry
 
 if TYPE_CHECKING:
-    from manifestctl.rules.site_schema import SiteSchema
+    from manifestctl.checking.site_schema import SiteSchema
 
 
 class Policy(NamedTuple):
-    """`fingerprints` can be turned off where nothing will show them."""
+    """Says how files are checked. `fingerprints` can be turned off where nothing will show them."""
 
     release: Release
     node_name: str
@@ -40,14 +43,14 @@ def policy_for(site: Site, ignore: Iterable[str] = (), schemas: Iterable[str] = 
 
         policy = policy._replace(ignore=known_rules(ignore))
     if schemas:
-        from manifestctl.rules.site_schema import SiteSchema
+        from manifestctl.checking.site_schema import SiteSchema
 
         policy = policy._replace(schemas=tuple(map(SiteSchema, schemas)))
     return policy
 
 
 class Claims(NamedTuple):
-    """What a pod takes from the node, for the rules that compare the files of a directory."""
+    """Holds what the rules that compare the pods of a directory need to know of one."""
 
     uid: str = ""
     host_ports: tuple[ports.HostPort, ...] = ()
@@ -85,7 +88,9 @@ def check_entry(path: str, entry: Entry, policy: Policy) -> FileReport:
         return FileReport(path, verdict, findings=tuple(unsilenced([finding], None, policy.ignore)))
     report = check_content(path, entry.content, policy)
     if policy.host.is_node and entry.status and report.pod:
-        loose = unsilenced(list(entries.permissions(path, entry.status)), None, policy.ignore)
+        loose = unsilenced(
+            list(entries.permissions(path, entry.status.st_mode, entry.status.st_uid)), None, policy.ignore
+        )
         return report._replace(findings=(*loose, *report.findings))
     return report
 
@@ -99,7 +104,7 @@ def check_manifest(path: str, manifest: Manifest, policy: Policy) -> FileReport:
     findings = [rejection._replace(effect=rejection.effect or effect) for rejection in manifest.rejections]
     claims = Claims()
     if subject := subject_of(manifest, policy):
-        findings += [finding for finding in advise(subject) if manifest.is_decoded(finding.field)]
+        findings += [finding for finding in advise(subject) if finding.path or manifest.is_decoded(finding.field)]
         for schema in policy.schemas:
             findings += schema.violations(subject.document.value)
         uid = manifest.pod["metadata"].get("uid", "")
@@ -110,15 +115,34 @@ def check_manifest(path: str, manifest: Manifest, policy: Policy) -> FileReport:
 
 
 def placed(findings: Iterable[Finding], manifest: Manifest, policy: Policy) -> tuple[Finding, ...]:
-    """The findings with their places, in the file's order, less the silenced ones."""
-    document = manifest.document
-    located = [
-        finding
-        if finding.place or not document
-        else finding._replace(place=document.locate(finding.field, finding.at_key))
-        for finding in findings
-    ]
-    return tuple(sorted(unsilenced(located, document, policy.ignore), key=lambda finding: finding.place or (0, 0)))
+    """Gives each finding its place, and drops the silenced ones. The manifest's own come first."""
+    by_file = defaultdict(list)
+    for finding in findings:
+        by_file[finding.path].append(finding)
+    own = [_located(finding, manifest.document) for finding in by_file.pop("", ())]
+    others = [finding for path, found in by_file.items() for finding in _placed_in(path, found, policy.host)]
+    return tuple(sorted(unsilenced([*own, *others], manifest.document, policy.ignore), key=position))
+
+
+def _located(finding: Finding, document: Document | None) -> Finding:
+    if finding.place or not document:
+        return finding
+    return finding._replace(place=document.locate(finding.field, finding.at_key))
+
+
+def _placed_in(path: str, findings: Iterable[Finding], host: Host) -> list[Finding]:
+    """Places the findings of a file that the pod reads. No line of it is quoted, since any may hold a secret."""
+    try:
+        document = Document(host.read(path) or b"")
+    except Refused:
+        document = None
+    located = []
+    for finding in findings:
+        if document and finding.field and not finding.place:
+            finding = finding._replace(place=Place(*document.locate(finding.field, finding.at_key)[:3]))
+        located.append(finding._replace(path=""))
+    shown = host.display_path(path)
+    return [finding._replace(path=shown) for finding in unsilenced(located, document, frozenset())]
 
 
 def _loss(manifest: Manifest, policy: Policy) -> str:

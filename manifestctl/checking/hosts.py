@@ -41,6 +41,9 @@ class NoHost:
     def resolve(self, path: str) -> str:
         return path
 
+    def display_path(self, path: str) -> str:
+        return path
+
     def names(self, directory: str) -> list[str] | None:
         return None
 
@@ -119,12 +122,25 @@ class NodeHost(DiskHost):
     def interfaces(self) -> frozenset[str] | None:
         return network.interfaces()
 
+    def listeners(self, port: int, address: str = "", protocol: str = "tcp") -> list[PortHolder] | None:
+        from manifestctl.checking import runtime_queries
+
+        return runtime_queries.listeners(port, address, protocol, self.kubelet)
+
+    def has_image(self, name: str) -> bool | None:
+        from manifestctl.checking import runtime_queries
+
+        return runtime_queries.has_image(name, self.kubelet) if self.kubelet else None
+
 
 class RootHost(DiskHost):
     """A directory that stands for a node's `/`. Links are followed as in a chroot, so none leads out of it."""
 
     def __init__(self, root: str) -> None:
-        self.root = os.path.abspath(root)
+        self.root = os.path.join(root, ".")
+
+    def display_path(self, path: str) -> str:
+        return os.path.normpath(self.root + self.resolve(path))
 
     def local_path(self, path: str, follow: bool = True) -> str:
         if follow:
@@ -186,6 +202,9 @@ class PlannedHost:
 
     def resolve(self, path: str) -> str:
         return self.host.resolve(path)
+
+    def display_path(self, path: str) -> str:
+        return self.host.display_path(path)
 
     def names(self, directory: str) -> list[str] | None:
         real, names = self.resolve(directory), self.host.names(directory)

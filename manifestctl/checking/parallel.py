@@ -7,7 +7,7 @@ from typing import TypeVar
 from manifestctl.errors import ManifestctlError
 
 Item = TypeVar("Item")
-Result = TypeVar("Result")
+Output = TypeVar("Output")
 
 BATCH = 100
 # A process must save more time than starting it costs.
@@ -15,7 +15,7 @@ BATCHES_PER_PROCESS = 3
 MAX_PROCESSES = 32
 
 
-def in_batches(work: Callable[[Sequence[Item]], Result], items: Sequence[Item]) -> Iterator[Result]:
+def in_batches(work: Callable[[Sequence[Item]], Output], items: Sequence[Item]) -> Iterator[Output]:
     batches = [items[start : start + BATCH] for start in range(0, len(items), BATCH)]
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     processes = min(cores, len(batches) // BATCHES_PER_PROCESS, MAX_PROCESSES)
@@ -27,7 +27,7 @@ def in_batches(work: Callable[[Sequence[Item]], Result], items: Sequence[Item]) 
     yield from _in_processes(work, batches[1:], processes)
 
 
-def _in_processes(work: Callable[[Item], Result], batches: Sequence[Item], processes: int) -> Iterator[Result]:
+def _in_processes(work: Callable[[Item], Output], batches: Sequence[Item], processes: int) -> Iterator[Output]:
     from concurrent.futures import BrokenExecutor, ProcessPoolExecutor
 
     try:

@@ -1,4 +1,4 @@
-"""One finding, as text and as JSON."""
+"""Shows one finding as text or as JSON."""
 
 from collections.abc import Iterator
 
@@ -8,6 +8,7 @@ from manifestctl.output.style import SEVERITY_COLOURS, Style, safe
 
 def finding_lines(path: str, finding: Finding, style: Style) -> Iterator[str]:
     place, colour = finding.place, SEVERITY_COLOURS[finding.severity]
+    path = finding.path or path
     where = f"{path}:{place.line}:{place.column}:" if place else f"{path}:"
     label = style(f"{finding.severity}[{finding.rule}]", colour)
     yield f"{style(where, 'bold')} {label}: {style(finding.message)}"
@@ -30,7 +31,7 @@ def _excerpt(place: Place, style: Style, colour: str) -> Iterator[str]:
 
 
 def finding_prose(finding: Finding) -> str:
-    """The message, the effect and the fix, one a line, for formats that have a single text field."""
+    """Joins the message, the effect and the fix, one a line, for formats that have a single text field."""
     labelled = (("", finding.message), ("Effect: ", finding.effect), ("Fix: ", finding.fix))
     return "\n".join(label + safe(text) for label, text in labelled if text)
 
@@ -46,4 +47,5 @@ def finding_json(finding: Finding) -> Json:
         "message": finding.message,
         "effect": finding.effect or None,
         "fix": finding.fix or None,
+        "path": finding.path or None,
     }

@@ -14,7 +14,7 @@ COMMANDS = {"error": "error", "warning": "warning", "note": "notice"}
 def github_lines(validation: Validation, _style: Style) -> Iterator[str]:
     for reports in validation.files:
         for finding in all_findings(validation, reports):
-            properties = {"file": safe(os.path.normpath(reports[0].path))}
+            properties = {"file": safe(os.path.normpath(finding.path or reports[0].path))}
             if place := finding.place:
                 properties |= {"line": str(place.line), "col": str(place.column)}
                 properties["endColumn"] = str(place.column + place.width - 1)

@@ -17,7 +17,9 @@ from manifestctl.rules.catalog import page
 
 def sarif_lines(validation: Validation, _style: Style) -> Iterator[str]:
     found = [
-        (reports[0].path, finding) for reports in validation.files for finding in all_findings(validation, reports)
+        (finding.path or reports[0].path, finding)
+        for reports in validation.files
+        for finding in all_findings(validation, reports)
     ]
     rules = sorted({finding.rule for _, finding in found})
     remarks = [("error", str(trouble)) for trouble in validation.troubles]

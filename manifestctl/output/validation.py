@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 
 from manifestctl.checking.batch import VERDICT_RANKS, Validation
 from manifestctl.checking.file import FileReport
-from manifestctl.findings import SEVERITIES, Finding, Json
+from manifestctl.findings import SEVERITIES, Finding, Json, position
 from manifestctl.output.findings import finding_json, finding_lines
 from manifestctl.output.style import Style, plural
 
@@ -24,7 +24,7 @@ def all_findings(validation: Validation, reports: Sequence[FileReport]) -> Seque
         else finding._replace(message=f"{finding.message} (on {', '.join(names)})")
         for finding, names in having.items()
     ]
-    return sorted(labelled, key=lambda finding: finding.place or (0, 0))
+    return sorted(labelled, key=position)
 
 
 def text_lines(validation: Validation, style: Style) -> Iterator[str]:

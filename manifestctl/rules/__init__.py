@@ -1,1 +1,1 @@
-"""Advice beyond the kubelet's verdict, one module per family."""
+"""Gives advice beyond the kubelet's verdict. Rules see the machine only through the view in host.py."""

@@ -1,4 +1,4 @@
-"""Every rule about a single pod."""
+"""Runs every rule about a single pod."""
 
 from collections.abc import Iterator
 

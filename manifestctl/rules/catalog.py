@@ -1,4 +1,4 @@
-"""The pages of `manifestctl explain`, read from rules/pages/*.md.
+"""Reads the pages of `manifestctl explain` from rules/pages/*.md.
 
 A page starts with `## rule-id (severity)` and a one-line summary. Its examples are fenced blocks, tagged
 `LANGUAGE bad|good [FILE NAME] [OPTION...]`, which the tests run.
@@ -24,7 +24,7 @@ class Page(NamedTuple):
 
     @property
     def plain_body(self) -> str:
-        """The body for a terminal: each example indented under a label."""
+        """Returns the body for a terminal, with each example indented under a label."""
         return re.sub(EXAMPLE, _labelled, self.body, flags=re.MULTILINE | re.DOTALL)
 
 

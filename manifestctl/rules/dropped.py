@@ -1,4 +1,4 @@
-"""What is written in the file but never reaches the pod."""
+"""Finds what is written in the file but never reaches the pod."""
 
 from collections.abc import Iterator
 from typing import TYPE_CHECKING

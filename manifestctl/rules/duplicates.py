@@ -1,4 +1,4 @@
-"""Files that claim to be the same pod."""
+"""Finds files that define the same pod."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator

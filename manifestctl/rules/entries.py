@@ -1,7 +1,7 @@
-"""What a name in the directory is, apart from its content."""
+"""Checks a directory entry's type, name and permissions."""
 
-import os
 import re
+import shlex
 import stat
 from collections.abc import Iterator
 
@@ -19,7 +19,7 @@ def not_a_file(path: str, kind: str) -> tuple[Verdict, Finding]:
         return "ignored", Finding("subdirectory", "note", "the kubelet does not look into directories", effect=effect)
     if kind == "fifo":
         effect = "a kubelet that saw it appear hangs on it, and then misses every change to any manifest"
-        fix = f"release the kubelet with `: <> {shell_word(path)}`, and only then remove the FIFO"
+        fix = f"release the kubelet with `: <> {shlex.quote(path)}`, and only then remove the FIFO"
         return "ignored", Finding("special-file", "error", "this is a FIFO, not a file", fix=fix, effect=effect)
     message, effect = "this is a socket or a device, not a file", "no pod runs from it"
     return "ignored", Finding("special-file", "error", message, fix="remove it", effect=effect)
@@ -39,28 +39,22 @@ def swap_file() -> Finding:
     )
 
 
-def permissions(path: str, status: os.stat_result) -> Iterator[Finding]:
-    mode = stat.S_IMODE(status.st_mode)
+def permissions(path: str, st_mode: int, owner: int) -> Iterator[Finding]:
+    mode = stat.S_IMODE(st_mode)
     if mode & 0o177:
         exposure = "change what runs here as root" if mode & 0o022 else "read its flags and secrets"
         yield Finding(
             "loose-mode",
             "warning",
             f"the mode is {mode:04o}, and the CIS benchmark asks for 0600 or stricter",
-            fix=f"chmod 600 {shell_word(path)}",
+            fix=f"chmod 600 {shlex.quote(path)}",
             effect=f"the pod runs, but other users can {exposure}" if mode & 0o066 else "the pod runs",
         )
-    if status.st_uid != 0:
+    if owner != 0:
         yield Finding(
             "wrong-owner",
             "warning",
-            f"the file belongs to user {status.st_uid}, not to root",
-            fix=f"chown root:root {shell_word(path)}",
+            f"the file belongs to user {owner}, not to root",
+            fix=f"chown root:root {shlex.quote(path)}",
             effect="the pod runs, but that user can change what runs here as root",
         )
-
-
-def shell_word(text: str) -> str:
-    import shlex
-
-    return shlex.quote(text)

@@ -59,6 +59,9 @@ class Host(Protocol):
     def resolve(self, path: str) -> str:
         """Returns the path with every link followed, whether or not anything is there."""
 
+    def display_path(self, path: str) -> str:
+        """Returns the path under which the user finds the file."""
+
     def names(self, directory: str) -> list[str] | None:
         """Returns the sorted names in a directory. An absent one has none."""
 

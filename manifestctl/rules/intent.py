@@ -15,7 +15,7 @@ NEARBY_LEVELS = 3
 
 
 def what_was_meant(misfit: Misfit, subject: Subject) -> Hint:
-    """The rest of the message, and the fix. Both are empty without a good guess."""
+    """Returns the rest of the message, and the fix. Both are empty without a good guess."""
     return next(_guesses(misfit, subject), ("", ""))
 
 
@@ -51,7 +51,7 @@ def _other_release(parent: FieldPath, key: str, release: Release) -> Iterator[Hi
 
 
 def _other_place(parent: FieldPath, key: str, subject: Subject) -> Iterator[Hint]:
-    """One step of indentation is the likeliest slip, and a block that is in the file the likeliest home."""
+    """Finds where else the key is valid. It prefers the nearest block, and one that is in the file."""
     homes = [(home, steps) for home, steps, shape in _nearby(parent, subject.release) if key in shape.fields]
     homes.sort(key=lambda pair: (not _is_written(pair[0], subject.document.value), pair[1]))
     for home, _ in homes:
@@ -62,7 +62,7 @@ def _other_place(parent: FieldPath, key: str, subject: Subject) -> Iterator[Hint
 
 
 def _nearby(field: FieldPath, release: Release) -> Iterator[tuple[FieldPath, int, Shape]]:
-    """The structs above `field`, and those a little way below it and them, with their distance in steps."""
+    """Yields the structs above `field`, and those a little way below, with their distance in steps."""
     ancestors = [(field[:length], _shape_at(field[:length], release)) for length in range(len(field), -1, -1)]
     structs = [(path, shape) for path, shape in ancestors if shape and shape.kind == "struct"]
     for up, (path, shape) in enumerate(structs):

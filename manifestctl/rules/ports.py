@@ -1,4 +1,4 @@
-"""Pods that want the same port of the node."""
+"""Finds pods that want the same port of the node."""
 
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple

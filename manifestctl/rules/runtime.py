@@ -1,4 +1,4 @@
-"""What the kubelet accepts and the container runtime then stumbles over."""
+"""Finds what the kubelet accepts but the container runtime fails on."""
 
 import re
 from collections.abc import Iterator

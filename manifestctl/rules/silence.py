@@ -1,4 +1,4 @@
-"""`--ignore`, and `# manifestctl: ignore RULE` comments. Not annotations: adding one would restart the pod."""
+"""Applies `--ignore` and `# manifestctl: ignore RULE` comments. An annotation would restart the pod."""
 
 import re
 from collections import defaultdict
@@ -13,11 +13,13 @@ WHOLE_FILE = 0
 
 
 def unsilenced(findings: Sequence[Finding], document: Document | None, ignore: frozenset[str]) -> list[Finding]:
+    """Drops the silenced findings. Only a comment above all content also covers those in other files."""
     silenced = _silenced_lines(document) if findings and document and MARKER in document.source.text else {}
 
     def is_silenced(finding: Finding) -> bool:
         lines = silenced.get(finding.rule, ())
-        return finding.rule in ignore or WHOLE_FILE in lines or bool(finding.place and finding.place.line in lines)
+        is_on_line = not finding.path and finding.place is not None and finding.place.line in lines
+        return finding.rule in ignore or WHOLE_FILE in lines or is_on_line
 
     return [finding for finding in findings if finding.rejects or not is_silenced(finding)]
 

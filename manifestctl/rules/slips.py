@@ -1,4 +1,4 @@
-"""Values that are valid but were not meant: slips of indentation, of pasting and of templating."""
+"""Finds values that are valid but were not meant: mistakes of indentation, pasting and templating."""
 
 import re
 from collections.abc import Iterator

@@ -1,4 +1,4 @@
-"""What works in an ordinary pod but not in a static one."""
+"""Finds what works in an ordinary pod but not in a static one."""
 
 from collections.abc import Iterator
 

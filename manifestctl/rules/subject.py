@@ -1,4 +1,4 @@
-"""What a rule looks at."""
+"""Defines a rule, and the pod and host that it is given."""
 
 from collections.abc import Callable, Iterator, Sequence
 

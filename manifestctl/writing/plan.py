@@ -7,10 +7,9 @@ from collections.abc import Iterator, Sequence
 
 from manifestctl.checking.directory import check_directory
 from manifestctl.checking.file import FileReport, placed, read_manifest, subject_of
+from manifestctl.checking.preflight import kubelet_down, preflight
 from manifestctl.findings import Finding
 from manifestctl.node.journal import has_heard
-from manifestctl.node.preflight import kubelet_down, preflight
-from manifestctl.node.runtime import Runtime
 from manifestctl.node.watches import is_watching
 from manifestctl.rules import control_plane
 from manifestctl.store.managed_file import ManagedFile
@@ -123,8 +122,7 @@ def _node_findings(workspace: Workspace, content: bytes | None, replaced: bytes 
     manifest, old = read_manifest(content or b"", workspace.policy), read_manifest(replaced or b"", workspace.policy)
     if manifest.verdict != "accepted":
         return () if kubelet.pid else (kubelet_down(kubelet),)
-    with Runtime.of(kubelet) as runtime:
-        findings = preflight(manifest.pod, kubelet, runtime, old.pod if old.name else None)
+    findings = preflight(manifest.pod, kubelet, workspace.policy.host, old.pod if old.name else None)
     about_fields = placed([finding for finding in findings if finding.field], manifest, workspace.policy)
     return (*(finding for finding in findings if not finding.field), *about_fields)
 

@@ -3,7 +3,7 @@
 import time
 from contextlib import ExitStack, suppress
 
-from manifestctl.node.preflight import absent_images
+from manifestctl.node.images import absent_images
 from manifestctl.node.runtime import Runtime, RuntimeUnavailable
 from manifestctl.store.lock import Busy, Claim, add_claim, claims, drop_claim, locked
 from manifestctl.store.managed_file import Conflict, ManagedFile

@@ -1,4 +1,4 @@
-"""Probes and preflight against servers of the test's own. This process stands in for the container's."""
+"""Probes against servers of the test's own. This process stands in for the container's."""
 
 import os
 import socket
@@ -9,7 +9,6 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
 
-from manifestctl.node import preflight
 from manifestctl.node.ports import port_owner
 from manifestctl.node.probes import run_probes
 from manifestctl.node.runtime import Container, Runtime
@@ -107,36 +106,3 @@ def test_grpc_health():
 def test_a_fork_before_the_first_call_works_and_one_after_it_is_refused(tmp_path):
     result = subprocess.run([sys.executable, "-c", FORK_SCRIPT, tmp_path / "none"], capture_output=True, timeout=120)
     assert result.stdout.split() == [b"UNAVAILABLE", b"UNAVAILABLE", b"FAILED_PRECONDITION"]
-
-
-def test_only_a_new_port_that_a_stranger_holds_is_in_use(port):
-    def rules(address="", old=False, ours=()):
-        pod = {"spec": {"containers": [{"ports": [{"hostPort": port, "hostIP": address}]}]}}
-        return [finding.rule for finding in preflight.ports(pod, pod if old else None, ours)]
-
-    assert rules() == rules("127.0.0.1") == ["port-in-use"]
-    assert rules("127.0.0.2") == rules(old=True) == rules(ours=[OURS]) == []
-
-
-@pytest.mark.parametrize(
-    ("path", "kind", "expected"),
-    [
-        ("file", "File", []),
-        ("link", "File", []),
-        ("file", "", []),
-        ("new", "FileOrCreate", []),
-        ("new/new", "DirectoryOrCreate", []),
-        ("new", "", ["host-path-absent"]),
-        ("new", "Socket", ["host-path-type"]),
-        ("new/new", "FileOrCreate", ["host-path-type"]),
-        ("file", "DirectoryOrCreate", ["host-path-type"]),
-        ("file/new", "DirectoryOrCreate", ["host-path-type"]),
-        ("", "File", ["host-path-type"]),
-    ],
-)
-def test_host_paths(tmp_path, path, kind, expected):
-    (tmp_path / "file").touch()
-    (tmp_path / "link").symlink_to("file")
-    volumes = [{"name": name, "hostPath": {"path": str(tmp_path / path), "type": kind}} for name in ("used", "unused")]
-    pod = {"spec": {"volumes": volumes, "containers": [{"volumeMounts": [{"name": "used"}]}]}}
-    assert [finding.rule for finding in preflight.host_paths(pod)] == expected

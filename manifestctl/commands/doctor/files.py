@@ -2,6 +2,7 @@
 
 import os
 import re
+import shlex
 import stat
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
@@ -10,7 +11,7 @@ from manifestctl.checking.file import FileReport
 from manifestctl.commands.doctor.diagnosis import Diagnosis, diagnose
 from manifestctl.findings import Finding
 from manifestctl.node import processes
-from manifestctl.rules.entries import is_swap_file, shell_word
+from manifestctl.rules.entries import is_swap_file
 from manifestctl.store.revisions import History, recorded_names
 from manifestctl.store.state import Store
 
@@ -48,7 +49,7 @@ def _user_of(swap_file: str) -> str:
 def directory_mode(directory: str) -> Iterator[Diagnosis]:
     with suppress(OSError):
         status, effect = os.stat(directory), "they can add a pod that runs as root"
-        mode, word = stat.S_IMODE(status.st_mode), shell_word(directory)
+        mode, word = stat.S_IMODE(status.st_mode), shlex.quote(directory)
         if mode & (0o022 if status.st_gid else 0o002):
             message = f"the directory's mode is {mode:04o}, so other users can write to it"
             yield Diagnosis(directory, Finding("loose-mode", "warning", message, (), f"chmod go-w {word}", effect))

@@ -3,6 +3,7 @@
 import time
 from collections.abc import Iterator, Sequence
 
+from manifestctl.checking import preflight
 from manifestctl.checking.directory import check_site
 from manifestctl.checking.file import FileReport
 from manifestctl.commands.doctor import files, settings
@@ -12,7 +13,7 @@ from manifestctl.commands.doctor.pods import pod_faults
 from manifestctl.commands.doctor.server import api_server
 from manifestctl.commands.status.overview import look
 from manifestctl.errors import ManifestctlError
-from manifestctl.node import klog, preflight
+from manifestctl.node import klog
 from manifestctl.node.journal import recent_log
 from manifestctl.node.kubelet import Kubelet
 from manifestctl.node.site import Site

@@ -4,12 +4,13 @@ import os
 from collections.abc import Iterator
 from contextlib import suppress
 
+from manifestctl.checking.hosts import NodeHost
 from manifestctl.commands.doctor.diagnosis import Diagnosis, diagnose
 from manifestctl.commands.status.overview import UNHEARD, Overview
 from manifestctl.commands.status.pods import PodStatus
 from manifestctl.findings import Severity
-from manifestctl.node import preflight
 from manifestctl.node.kubelet import Kubelet
+from manifestctl.rules import against_node
 
 # Beyond a rescan and the grace period: the kubelet retries late, and its calls to a dead API server hang.
 SLACK_SECONDS = 90
@@ -21,7 +22,9 @@ def pod_faults(overview: Overview, kubelet: Kubelet) -> Iterator[Diagnosis]:
         path = os.path.join(kubelet.directory, pod.file) if pod.file else pod.pod or ""
         is_settled = _has_had_time(pod, kubelet, overview.time)
         unmountable = (
-            [fault for fault in preflight.host_paths(pod.spec) if fault.severity == "error"] if pod.spec else []
+            [fault for fault in against_node.host_paths(pod.spec, NodeHost()) if fault.severity == "error"]
+            if pod.spec
+            else []
         )
         yield from (Diagnosis(path, fault) for fault in unmountable)
         if stale := list(_stale_signs(pod)):

@@ -1,18 +1,18 @@
 """Holds one pod's manifest against what the runtime has under its name."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import suppress
 from typing import NamedTuple, get_args
 
+from manifestctl.checking.hosts import NodeHost
 from manifestctl.commands.status.containers import ContainerStatus, State, container_status
 from manifestctl.findings import Json
-from manifestctl.node import preflight
 from manifestctl.node.journal import kubelet_complaint
 from manifestctl.node.kubelet import Kubelet
 from manifestctl.node.matching import differences
 from manifestctl.node.probes import pod_address
-from manifestctl.node.runtime import Generation, Runtime, RuntimeUnavailable, Sandbox
+from manifestctl.node.runtime import Generation, Runtime, Sandbox
 from manifestctl.pod.containers import containers_of
+from manifestctl.rules import against_node
 from manifestctl.store.revisions import Revision
 
 UP = ("healthy", "running", "completed")
@@ -114,12 +114,11 @@ def _own(pairs: Mapping[str, str]) -> set[tuple[str, str]]:
 def _why_pending(status: PodStatus, pod: Json, kubelet: Kubelet, runtime: Runtime) -> str:
     if not kubelet.pid:
         return "the kubelet is not running"
-    for finding in preflight.host_paths(pod):
+    for finding in against_node.host_paths(pod, NodeHost()):
         if finding.severity == "error":
             return finding.message
     if complaint := kubelet_complaint(kubelet, status.pod or "", max(status.changed, kubelet.started)):
         return complaint
-    with suppress(RuntimeUnavailable):
-        for finding in preflight.images(pod, runtime):
-            return finding.message
+    for finding in against_node.images(pod, NodeHost(kubelet)):
+        return finding.message
     return "the kubelet has not started it yet"

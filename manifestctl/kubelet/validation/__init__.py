@@ -1,4 +1,4 @@
-"""What the kubelet refuses in a pod that it could decode, one module per topic."""
+"""Finds what the kubelet refuses in a pod that it could decode. Each module checks one topic."""
 
 from collections.abc import Iterator
 
@@ -10,7 +10,7 @@ from manifestctl.kubelet.validation.spec import SPEC
 
 
 def pod_faults(pod: Json, release: Release, node_name: str) -> Iterator[Finding]:
-    """Every reason for which the kubelet rejects a defaulted pod, up to MAX_FAULTS of them."""
+    """Returns every reason for which the kubelet rejects a defaulted pod, up to MAX_FAULTS of them."""
     review = Review(pod, release, node_name)
     try:
         METADATA(pod["metadata"], ("metadata",), review)

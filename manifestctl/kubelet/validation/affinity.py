@@ -1,4 +1,4 @@
-"""Affinity to nodes and to other pods. No scheduler sees a static pod, but the kubelet still checks these."""
+"""Checks affinity to nodes and pods. No scheduler sees a static pod, but the kubelet still validates it."""
 
 from manifestctl.kubelet.validation.checks import anything, between, by_release, each, one_of, struct
 from manifestctl.kubelet.validation.formats import KEY, LABEL, LABEL_VALUE, SUBDOMAIN

@@ -1,17 +1,17 @@
-"""Annotations that once did the work of a field, and that the kubelet still checks."""
+"""Checks the annotations that once did the work of a field."""
 
 import json
 import re
 from typing import Any
 
 from manifestctl.findings import FieldPath, Json, quoted
-from manifestctl.kubelet.validation.checks import lazy, text
+from manifestctl.kubelet.validation.checks import text
 from manifestctl.kubelet.validation.formats import is_inner_path
 from manifestctl.kubelet.validation.review import Review
+from manifestctl.kubelet.validation.scheduling import TOLERATIONS
 from manifestctl.kubelet.validation.security import APPARMOR_PREFIX, POD_SECCOMP, SECCOMP_PREFIX
 
 TOLERATION_KEYS = {key.lower(): key for key in ("key", "operator", "value", "effect", "tolerationSeconds")}
-TOLERATIONS = lazy("scheduling", "TOLERATIONS")
 
 SECCOMP = text(
     lambda name: (

@@ -1,11 +1,9 @@
-"""The vocabulary in which the rules are written. Each function builds a `Check` of one value.
+"""Builds the checks of single values from which the other modules are composed.
 
 A check runs only where its key is present, so a small pod costs little however many rules there are.
 """
 
 from collections.abc import Callable, Iterable
-from functools import cache
-from importlib import import_module
 from typing import Any
 
 from manifestctl.findings import FieldPath, Json, quoted
@@ -34,7 +32,7 @@ def struct(*across: Check, required: str = "", **fields: Check) -> Check:
 
 
 def each(item: Check = anything, *, unique: str = "", at_most: int = 0) -> Check:
-    """A list. No two of its items may have the same value under the key `unique`."""
+    """Checks each item of a list. No two may have the same value under the key `unique`."""
 
     def check(items: list[Any], field: FieldPath, review: Review) -> None:
         for index, value in enumerate(items):
@@ -48,7 +46,7 @@ def each(item: Check = anything, *, unique: str = "", at_most: int = 0) -> Check
 
 
 def distinct(values: Iterable[tuple[FieldPath, object]], review: Review) -> None:
-    """Empty values are left to other checks."""
+    """Reports values that occur twice. Empty ones are left to other checks."""
     seen: dict[object, FieldPath] = {}
     for field, value in values:
         if value and (first := seen.setdefault(value, field)) != field:
@@ -64,7 +62,7 @@ def every(*checks: Check) -> Check:
 
 
 def text(is_valid: Callable[[str], object], wanted: str, mend: Callable[[str], str] = str.strip) -> Check:
-    """What `mend` makes of a bad value is offered as the fix, if that is valid."""
+    """Checks a string. If `mend` makes a bad one valid, the result is offered as the fix."""
 
     def check(value: str, field: FieldPath, review: Review) -> None:
         if not is_valid(value):
@@ -111,7 +109,7 @@ def forbidden(reason: str, fix: str = "", *, even_empty: bool = True) -> Check:
 
 
 def choice(keys: Iterable[str], *, optional: bool = False) -> Check:
-    """A mapping that holds exactly one of `keys`, or with `optional` at most one. An empty list does not count."""
+    """Requires exactly one of `keys`, or with `optional` at most one. An empty list does not count."""
     options = tuple(keys)
 
     def check(mapping: Json, field: FieldPath, review: Review) -> None:
@@ -125,7 +123,7 @@ def choice(keys: Iterable[str], *, optional: bool = False) -> Check:
 
 
 def only_with(key: str, other: str, *allowed: object) -> Check:
-    """A mapping in which `key` may be present only while `other` has one of the `allowed` values."""
+    """Allows `key` only while `other` has one of the `allowed` values."""
 
     def check(mapping: Json, field: FieldPath, review: Review) -> None:
         if key in mapping and mapping.get(other) not in allowed:
@@ -136,7 +134,7 @@ def only_with(key: str, other: str, *allowed: object) -> Check:
 
 
 def needs(key: str, when: str, value: object = None) -> Check:
-    """A mapping that must hold `key` while `when` has that `value`, or by default any that is not empty."""
+    """Requires `key` while `when` has that `value`, or by default any that is not empty."""
 
     def check(mapping: Json, field: FieldPath, review: Review) -> None:
         if key not in mapping and (mapping.get(when) if value is None else mapping.get(when) == value):
@@ -146,7 +144,7 @@ def needs(key: str, when: str, value: object = None) -> Check:
 
 
 def when(key: str, cases: dict[Any, Check]) -> Check:
-    """A mapping whose rules depend on its value under `key`."""
+    """Picks the check of a mapping by its value under `key`."""
 
     def check(mapping: Json, field: FieldPath, review: Review) -> None:
         cases.get(mapping.get(key), anything)(mapping, field, review)
@@ -159,17 +157,3 @@ def by_release(trait: str, having: Check, lacking: Check = anything) -> Check:
         (having if review.release.has(trait) else lacking)(value, field, review)
 
     return check
-
-
-def lazy(topic: str, name: str) -> Check:
-    """A check from a module that most pods never need."""
-
-    def check(value: Any, field: FieldPath, review: Review) -> None:
-        _load(topic, name)(value, field, review)
-
-    return check
-
-
-@cache
-def _load(topic: str, name: str) -> Any:
-    return getattr(import_module(f"{__package__}.{topic}"), name)

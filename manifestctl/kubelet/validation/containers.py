@@ -1,13 +1,15 @@
-"""Containers of the three kinds: regular, init and sidecar."""
+"""Checks regular, init and sidecar containers."""
 
 from collections.abc import Iterable
 
 from manifestctl.findings import FieldPath, Json
-from manifestctl.kubelet.validation.checks import distinct, each, forbidden, lazy, one_of, struct
+from manifestctl.kubelet.validation.checks import distinct, each, forbidden, one_of, struct
+from manifestctl.kubelet.validation.environment import ENV, ENV_FROM
 from manifestctl.kubelet.validation.formats import LABEL, PORT, PORT_NAME, UNPADDED
 from manifestctl.kubelet.validation.mounts import MOUNTS, devices
 from manifestctl.kubelet.validation.probes import HOOKS_AND_PROBES
 from manifestctl.kubelet.validation.resources import RESOURCES
+from manifestctl.kubelet.validation.restarts import resize_policy, restart_policy, restart_rules
 from manifestctl.kubelet.validation.review import Check, Review
 from manifestctl.kubelet.validation.security import CONTAINER_SECURITY
 
@@ -34,14 +36,14 @@ ANY_CONTAINER: dict[str, Check] = {
     "imagePullPolicy": PULL_POLICY,
     "terminationMessagePolicy": one_of("File", "FallbackToLogsOnError"),
     "ports": each(CONTAINER_PORT, unique="name"),
-    "env": lazy("environment", "ENV"),
-    "envFrom": lazy("environment", "ENV_FROM"),
+    "env": ENV,
+    "envFrom": ENV_FROM,
     "volumeMounts": MOUNTS,
     "volumeDevices": devices,
     "resources": RESOURCES,
-    "resizePolicy": lazy("restarts", "resize_policy"),
-    "restartPolicy": lazy("restarts", "restart_policy"),
-    "restartPolicyRules": lazy("restarts", "restart_rules"),
+    "resizePolicy": resize_policy,
+    "restartPolicy": restart_policy,
+    "restartPolicyRules": restart_rules,
     "securityContext": CONTAINER_SECURITY,
 }
 ONLY_FOR_SIDECARS = forbidden("in an init container", "remove it, or make a sidecar with restartPolicy: Always")

@@ -1,4 +1,4 @@
-"""Host names, addresses and name resolution."""
+"""Checks host names, addresses and name resolution."""
 
 import ipaddress
 import re

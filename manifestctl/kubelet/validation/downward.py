@@ -1,4 +1,4 @@
-"""The facts about itself that a pod can ask for, in a variable or in a file."""
+"""Checks the downward API, through which a pod reads its own fields."""
 
 from manifestctl.findings import FieldPath, Json
 from manifestctl.kubelet.quantity import amount

@@ -1,7 +1,8 @@
-"""Environment variables."""
+"""Checks environment variables."""
 
 from manifestctl.findings import FieldPath
-from manifestctl.kubelet.validation.checks import by_release, choice, each, lazy, struct, text
+from manifestctl.kubelet.validation.checks import by_release, choice, each, struct, text
+from manifestctl.kubelet.validation.downward import CONTAINER_AMOUNT, VARIABLE_FIELD
 from manifestctl.kubelet.validation.formats import IN_WORD, NAME_PREFIX, NO_PARENT_STEP, SUBDOMAIN
 from manifestctl.kubelet.validation.mounts import volume_name
 from manifestctl.kubelet.validation.review import Review
@@ -30,8 +31,8 @@ OBJECT_KEY = struct(
     key=text(lambda key: len(key) <= 253 and _is_file_name(key), "a file name of letters, digits, '_', '-' and '.'"),
 )
 SOURCES = {
-    "fieldRef": lazy("downward", "VARIABLE_FIELD"),
-    "resourceFieldRef": lazy("downward", "CONTAINER_AMOUNT"),
+    "fieldRef": VARIABLE_FIELD,
+    "resourceFieldRef": CONTAINER_AMOUNT,
     "configMapKeyRef": OBJECT_KEY,
     "secretKeyRef": OBJECT_KEY,
     "fileKeyRef": struct(

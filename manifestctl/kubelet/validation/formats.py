@@ -1,4 +1,4 @@
-"""Names, paths and numbers that many fields share. String methods stand in for patterns, which are slow to compile."""
+"""Checks names, paths and numbers. It uses string methods, because patterns are slow to compile."""
 
 import re
 

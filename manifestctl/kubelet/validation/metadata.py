@@ -1,14 +1,15 @@
-"""The pod's name, namespace, labels and annotations."""
+"""Checks the pod's name, namespace, labels and annotations."""
 
 from manifestctl.findings import FieldPath
-from manifestctl.kubelet.validation.checks import at_least, lazy, struct
+from manifestctl.kubelet.validation.annotations import special_annotations
+from manifestctl.kubelet.validation.checks import at_least, struct
 from manifestctl.kubelet.validation.formats import LABEL, NAME_PREFIX, SUBDOMAIN, bad_key, is_key, is_subdomain, labels
+from manifestctl.kubelet.validation.ownership import FINALIZERS, MANAGED_FIELDS, OWNERS
 from manifestctl.kubelet.validation.review import Review, size
 
 MAX_ANNOTATION_BYTES = 256 * 1024
 HASH_ANNOTATION = "kubernetes.io/config.hash"
 SPECIAL_ANNOTATIONS = ("container.", "seccomp.", "scheduler.", "controller.")
-special_annotations = lazy("annotations", "special_annotations")
 
 
 def _name(name: str, field: FieldPath, review: Review) -> None:
@@ -58,7 +59,7 @@ METADATA = struct(
     generation=at_least(0),
     labels=labels,
     annotations=_pod_annotations,
-    finalizers=lazy("ownership", "FINALIZERS"),
-    ownerReferences=lazy("ownership", "OWNERS"),
-    managedFields=lazy("ownership", "MANAGED_FIELDS"),
+    finalizers=FINALIZERS,
+    ownerReferences=OWNERS,
+    managedFields=MANAGED_FIELDS,
 )

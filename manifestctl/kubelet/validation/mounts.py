@@ -1,4 +1,4 @@
-"""How a container uses the pod's volumes."""
+"""Checks how a container uses the pod's volumes."""
 
 from manifestctl.findings import FieldPath, Json, quoted
 from manifestctl.kubelet.validation.checks import choice, distinct, each, every, one_of, only_with, struct

@@ -1,4 +1,4 @@
-"""What depends on `spec.os`, and the options of Windows containers."""
+"""Checks what depends on `spec.os`, and the options of Windows containers."""
 
 import re
 

@@ -1,4 +1,4 @@
-"""Metadata that the API server writes, and that arrives in a manifest saved from `kubectl get`."""
+"""Checks metadata that the API server writes, which arrives in a manifest saved from `kubectl get`."""
 
 from manifestctl.findings import FieldPath, Json
 from manifestctl.kubelet.validation.checks import each, every, one_of, struct, text

@@ -1,4 +1,4 @@
-"""Requests and limits of the pod as a whole."""
+"""Checks the requests and limits of the pod as a whole."""
 
 from manifestctl.findings import FieldPath, Json
 from manifestctl.kubelet.quantity import BASICS, is_huge_pages, resource_amount

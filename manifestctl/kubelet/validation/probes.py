@@ -1,8 +1,9 @@
-"""Probes and lifecycle hooks."""
+"""Checks probes and lifecycle hooks."""
 
 from manifestctl.findings import FieldPath, Json
-from manifestctl.kubelet.validation.checks import at_least, choice, each, forbidden, lazy, one_of, struct, text
+from manifestctl.kubelet.validation.checks import at_least, choice, each, forbidden, one_of, struct, text
 from manifestctl.kubelet.validation.formats import ALPHANUMERIC, PORT, PORT_NAME
+from manifestctl.kubelet.validation.operating_systems import stop_signal
 from manifestctl.kubelet.validation.review import Check, Review
 
 
@@ -59,7 +60,7 @@ def _probe(successes: Check, grace_period: Check) -> Check:
 HOOK = struct(choice([*ACTIONS, "sleep"]), required="", **ACTIONS, sleep=_sleep)
 FATAL_PROBE = _probe(_single_success, at_least(1))
 HOOKS_AND_PROBES = {
-    "lifecycle": struct(postStart=HOOK, preStop=HOOK, stopSignal=lazy("operating_systems", "stop_signal")),
+    "lifecycle": struct(postStart=HOOK, preStop=HOOK, stopSignal=stop_signal),
     "startupProbe": FATAL_PROBE,
     "livenessProbe": FATAL_PROBE,
     "readinessProbe": _probe(at_least(0), forbidden("here: a readinessProbe never stops the container")),

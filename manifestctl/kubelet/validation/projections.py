@@ -1,4 +1,4 @@
-"""Volumes whose files the kubelet writes: Secrets, ConfigMaps, tokens and facts about the pod."""
+"""Checks the volumes whose files the kubelet writes: Secrets, ConfigMaps, tokens and the pod's fields."""
 
 from collections.abc import Iterator
 

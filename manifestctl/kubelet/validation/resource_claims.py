@@ -1,4 +1,4 @@
-"""Claims on devices, in the releases that let a static pod name them."""
+"""Checks claims on devices, in the releases that let a static pod name them."""
 
 from manifestctl.findings import FieldPath, Json, quoted
 from manifestctl.kubelet.validation.checks import anything, by_release, choice, each, every, struct

@@ -1,13 +1,14 @@
-"""Requests and limits."""
+"""Checks requests and limits."""
 
 from manifestctl.findings import FieldPath, Json, quoted
 from manifestctl.kubelet.quantity import BASICS, MILLI, Quantity, is_huge_pages, parse_quantity, resource_amount
-from manifestctl.kubelet.validation.checks import lazy, struct
+from manifestctl.kubelet.totals import Amounts
+from manifestctl.kubelet.validation.checks import struct
 from manifestctl.kubelet.validation.formats import is_key
+from manifestctl.kubelet.validation.resource_claims import container_claims
 from manifestctl.kubelet.validation.review import Review
 
 STANDARD = (*BASICS, "ephemeral-storage")
-Amounts = dict[str, Quantity]
 
 
 def _is_extended(name: str) -> bool:
@@ -83,4 +84,4 @@ def overhead(texts: dict[str, str], field: FieldPath, review: Review) -> None:
     _pages_need_basics(amounts, field, review)
 
 
-RESOURCES = struct(_container_amounts, claims=lazy("resource_claims", "container_claims"))
+RESOURCES = struct(_container_amounts, claims=container_claims)

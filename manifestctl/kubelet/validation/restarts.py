@@ -1,4 +1,4 @@
-"""A container's own restart and resize policies."""
+"""Checks a container's own restart and resize policies."""
 
 from manifestctl.findings import FieldPath, Json
 from manifestctl.kubelet.validation.checks import by_release, each, forbidden, one_of, struct

@@ -1,4 +1,4 @@
-"""The state of one pod's validation, and the words that its messages share."""
+"""Collects the faults of one pod, and words their messages."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import islice
@@ -15,7 +15,7 @@ NUMBERS = ("containerPort", "port", "weight", "maxSkew")
 
 
 class Enough(Exception):
-    """More faults would not change the verdict, and nobody would read them."""
+    """Ends a validation that has found more faults than anyone would read."""
 
 
 class Review:
@@ -39,7 +39,7 @@ class Review:
                 yield ("spec", group, index), container
 
     def nearest(self, word: str, candidates: Iterable[str]) -> str:
-        """The candidate that was probably meant, or an empty string."""
+        """Returns the candidate that was probably meant, or an empty string."""
         from difflib import get_close_matches
 
         if len(self.faults) >= MAX_GUESSES:
@@ -78,7 +78,7 @@ Check = Callable[[Any, FieldPath, Review], None]
 
 
 def label(field: FieldPath) -> str:
-    """The end of a path, from its last but one key: `ports[0].name`."""
+    """Returns the end of a path, from its last but one key: `ports[0].name`."""
     keys = [position for position, step in enumerate(field) if isinstance(step, str)]
     return dotted(tuple(step[:100] if isinstance(step, str) else step for step in field[keys[-2:][0] :]))
 

@@ -1,4 +1,4 @@
-"""Tolerations, topology, and the groups that a pod is scheduled and evicted with."""
+"""Checks tolerations, topology, and the groups that a pod is scheduled and evicted with."""
 
 from manifestctl.findings import FieldPath, Json
 from manifestctl.kubelet.validation.checks import (

@@ -1,9 +1,11 @@
-"""Security contexts, and the namespaces that a pod shares with the node."""
+"""Checks security contexts, and the namespaces that a pod shares with the node."""
 
 from manifestctl.findings import FieldPath, Json, quoted
-from manifestctl.kubelet.validation.checks import by_release, each, every, lazy, needs, one_of, only_with, struct, text
+from manifestctl.kubelet.validation.checks import by_release, each, every, needs, one_of, only_with, struct, text
 from manifestctl.kubelet.validation.formats import INNER_PATH, UNPADDED, USER_ID
+from manifestctl.kubelet.validation.operating_systems import WINDOWS_OPTIONS, host_processes
 from manifestctl.kubelet.validation.review import Check, Review, size
+from manifestctl.kubelet.validation.sysctls import SYSCTLS
 
 POD_SECCOMP = "seccomp.security.alpha.kubernetes.io/pod"
 SECCOMP_PREFIX = "container.seccomp.security.alpha.kubernetes.io/"
@@ -60,7 +62,7 @@ def _unmasked_needs_user_namespace(mount: str, field: FieldPath, review: Review)
 def windows_processes(spec: Json, field: FieldPath, review: Review) -> None:
     for owner in (spec, *spec.get("containers", ()), *spec.get("initContainers", ())):
         if "windowsOptions" in owner.get("securityContext", ()):
-            lazy("operating_systems", "host_processes")(spec, field, review)
+            host_processes(spec, field, review)
             return
 
 
@@ -82,7 +84,7 @@ ANY_CONTEXT: dict[str, Check] = {
     "runAsGroup": USER_ID,
     "seccompProfile": _profile(INNER_PATH),
     "appArmorProfile": _profile(every(UNPADDED, text(lambda name: 0 < size(name) < 4096, "1 to 4095 characters"))),
-    "windowsOptions": lazy("operating_systems", "WINDOWS_OPTIONS"),
+    "windowsOptions": WINDOWS_OPTIONS,
 }
 POD_SECURITY = struct(
     _pod_profiles,
@@ -93,7 +95,7 @@ POD_SECURITY = struct(
     supplementalGroups=each(USER_ID),
     supplementalGroupsPolicy=one_of("Merge", "Strict"),
     seLinuxChangePolicy=by_release("selinux-only-recursive", one_of("Recursive"), one_of("Recursive", "MountOption")),
-    sysctls=lazy("sysctls", "SYSCTLS"),
+    sysctls=SYSCTLS,
 )
 CONTAINER_SECURITY = struct(
     _container_profiles,

@@ -1,4 +1,4 @@
-"""Selectors of labels."""
+"""Checks label selectors."""
 
 from manifestctl.findings import FieldPath, Json, quoted
 from manifestctl.kubelet.validation.checks import each, forbidden, needs, one_of, struct, when
@@ -24,7 +24,7 @@ def expressions(operators: dict[str, Check], value: Check, key: Check = KEY) -> 
 
 
 def label_keys(*, merged: bool) -> Check:
-    """The keys that extend a term's labelSelector.
+    """Checks the keys that extend a term's labelSelector.
 
     An API server may have `merged` them into it, so there a key clashes only where an expression repeats it.
     """

@@ -1,11 +1,24 @@
-"""The fields of `spec`, each with the topic that checks it."""
+"""Assigns each field of `spec` its check."""
 
 from manifestctl.findings import FieldPath, Json
 from manifestctl.kubelet.references import api_references
-from manifestctl.kubelet.validation.checks import between, by_release, each, forbidden, lazy, needs, one_of, struct
+from manifestctl.kubelet.validation.affinity import AFFINITY
+from manifestctl.kubelet.validation.checks import between, by_release, each, forbidden, needs, one_of, struct
 from manifestctl.kubelet.validation.containers import CONTAINERS, across_containers
+from manifestctl.kubelet.validation.dns import DNS_CONFIG, HOST_ALIASES, HOSTNAME_OVERRIDE
 from manifestctl.kubelet.validation.formats import KEY, LABEL, SUBDOMAIN, labels
+from manifestctl.kubelet.validation.operating_systems import OS
+from manifestctl.kubelet.validation.pod_resources import POD_RESOURCES
+from manifestctl.kubelet.validation.resource_claims import POD_CLAIMS
+from manifestctl.kubelet.validation.resources import overhead
 from manifestctl.kubelet.validation.review import Review
+from manifestctl.kubelet.validation.scheduling import (
+    EVICTION_RESPONDERS,
+    SCHEDULING_GROUP,
+    SPREAD_CONSTRAINTS,
+    TOLERATIONS,
+    WORKLOAD,
+)
 from manifestctl.kubelet.validation.security import POD_SECURITY, host_users, share_process_namespace, windows_processes
 from manifestctl.kubelet.validation.volumes import VOLUMES
 
@@ -41,27 +54,27 @@ SPEC = struct(
     securityContext=POD_SECURITY,
     hostUsers=host_users,
     shareProcessNamespace=share_process_namespace,
-    os=lazy("operating_systems", "OS"),
+    os=OS,
     # Resources
-    overhead=lazy("resources", "overhead"),
-    resources=by_release("pod-resources", lazy("pod_resources", "POD_RESOURCES")),
-    resourceClaims=lazy("resource_claims", "POD_CLAIMS"),
+    overhead=overhead,
+    resources=by_release("pod-resources", POD_RESOURCES),
+    resourceClaims=POD_CLAIMS,
     # Names and addresses
     hostname=LABEL,
     subdomain=LABEL,
-    hostnameOverride=lazy("dns", "HOSTNAME_OVERRIDE"),
-    hostAliases=lazy("dns", "HOST_ALIASES"),
+    hostnameOverride=HOSTNAME_OVERRIDE,
+    hostAliases=HOST_ALIASES,
     dnsPolicy=one_of("ClusterFirst", "ClusterFirstWithHostNet", "Default", "None"),
-    dnsConfig=lazy("dns", "DNS_CONFIG"),
+    dnsConfig=DNS_CONFIG,
     # Scheduling
     priorityClassName=SUBDOMAIN,
     preemptionPolicy=one_of("PreemptLowerPriority", "Never"),
     nodeSelector=labels,
     schedulingGates=forbidden("in a static pod, which is on its node already", even_empty=False),
-    affinity=lazy("affinity", "AFFINITY"),
-    tolerations=lazy("scheduling", "TOLERATIONS"),
-    topologySpreadConstraints=lazy("scheduling", "SPREAD_CONSTRAINTS"),
-    workloadRef=lazy("scheduling", "WORKLOAD"),
-    schedulingGroup=lazy("scheduling", "SCHEDULING_GROUP"),
-    evictionResponders=lazy("scheduling", "EVICTION_RESPONDERS"),
+    affinity=AFFINITY,
+    tolerations=TOLERATIONS,
+    topologySpreadConstraints=SPREAD_CONSTRAINTS,
+    workloadRef=WORKLOAD,
+    schedulingGroup=SCHEDULING_GROUP,
+    evictionResponders=EVICTION_RESPONDERS,
 )

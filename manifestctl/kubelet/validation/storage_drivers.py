@@ -1,4 +1,4 @@
-"""Volumes on network and cloud storage."""
+"""Checks volumes on network and cloud storage."""
 
 import re
 

@@ -1,4 +1,4 @@
-"""Kernel settings that a pod asks for."""
+"""Checks the kernel settings that a pod asks for."""
 
 import re
 

@@ -1,4 +1,4 @@
-"""Volumes that name a PersistentVolumeClaim, or hold the template for one."""
+"""Checks volumes that name a PersistentVolumeClaim, or hold the template for one."""
 
 from manifestctl.findings import FieldPath, Json, quoted
 from manifestctl.kubelet.quantity import amount

@@ -1,11 +1,14 @@
-"""Volumes, and the sources that live on the node itself."""
+"""Checks volumes, and the sources that live on the node itself."""
 
 from manifestctl.findings import FieldPath, Json
 from manifestctl.kubelet.quantity import amount
-from manifestctl.kubelet.validation.checks import anything, between, by_release, choice, each, lazy, one_of, struct
+from manifestctl.kubelet.validation.checks import anything, between, by_release, choice, each, one_of, struct
 from manifestctl.kubelet.validation.containers import PULL_POLICY
 from manifestctl.kubelet.validation.formats import LABEL, NO_PARENT_STEP
+from manifestctl.kubelet.validation.projections import CONFIG_MAP, DOWNWARD_API, PROJECTED, SECRET
 from manifestctl.kubelet.validation.review import Check, Review
+from manifestctl.kubelet.validation.storage_drivers import storage_driver
+from manifestctl.kubelet.validation.volume_claims import CLAIM, EPHEMERAL
 
 HOST_PATH_TYPE = one_of(
     "", "Directory", "DirectoryOrCreate", "File", "FileOrCreate", "Socket", "CharDevice", "BlockDevice"
@@ -26,16 +29,15 @@ SOURCES: dict[str, Check] = {
     "hostPath": struct(required="path", path=NO_PARENT_STEP, type=HOST_PATH_TYPE),
     "emptyDir": struct(sizeLimit=_size_limit, mode=between(0, 0o1777)),
     "image": by_release("unchecked-image-volume", anything, IMAGE),
-    "secret": lazy("projections", "SECRET"),
-    "configMap": lazy("projections", "CONFIG_MAP"),
-    "downwardAPI": lazy("projections", "DOWNWARD_API"),
-    "projected": lazy("projections", "PROJECTED"),
-    "persistentVolumeClaim": lazy("volume_claims", "CLAIM"),
-    "ephemeral": lazy("volume_claims", "EPHEMERAL"),
+    "secret": SECRET,
+    "configMap": CONFIG_MAP,
+    "downwardAPI": DOWNWARD_API,
+    "projected": PROJECTED,
+    "persistentVolumeClaim": CLAIM,
+    "ephemeral": EPHEMERAL,
 }
 KNOWN_FIELDS = struct(required="name", name=LABEL, **SOURCES)
 HOST_PATH_ALONE = {"name", "hostPath"}
-storage_driver = lazy("storage_drivers", "storage_driver")
 
 
 def _volume(volume: Json, field: FieldPath, review: Review) -> None:

@@ -1,4 +1,4 @@
-"""What the control plane's own programs make of their command lines.
+"""Checks the command lines of the control plane's programs.
 
 The rules and their tables are loaded only for a pod that runs one of those programs.
 """
@@ -29,7 +29,7 @@ def components(subject: Subject) -> tuple[Component, ...]:
 
 
 def version_skew(files: Sequence[tuple[str, Component]]) -> Iterator[tuple[str, Finding]]:
-    """Findings, by file name, for the components that run side by side from one directory."""
+    """Compares the versions of the components in one directory, and yields findings by file name."""
     if files:
         from manifestctl.rules.control_plane.skew import skewed
 
@@ -37,7 +37,7 @@ def version_skew(files: Sequence[tuple[str, Component]]) -> Iterator[tuple[str, 
 
 
 def change_advice(before: Subject, after: Subject) -> Iterator[Finding]:
-    """Findings that only the step from one revision to the next can show."""
+    """Finds the faults of the step from one revision to the next."""
     from manifestctl.rules.control_plane.changes import step_faults
     from manifestctl.rules.control_plane.inspection import Inspection
 

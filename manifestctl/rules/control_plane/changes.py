@@ -1,4 +1,4 @@
-"""Faults that neither revision has by itself, but the step from one to the other does."""
+"""Finds faults that lie in the step from one revision to the next, and in neither by itself."""
 
 from collections.abc import Iterator
 
@@ -78,7 +78,7 @@ def _holds_files(host: Host, folder: str) -> bool | None:
 
 
 def _stored_data(old: Inspection, new: Inspection) -> Iterator[Finding]:
-    """Changes after which kube-apiserver starts and passes for healthy, but cannot use what the cluster holds."""
+    """Finds changes after which kube-apiserver looks healthy, but cannot use what the cluster holds."""
     field = (*new.line.field, "command")
     if given(old, "encryption-provider-config") and not given(new, "encryption-provider-config"):
         fix = "first put the identity provider on top, and rewrite every encrypted object"

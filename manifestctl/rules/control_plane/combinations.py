@@ -1,4 +1,4 @@
-"""Flags that need each other, and flags that rule each other out."""
+"""Checks flags that need each other, and flags that rule each other out."""
 
 from collections.abc import Iterator
 
@@ -72,7 +72,7 @@ def lacks(inspection: Inspection, name: str) -> Finding:
 
 
 def _required(inspection: Inspection) -> Iterator[Finding]:
-    """A manifest that lacks several is an excerpt, not a slip."""
+    """Reports one absent flag. A manifest that lacks several is taken for an excerpt."""
     if len(absent := absent_required(inspection)) == 1:
         yield lacks(inspection, absent[0])
 

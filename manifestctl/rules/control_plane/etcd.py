@@ -1,4 +1,4 @@
-"""What etcd asks of its flags taken together."""
+"""Checks etcd's flags against each other."""
 
 from collections.abc import Iterator
 

@@ -1,4 +1,4 @@
-"""Go's syntax for the types of flags. Each check returns what was expected, or nothing if the text fits."""
+"""Checks flag values against Go's syntax. Each check returns what was expected, or nothing if the text fits."""
 
 import re
 from collections.abc import Callable
@@ -58,7 +58,7 @@ def cidr_version(text: str) -> int | None:
 
 @lru_cache(maxsize=64)
 def split_url(text: str) -> tuple[str, str, str] | None:
-    """The scheme, host and port of a URL as etcd wants it: with a port, and without a path."""
+    """Splits a URL into scheme, host and port, if it has a port and no path, as etcd demands."""
     scheme, _, address = text.strip().partition("://")
     host, colon, port = address.rpartition(":")
     if scheme.lower() in ("unix", "unixs"):

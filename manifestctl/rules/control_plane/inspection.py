@@ -1,4 +1,4 @@
-"""What the rules of this family share: a command line with its pod and its table."""
+"""Holds a command line with its pod and its table of flags, for the rules of this package."""
 
 from manifestctl.findings import FieldPath, Finding, Severity
 from manifestctl.pod.command_line import CommandLine, Flag
@@ -25,7 +25,7 @@ class Inspection:
 
     @property
     def label(self) -> str:
-        """The program with its version, as far as it is known."""
+        """Names the program, with its version as far as it is known."""
         return f"{self.program} {version_text(self.table.version)}".rstrip()
 
     @property
@@ -39,7 +39,7 @@ class Inspection:
 
     @property
     def is_garbled(self) -> bool:
-        """Whether a slip may hide a flag or a value that other flags or the probes depend on."""
+        """Whether a faulty flag may hide a value that other flags or the probes depend on."""
         return bool(self.faulty - {"feature-gates", "runtime-config", "controllers"})
 
     def adds_up(self, name: str) -> bool:
@@ -47,7 +47,7 @@ class Inspection:
         return self.table.kind(name).partition(" ")[0] in ADDING
 
     def items(self, name: str) -> list[str] | None:
-        """Those of every use of a list flag; None where one of them cannot be known."""
+        """Returns the items of every use of a list flag, or None where one of them cannot be known."""
         items = []
         for use in self.line.uses(name):
             if not use.known:
@@ -60,7 +60,7 @@ class Inspection:
         return flag is not None and flag.known and (flag.value is None or flag.value in TRUE)
 
     def fatal(self, rule: str, message: str, field: FieldPath, fix: str = "", *, is_sure: bool = True) -> Finding:
-        """Something at which the program exits. Where that rests on another release's word, it does not block."""
+        """Makes the finding for a fault at which the program exits. It is a warning unless `is_sure`."""
         severity: Severity = "error" if is_sure else "warning"
         effect = f"{self.program} exits at start"
         return Finding(
@@ -68,7 +68,7 @@ class Inspection:
         )
 
     def refused(self, rule: str, message: str, field: FieldPath, fix: str = "") -> Finding:
-        """Something that the releases with a table refuse, but another one may take."""
+        """Makes a fatal finding, which is a warning where we have no table for the program's release."""
         return self.fatal(rule, message, field, fix, is_sure=self.table.is_exact)
 
 

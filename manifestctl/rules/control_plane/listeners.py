@@ -1,4 +1,4 @@
-"""Where its flags make a program listen."""
+"""Works out from a program's flags where it listens."""
 
 from typing import NamedTuple
 
@@ -19,7 +19,7 @@ class Listener(NamedTuple):
 
 
 def listeners_of(inspection: Inspection) -> list[Listener]:
-    """Empty where that cannot be known."""
+    """Returns the program's listeners, or none where they cannot be known."""
     return _etcd_listeners(inspection) if inspection.program == "etcd" else _listeners(inspection)
 
 

@@ -1,6 +1,7 @@
 """Flags that name a path which the container cannot read, cannot write, or loses when it ends."""
 
 import posixpath
+import shlex
 from collections.abc import Iterator
 from itertools import islice
 
@@ -8,7 +9,6 @@ from manifestctl.findings import Finding, Severity, quoted
 from manifestctl.pod.command_line import Flag
 from manifestctl.pod.mounts import Mount, Mounts
 from manifestctl.rules.control_plane.inspection import Inspection
-from manifestctl.rules.entries import shell_word
 
 # Far beyond any real command line; they bound the time that an absurd one takes.
 MOST_PATHS, PATH_MAX = 200, 4096
@@ -155,7 +155,7 @@ def _mount_command(inspection: Inspection, role: str, path: str, mount: Mount | 
     is_one_of_several = len(inspection.subject.containers) > 1
     choice = ["--container", inspection.line.container.get("name", "")] if is_one_of_several else []
     words = ["manifestctl", "set", pod["metadata"].get("name") or "NAME", *choice, "--mount", spec]
-    return " ".join(map(shell_word, words))
+    return shlex.join(words)
 
 
 def _may_be_filled(inspection: Inspection, flag: Flag, mount: Mount) -> bool:

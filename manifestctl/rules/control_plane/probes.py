@@ -1,4 +1,4 @@
-"""Probes that cannot succeed, given where and how the flags make the program listen."""
+"""Finds probes that cannot succeed, given where and how the flags make the program listen."""
 
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -13,7 +13,7 @@ ETCD_LIVEZ = {(3, 4): 29, (3, 5): 11}
 USE_RBAC = "use --authorization-mode=Node,RBAC, or tcpSocket probes"
 
 
-class Fault(NamedTuple):
+class ProbeFault(NamedTuple):
     """`key` is the probe's field that is wrong."""
 
     key: str
@@ -24,7 +24,7 @@ class Fault(NamedTuple):
 def probes(inspection: Inspection) -> Iterator[Finding]:
     """Probes that share a fault share a finding."""
     line, listeners = inspection.line, listeners_of(inspection)
-    found: dict[Fault, list[FieldPath]] = {}
+    found: dict[ProbeFault, list[FieldPath]] = {}
     for name in ("startupProbe", "livenessProbe", "readinessProbe") if listeners else ():
         probe = line.container.get(name, {})
         for kind in ("httpGet", "tcpSocket"):
@@ -42,7 +42,7 @@ def probes(inspection: Inspection) -> Iterator[Finding]:
             yield Finding("probe-mismatch", "error", message, fields[0], fault.fix, effect)
 
 
-def _fault(inspection: Inspection, action: Json, listeners: list[Listener], is_http: bool) -> Fault | None:
+def _fault(inspection: Inspection, action: Json, listeners: list[Listener], is_http: bool) -> ProbeFault | None:
     port, host = _port(inspection.line.container, action.get("port")), action.get("host", "")
     at_port = [listener for listener in listeners if listener.port == port]
     if port is None or (not at_port and _may_be_another_server(inspection, port, host)):
@@ -52,11 +52,11 @@ def _fault(inspection: Inspection, action: Json, listeners: list[Listener], is_h
     reached = [listener for listener in at_port if _reaches(host, listener.host)]
     if not reached:
         problem = f"{inspection.program} listens on {at_port[0].host}, not on {host or 'the address of the pod'}"
-        return Fault("host", problem, f"set the host to {at_port[0].host}, or listen on 0.0.0.0")
+        return ProbeFault("host", problem, f"set the host to {at_port[0].host}, or listen on 0.0.0.0")
     scheme = action.get("scheme", "HTTP").lower()
     if is_http and all(listener.scheme != scheme for listener in reached):
         served = reached[0].scheme.upper()
-        return Fault("scheme", f"port {port} speaks {served}, not {scheme.upper()}", f"set the scheme to {served}")
+        return ProbeFault("scheme", f"port {port} speaks {served}, not {scheme.upper()}", f"set the scheme to {served}")
     return _refusal(inspection, action, reached[0]) if is_http else None
 
 
@@ -74,20 +74,20 @@ def _may_be_another_server(inspection: Inspection, port: int, host: str) -> bool
     return has_sidecar or (advertised is not None and host not in ("", advertised) and not _is_loopback(host))
 
 
-def _wrong_port(inspection: Inspection, written: object, port: int, listener: Listener) -> Fault:
+def _wrong_port(inspection: Inspection, written: object, port: int, listener: Listener) -> ProbeFault:
     if listener.port == 0:
-        return Fault("port", f"--{listener.flag}=0 turns the server off", "remove the flag, or the probes")
+        return ProbeFault("port", f"--{listener.flag}=0 turns the server off", "remove the flag, or the probes")
     if inspection.program == "etcd" and not inspection.line.value(ETCD_LISTENERS[0]):
-        return Fault(
+        return ProbeFault(
             "port", f"etcd does not listen on port {port}", f"add --{ETCD_LISTENERS[0]}=http://127.0.0.1:{port}"
         )
     problem = f"{inspection.program} listens on port {listener.port} (--{listener.flag}), not on {port}"
     place = f"the containerPort named {written}" if isinstance(written, str) else "the port of each probe"
-    return Fault("port", problem, f"set {place} to {listener.port}")
+    return ProbeFault("port", problem, f"set {place} to {listener.port}")
 
 
 def _reaches(host: str, bound: str) -> bool:
-    """Where names or the pod's own address are involved, only loopback against the rest can be told."""
+    """Whether the probe's host reaches the listener. Of names, only loopback can be told from the rest."""
     host, bound = "127.0.0.1" if host == "0.0.0.0" else host, bound.strip()
     if bound in EVERYWHERE or host == bound:
         return True
@@ -101,8 +101,8 @@ def _is_loopback(host: str) -> bool:
     return host.startswith("127.") or host in ("localhost", "::1")
 
 
-def _refusal(inspection: Inspection, action: Json, listener: Listener) -> Fault | None:
-    """The probe reaches the server, which turns it away."""
+def _refusal(inspection: Inspection, action: Json, listener: Listener) -> ProbeFault | None:
+    """Finds why a server that the probe reaches would turn it away."""
     line, path = inspection.line, action.get("path", "/").partition("?")[0]
     if inspection.program == "etcd":
         return _etcd_refusal(inspection, path, listener)
@@ -113,21 +113,21 @@ def _refusal(inspection: Inspection, action: Json, listener: Listener) -> Fault 
         fix = (
             "allow anonymous requests to the probes' paths alone with --authentication-config, or use tcpSocket probes"
         )
-        return Fault("path", "with --anonymous-auth=false the answer is 401", fix)
+        return ProbeFault("path", "with --anonymous-auth=false the answer is 401", fix)
     modes = inspection.items("authorization-mode") or ()
     if "AlwaysAllow" in modes:
-        return Fault("path", "the mode AlwaysAllow turns anonymous requests off, so the answer is 401", USE_RBAC)
+        return ProbeFault("path", "the mode AlwaysAllow turns anonymous requests off, so the answer is 401", USE_RBAC)
     if modes and {*modes} <= {"Node", "AlwaysDeny"}:
-        return Fault("path", "no authorization mode lets an anonymous request in, so the answer is 403", USE_RBAC)
+        return ProbeFault("path", "no authorization mode lets an anonymous request in, so the answer is 403", USE_RBAC)
     return None
 
 
-def _etcd_refusal(inspection: Inspection, path: str, listener: Listener) -> Fault | None:
+def _etcd_refusal(inspection: Inspection, path: str, listener: Listener) -> ProbeFault | None:
     build = inspection.line.build
     if listener.scheme == "https" and listener.flag != "listen-peer-urls" and inspection.is_on("client-cert-auth"):
-        return Fault(
+        return ProbeFault(
             "port", f"port {listener.port} wants a client certificate", "probe an http URL of --listen-metrics-urls"
         )
     if build and path in ("/livez", "/readyz") and build.patch < ETCD_LIVEZ.get(build.version, 0):
-        return Fault("path", f"{inspection.label} has neither /livez nor /readyz", "set the paths to /health")
+        return ProbeFault("path", f"{inspection.label} has neither /livez nor /readyz", "set the paths to /health")
     return None

@@ -1,4 +1,4 @@
-"""Every rule about one command line, in an order that reports each slip once."""
+"""Runs every rule about one command line, in an order that reports each mistake once."""
 
 from collections.abc import Iterator
 

@@ -1,4 +1,4 @@
-"""Kubernetes' policy on which versions may run together."""
+"""Applies Kubernetes' policy on which versions may run together."""
 
 from collections.abc import Iterator, Sequence
 

@@ -1,4 +1,4 @@
-"""Values that a flag does not take."""
+"""Finds values that a flag does not take."""
 
 from collections.abc import Callable, Iterator
 
@@ -9,7 +9,7 @@ from manifestctl.rules.control_plane.gates import gate_faults
 from manifestctl.rules.control_plane.inspection import FALSE, TRUE, Inspection, list_items
 from manifestctl.rules.control_plane.names import unknown_name
 
-Check = Callable[[Inspection, Flag], Iterator[Finding]]
+ValueCheck = Callable[[Inspection, Flag], Iterator[Finding]]
 
 AUDIT_MODES = ("batch", "blocking", "blocking-strict")
 ETCD_TLS_VERSIONS = ("", "TLS1.2", "TLS1.3")
@@ -52,7 +52,7 @@ def value_faults(inspection: Inspection, flag: Flag, kind: str) -> list[Finding]
     return list(check(inspection, flag)) if check and counts and not inspection.config_flag else []
 
 
-def checks_of(program: str) -> dict[str, Check]:
+def checks_of(program: str) -> dict[str, ValueCheck]:
     return ETCD_CHECKS if program == "etcd" else KUBERNETES_CHECKS
 
 
@@ -73,7 +73,7 @@ def _choice(inspection: Inspection, flag: Flag) -> Iterator[Finding]:
             yield inspection.refused("flag-value", _needs(flag, expected, item), flag.value_field, fix)
 
 
-def _listed(section: str) -> Check:
+def _listed(section: str) -> ValueCheck:
     def check(inspection: Inspection, flag: Flag) -> Iterator[Finding]:
         for item in list_items(flag):
             name = item.removeprefix("-") if section == "controllers" else item
@@ -86,7 +86,7 @@ def _listed(section: str) -> Check:
     return check
 
 
-def _fits(expected: str, test: Callable[[str], object]) -> Check:
+def _fits(expected: str, test: Callable[[str], object]) -> ValueCheck:
     def check(inspection: Inspection, flag: Flag) -> Iterator[Finding]:
         if flag.value and not test(flag.value):
             yield inspection.refused("flag-value", _needs(flag, expected, flag.value), flag.value_field)
@@ -151,7 +151,7 @@ def _is_retention(text: str) -> bool:
     return forms.is_digits(text) or forms.seconds(text) is not None
 
 
-KUBERNETES_CHECKS: dict[str, Check] = {
+KUBERNETES_CHECKS: dict[str, ValueCheck] = {
     **dict.fromkeys(KUBERNETES_CHOICES, _choice),
     **dict.fromkeys(("admission-control", "enable-admission-plugins", "disable-admission-plugins"), _listed("plugins")),
     **dict.fromkeys(("audit-log-maxage", "audit-log-maxbackup", "audit-log-maxsize"), _audit_limit),
@@ -167,7 +167,7 @@ KUBERNETES_CHECKS: dict[str, Check] = {
     "service-cluster-ip-range": _service_ranges,
     "tls-cipher-suites": _listed("ciphers"),
 }
-ETCD_CHECKS: dict[str, Check] = {
+ETCD_CHECKS: dict[str, ValueCheck] = {
     **dict.fromkeys(ETCD_CHOICES, _choice),
     **dict.fromkeys(("listen-client-urls", "listen-peer-urls", "listen-metrics-urls"), _etcd_bind_urls),
     "auto-compaction-retention": _fits("a number, or a duration in h, m or s", _is_retention),

@@ -3,12 +3,14 @@
 import time
 from typing import Protocol
 
+from manifestctl.checking.hosts import NodeHost
+from manifestctl.node.images import absent_images
 from manifestctl.node.journal import kubelet_complaint
 from manifestctl.node.kubelet import find_kubelet
-from manifestctl.node.preflight import absent_images, host_paths
 from manifestctl.node.runtime import RuntimeUnavailable
 from manifestctl.pod.command_line import programs_of
 from manifestctl.pod.containers import grace_seconds
+from manifestctl.rules.against_node import host_paths
 from manifestctl.store.outcomes import Outcome
 from manifestctl.writing.guard.health import Health, Verdict, differing
 from manifestctl.writing.guard.pipe import CommandPipe
@@ -156,7 +158,7 @@ class Rollout:
 
     def _no_container(self, effect: Effect, observation: Observation) -> Verdict:
         waited = time.monotonic() - (self._cleared or 0)
-        unmountable = [one.message for one in host_paths(effect.new) if one.severity == "error"]
+        unmountable = [one.message for one in host_paths(effect.new, NodeHost()) if one.severity == "error"]
         if unmountable and not observation.new:
             return Verdict(Outcome.FAILED, f"a volume cannot be mounted: {unmountable[0]}", waited > SLACK_SECONDS)
         if not observation.new and waited > SLACK_SECONDS:
