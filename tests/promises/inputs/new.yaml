@@ -1,0 +1,15 @@
+apiVersion: v1
+kind: Pod
+metadata:
+  name: web
+  namespace: default
+spec:
+  hostNetwork: true
+  containers:
+  - name: main
+    image: lab.local/busybox:1
+    command:
+    - sh
+    - -c
+    - trap exit TERM; sleep 2000 & wait
+    workingdir: /

@@ -1,0 +1,14 @@
+apiVersion: v1
+kind: Pod
+metadata:
+  name: web
+  namespace: default
+spec:
+  hostNetwork: true
+  containers:
+  - name: Main
+    image: lab.local/busybox:1
+    command:
+    - sh
+    - -c
+    - trap exit TERM; sleep 1000 & wait
