@@ -4,7 +4,7 @@ import sys
 import click
 
 from manifestctl.cli import options
-from manifestctl.commands.status.overview import status
+from manifestctl.commands.status import status
 from manifestctl.node.site import find_site
 from manifestctl.output.status import overview_json, text_lines
 from manifestctl.output.style import Style

@@ -11,7 +11,7 @@ from glob import escape, glob
 from typing import NamedTuple
 
 from manifestctl.checking.names import NotFound, resolve
-from manifestctl.commands.status.overview import pod_named_in
+from manifestctl.checking.overview import pod_named_in
 from manifestctl.errors import ManifestctlError, UsageError, describe
 from manifestctl.findings import Json
 from manifestctl.kubelet.manifest import Manifest

@@ -1,9 +1,9 @@
 """Models how the kubelet turns file events and rescans into ADD, REMOVE and UPDATE. It touches no file."""
 
 from collections import deque
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from copy import copy
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from manifestctl.enums import StrEnum
 
@@ -35,6 +35,7 @@ class Pod(NamedTuple):
     uid: str
     body: object = None
     runs: bool = True
+    decoded: Mapping[str, Any] = {}
 
 
 class Operation(NamedTuple):

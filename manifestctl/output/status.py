@@ -2,17 +2,17 @@
 
 from collections.abc import Iterator, Sequence
 
-from manifestctl.commands.status.containers import ContainerStatus
-from manifestctl.commands.status.overview import Overview
-from manifestctl.commands.status.pods import UP, PodStatus
+from manifestctl.checking.overview import Overview
+from manifestctl.checking.pod_status import FileState, PodStatus
 from manifestctl.findings import Json
+from manifestctl.node.pod_health import ContainerHealth, HealthState
+from manifestctl.node.runtime import ContainerState
 from manifestctl.node.site import Site
 from manifestctl.output.style import Style, safe
 from manifestctl.store.process import timestamp
 from manifestctl.store.revisions import GOOD, Revision
 
 HEADINGS = ("POD", "FILE", "STATE", "RESTARTS", "AGE", "MATCHES", "LAST CHANGE")
-COLOURS = {**dict.fromkeys(UP, "green"), "starting": "yellow", "unknown": "yellow", "disabled": "dim"}
 
 
 def text_lines(overview: Overview, style: Style) -> Iterator[str]:
@@ -23,9 +23,23 @@ def text_lines(overview: Overview, style: Style) -> Iterator[str]:
     else:
         yield style(f"no static pods in {overview.site.directory}")
     for pod, row in zip(overview.pods, rows, strict=True):
-        yield _aligned(row, widths, style, COLOURS.get(pod.state, "red"))
+        yield _aligned(row, widths, style, _colour(pod.state))
         yield from (f"  {style(line)}" for line in _remarks(pod))
     yield from (f"{style('note', 'cyan')}: {style(note)}" for note in overview.notes)
+
+
+def _colour(state: HealthState | FileState) -> str:
+    match state:
+        case HealthState.HEALTHY | HealthState.RUNNING | HealthState.COMPLETED:
+            return "green"
+        case HealthState.STARTING | HealthState.UNKNOWN:
+            return "yellow"
+        case FileState.DISABLED:
+            return "dim"
+        case HealthState.CRASHING | HealthState.UNHEALTHY | HealthState.PENDING:
+            return "red"
+        case FileState.REJECTED | FileState.IGNORED | FileState.ORPHANED:
+            return "red"
 
 
 def _aligned(cells: Sequence[str], widths: Sequence[int], style: Style, state_colour: str = "") -> str:
@@ -41,9 +55,15 @@ def _row(pod: PodStatus, now: float) -> tuple[str, ...]:
         pod.state,
         str(pod.restarts) if pod.sandbox else "-",
         _age(now - pod.sandbox.created) if pod.sandbox else "-",
-        "-" if pod.differences is None else "no" if pod.differences else "yes",
+        _matches(pod),
         f"{pod.changes[0].action}: {pod.changes[0].state}" if pod.changes else "-",
     )
+
+
+def _matches(pod: PodStatus) -> str:
+    if pod.differences is None:
+        return "-"
+    return "no" if pod.differences else "yes"
 
 
 def _age(seconds: float) -> str:
@@ -115,7 +135,7 @@ def _pod_json(pod: PodStatus) -> Json:
     }
 
 
-def _container_json(container: ContainerStatus) -> Json:
+def _container_json(container: ContainerHealth) -> Json:
     latest = container.latest
     return {
         "name": container.name,
@@ -124,7 +144,7 @@ def _container_json(container: ContainerStatus) -> Json:
         "id": latest.id if latest else None,
         "restarts": latest.attempt if latest else 0,
         "started": _time(latest.started if latest else 0),
-        "exitCode": latest.exit_code if latest and latest.state == "exited" else None,
+        "exitCode": latest.exit_code if latest and latest.state is ContainerState.EXITED else None,
     }
 
 

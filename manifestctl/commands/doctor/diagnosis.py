@@ -9,7 +9,7 @@ from manifestctl.findings import Finding, Severity, fails
 SEVERITIES: tuple[Severity, ...] = ("error", "warning", "note")
 
 
-class Fault(NamedTuple):
+class KnownFault(NamedTuple):
     """`issue` is a number in kubernetes/kubernetes."""
 
     cause: str
@@ -28,7 +28,7 @@ class Diagnosis(NamedTuple):
     cleared: bool = False
 
     @property
-    def fault(self) -> Fault | None:
+    def fault(self) -> KnownFault | None:
         return FAULTS.get(self.finding.rule)
 
 
@@ -56,21 +56,21 @@ def worst_first(diagnoses: Iterable[Diagnosis]) -> list[Diagnosis]:
 
 
 FAULTS = {
-    "editor-in-directory": Fault(
+    "editor-in-directory": KnownFault(
         "the kubelet reads an editor's temporary files as manifests, and stops the pod when such a copy is deleted",
         "change manifests with manifestctl edit, and take strays out with manifestctl tidy; "
         "a stopped pod returns at the next rescan",
         "all; dot files such as .swp are ignored from 1.7, but name~ still stops the pod",
         40331,
     ),
-    "stale-pod-kept": Fault(
+    "stale-pod-kept": KnownFault(
         "a restarted kubelet stops no pod until it has heard from the API server, so an edited pod stays Pending",
         "bring the API server back, and the kubelet cleans up by itself. Restart the kubelet only if no old "
         "container of the pod runs (see manifestctl status): otherwise old and new run side by side",
         "reported on 1.22, reproduced on 1.29 and 1.34",
         109596,
     ),
-    "api-server-too-old": Fault(
+    "api-server-too-old": KnownFault(
         "from 1.31 the kubelet lists Services by spec.clusterIP, which an older API server refuses: "
         "static pods run, and other pods do not start",
         "upgrade every API server that the kubelet can reach, also behind a load balancer, "
@@ -78,93 +78,93 @@ FAULTS = {
         "a kubelet of 1.31 or later with an API server of 1.30 or earlier",
         127316,
     ),
-    "stale-kubelet-socket": Fault(
+    "stale-kubelet-socket": KnownFault(
         "the socket file of an earlier kubelet is still there, and a kubelet that does not remove it cannot start",
         "on Windows, upgrade to 1.31.1 or later; until then, delete kubelet.sock while the kubelet is stopped. "
         "On Linux, starting the kubelet replaces it",
         "1.31.0 on Windows; fixed in 1.31.1",
         126965,
     ),
-    "plugin-socket-slow": Fault(
+    "plugin-socket-slow": KnownFault(
         "the socket file appears before the plugin listens, and a Windows kubelet that dials only once ignores it",
         "restart the plugin's pod so that it registers again; on Windows, upgrade the kubelet",
         "Windows before 1.25; the fix was backported to late patches of 1.23 and 1.24",
         110075,
     ),
-    "plugin-socket-dead": Fault(
+    "plugin-socket-dead": KnownFault(
         "the plugin has ended or hangs and has left its socket behind, so the kubelet cannot register it",
         "see why the plugin's pod is down; delete the socket only if the plugin has been uninstalled",
         "all",
         110075,
     ),
-    "plugin-unregistered": Fault(
+    "plugin-unregistered": KnownFault(
         "the driver does not run on this node, or the kubelet dialled its socket too early and ignored it",
         "check the driver's pod on this node, and restart it so that it registers again",
         "all; the early dial only on Windows before 1.25",
         110075,
     ),
-    "kubelet-newer-than-server": Fault(
+    "kubelet-newer-than-server": KnownFault(
         "a kubelet must not be newer than any API server that it talks to",
         "upgrade the API servers first, or go back to the earlier kubelet",
     ),
-    "api-server-unreachable": Fault(
+    "api-server-unreachable": KnownFault(
         "the API server is down or out of reach; if the kubelet is restarted now, it stops no pod until that ends",
         "mend the API server first, and do not restart the kubelet while a container that must stop is running",
     ),
-    "services-unread": Fault(
+    "services-unread": KnownFault(
         "the kubelet starts no pod from the API server before it has listed the Services once",
         "look for `failed to list *v1.Service` in the kubelet's log; a few seconds of this at start-up are normal",
     ),
-    "manifest-rejected": Fault(
+    "manifest-rejected": KnownFault(
         "the file is no valid Pod, so the kubelet runs nothing from it and stops its pod at the next rescan",
         "manifestctl validate on the node gives the line and the fix",
     ),
-    "host-path-type": Fault(
+    "host-path-type": KnownFault(
         "a hostPath is absent or not of the volume's type, so no container of the pod starts",
         "create the path on the node, or correct the volume's path or type",
     ),
-    "mirror-pod-refused": Fault(
+    "mirror-pod-refused": KnownFault(
         "the API server refuses the pod's mirror: the pod runs, but kubectl does not show it",
         "create the namespace, let its Pod Security level admit the pod, or drop references to API objects",
     ),
-    "pod-down": Fault(
+    "pod-down": KnownFault(
         "the kubelet accepts the manifest, but a container does not start, ends, or fails its probe",
         "manifestctl logs NAME shows its log, and manifestctl rollback NAME brings back the earlier manifest",
     ),
-    "pod-outdated": Fault(
+    "pod-outdated": KnownFault(
         "the kubelet needs up to one rescan to see a change, and the old pod has its grace period to end",
         "wait, and look again with manifestctl status; if it stays, use manifestctl restart",
     ),
-    "kubelet-down": Fault(
+    "kubelet-down": KnownFault(
         "without the kubelet, no change to a manifest takes effect and no container is restarted",
         "mend what its last log line names, then start it",
     ),
-    "runtime-unreachable": Fault(
+    "runtime-unreachable": KnownFault(
         "the container runtime is down, or its socket is closed to this user",
         "check that containerd or CRI-O is running",
     ),
-    "wrong-directory": Fault(
+    "wrong-directory": KnownFault(
         "the kubelet runs only what is in its staticPodPath",
         "put the manifests where the kubelet reads them, or set staticPodPath and restart it",
     ),
-    "directory-missing": Fault(
+    "directory-missing": KnownFault(
         "staticPodPath names nothing, so there are no static pods; on a worker that is harmless",
         "create the directory, or correct staticPodPath",
     ),
-    "dead-watch": Fault(
+    "dead-watch": KnownFault(
         "the directory was removed, renamed or replaced since the kubelet started, and it never watches a new one",
         "changes still take effect at each rescan; restart the kubelet at a time when the API server is up",
     ),
-    "ignored-drop-in": Fault(
+    "ignored-drop-in": KnownFault(
         "the kubelet merges only files named *.conf below --config-dir, in name order, and its flags beat them all",
         "rename the file to end in .conf, then restart the kubelet",
         "1.28 and later",
     ),
-    "config-not-loaded": Fault(
+    "config-not-loaded": KnownFault(
         "the kubelet reads its settings only when it starts, so it may run with others than its files show",
         "restart the kubelet at a time when the API server is up, or undo the change",
     ),
-    "unfinished-change": Fault(
+    "unfinished-change": KnownFault(
         "manifestctl was killed, or the machine went down, before the change had an outcome; the manifest is whole",
         "check the pod with manifestctl status; manifestctl rollback undoes the change, and any write closes it",
     ),

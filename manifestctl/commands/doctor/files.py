@@ -18,7 +18,7 @@ from manifestctl.store.state import Store
 LEFT_BY_EDITOR = re.compile(r".*~|#.*#|4913|sed\w{6}|.*\.save(\.[0-9]+)?")
 
 
-def surveyed(reports: Sequence[FileReport]) -> Iterator[Diagnosis]:
+def file_findings(reports: Sequence[FileReport]) -> Iterator[Diagnosis]:
     return (Diagnosis(report.path, finding) for report in reports for finding in report.findings)
 
 
@@ -36,7 +36,7 @@ def editors(directory: str, reports: Sequence[FileReport]) -> Iterator[Diagnosis
 
 
 def _user_of(swap_file: str) -> str:
-    """vim keeps its swap file open. nano and emacs do not, and are known by the manifest on their command line."""
+    """Names the editor. vim keeps its swap file open; nano and emacs have the manifest on their command line."""
     real, name = os.path.realpath(swap_file), re.sub(r"^\.#?|\.sw[a-px]$", "", os.path.basename(swap_file))
     for pid in processes.pids():
         program = processes.read(pid, "comm").strip()

@@ -8,8 +8,8 @@ from contextlib import nullcontext
 from typing import NamedTuple
 
 from manifestctl.commands.doctor.diagnosis import Diagnosis, Examination, diagnose, worst_first
-from manifestctl.commands.doctor.signs import SIGNS, Sign
-from manifestctl.commands.doctor.tally import Sighting, Tallies, Tally
+from manifestctl.commands.doctor.occurrences import MatchedLine, Occurrences, SymptomCounter
+from manifestctl.commands.doctor.symptoms import SYMPTOMS, Symptom
 from manifestctl.errors import ManifestctlError, describe
 from manifestctl.findings import Place, Severity
 from manifestctl.node import klog
@@ -22,10 +22,10 @@ LONGEST_QUOTE = 500
 SOURCE_LINE = re.compile(rb"\.go:[0-9]")
 
 
-class Trace(NamedTuple):
-    sign: Sign
+class SeenSymptom(NamedTuple):
+    symptom: Symptom
     subject: str
-    tally: Tally
+    occurrences: Occurrences
 
 
 def examine_log(path: str) -> Examination:
@@ -45,15 +45,15 @@ def examine_log(path: str) -> Examination:
 
 
 def examine_blocks(blocks: Iterable[bytes], name: str, since: float | None = None) -> Examination:
-    tallies, end, is_klog = Tallies(since), None, False
+    counter, end, is_klog = SymptomCounter(since), None, False
     for block in blocks:
-        tallies.read(block)
+        counter.read(block)
         end = _last_moment(block) or end
         is_klog = is_klog or SOURCE_LINE.search(block) is not None
-    diagnoses = worst_first(_diagnosis(name, traces, end) for traces in _folded(tallies))
-    writer = f" of kubelet {tallies.version}" if tallies.version else ""
+    diagnoses = worst_first(_diagnosis(name, group, end) for group in _folded(counter))
+    writer = f" of kubelet {counter.version}" if counter.version else ""
     notes = [] if is_klog or diagnoses else [f"no line of {name} looks like a kubelet's"]
-    return Examination(f"{tallies.lines:,} line{'s' * (tallies.lines != 1)}{writer}", diagnoses, notes)
+    return Examination(f"{counter.lines:,} line{'s' * (counter.lines != 1)}{writer}", diagnoses, notes)
 
 
 def _last_moment(block: bytes) -> float | None:
@@ -61,40 +61,44 @@ def _last_moment(block: bytes) -> float | None:
     return next(filter(None, (klog.parse(line).moment for line in reversed(lines))), None)
 
 
-def _folded(tallies: Tallies) -> Iterable[list[Trace]]:
+def _folded(counter: SymptomCounter) -> Iterable[list[SeenSymptom]]:
     groups = defaultdict(list)
-    for sign, subjects in zip(SIGNS, tallies.by_sign, strict=True):
-        for subject, tally in subjects.items():
-            if not (sign.routine and tally.remedy):
-                groups[sign.rule, subject if sign.apart else ""].append(Trace(sign, subject, tally))
+    for symptom, subjects in zip(SYMPTOMS, counter.by_symptom, strict=True):
+        for subject, occurrences in subjects.items():
+            if not (symptom.routine and occurrences.cleared_at):
+                groups[symptom.rule, subject if symptom.per_subject else ""].append(
+                    SeenSymptom(symptom, subject, occurrences)
+                )
     # A kubelet that has retried a socket goes on to log that it ignores it, which is the same fault.
     dead = {subject for rule, subject in groups if rule == "plugin-socket-dead"}
-    return (traces for (rule, name), traces in groups.items() if rule != "plugin-socket-slow" or name not in dead)
+    return (group for (rule, name), group in groups.items() if rule != "plugin-socket-slow" or name not in dead)
 
 
-def _diagnosis(name: str, traces: Sequence[Trace], end: float | None) -> Diagnosis:
-    standing = [trace for trace in traces if not trace.tally.remedy]
-    shown = standing or traces
-    sign, _, tally = shown[0]
-    subjects = _listed([trace.subject for trace in shown if trace.sign is sign])
-    message = sign.message.format(subject=subjects, detail=_cut(tally.detail))
-    severity: Severity = "error" if any(_persists(trace, end) for trace in standing) else "warning"
+def _diagnosis(name: str, group: Sequence[SeenSymptom], end: float | None) -> Diagnosis:
+    standing = [seen for seen in group if not seen.occurrences.cleared_at]
+    shown = standing or group
+    symptom, _, occurrences = shown[0]
+    subjects = _listed([seen.subject for seen in shown if seen.symptom is symptom])
+    message = symptom.message.format(subject=subjects, detail=_cut(occurrences.detail))
+    severity: Severity = "error" if any(_persists(seen, end) for seen in standing) else "warning"
     if not standing:
         severity, message = "note", f"cleared later: {message}"
-    elif (quiet := min(_quiet_for(trace.tally, end) for trace in standing)) > QUIET_SECONDS:
+    elif (quiet := min(_quiet_for(seen.occurrences, end) for seen in standing)) > QUIET_SECONDS:
         message += f" (not in the log's last {quiet // 60:,.0f} minutes)"
-    diagnosis = diagnose(name, sign.rule, severity, message, *_evidence(shown))
-    finding = diagnosis.finding._replace(place=Place(tally.first.line, 1))
-    return diagnosis._replace(finding=finding, lines=sum(trace.tally.count for trace in traces), cleared=not standing)
+    diagnosis = diagnose(name, symptom.rule, severity, message, *_evidence(shown))
+    finding = diagnosis.finding._replace(place=Place(occurrences.first.line, 1))
+    return diagnosis._replace(
+        finding=finding, lines=sum(seen.occurrences.count for seen in group), cleared=not standing
+    )
 
 
-def _persists(trace: Trace, end: float | None) -> bool:
-    span = klog.elapsed(trace.tally.first.entry.moment, trace.tally.last.entry.moment)
-    return abs(span or 0) >= trace.sign.lasting and _quiet_for(trace.tally, end) <= QUIET_SECONDS
+def _persists(seen: SeenSymptom, end: float | None) -> bool:
+    span = klog.elapsed(seen.occurrences.first.entry.moment, seen.occurrences.last.entry.moment)
+    return abs(span or 0) >= seen.symptom.error_after and _quiet_for(seen.occurrences, end) <= QUIET_SECONDS
 
 
-def _quiet_for(tally: Tally, end: float | None) -> float:
-    return klog.elapsed(tally.last.entry.moment, end) or 0
+def _quiet_for(occurrences: Occurrences, end: float | None) -> float:
+    return klog.elapsed(occurrences.last.entry.moment, end) or 0
 
 
 def _listed(subjects: Sequence[str]) -> str:
@@ -103,15 +107,19 @@ def _listed(subjects: Sequence[str]) -> str:
     return ", ".join(names[:MOST_NAMED]) + more
 
 
-def _evidence(traces: Sequence[Trace]) -> Iterator[str]:
-    """The latest line of each wording, and what cleared the first."""
-    tallies = list({trace.sign: trace.tally for trace in reversed(traces)}.values())
-    sightings = {one.line: one for one in (*(tally.last for tally in tallies), traces[0].tally.remedy) if one}
-    return (_quote(sightings[line]) for line in sorted(sightings))
+def _evidence(group: Sequence[SeenSymptom]) -> Iterator[str]:
+    """Quotes the latest line of each wording, and the line that cleared the first."""
+    wordings = list({seen.symptom: seen.occurrences for seen in reversed(group)}.values())
+    lines = {
+        one.line: one
+        for one in (*(occurrences.last for occurrences in wordings), group[0].occurrences.cleared_at)
+        if one
+    }
+    return (_quote(lines[line]) for line in sorted(lines))
 
 
-def _quote(sighting: Sighting) -> str:
-    return f"line {sighting.line}: {_cut(sighting.entry.text)}"
+def _quote(line: MatchedLine) -> str:
+    return f"line {line.line}: {_cut(line.entry.text)}"
 
 
 def _cut(text: str) -> str:

@@ -6,12 +6,12 @@ from collections.abc import Iterator, Sequence
 from manifestctl.checking import preflight
 from manifestctl.checking.directory import check_site
 from manifestctl.checking.file import FileReport
+from manifestctl.checking.overview import overview_of
 from manifestctl.commands.doctor import files, settings
 from manifestctl.commands.doctor.diagnosis import Diagnosis, Examination, worst_first
 from manifestctl.commands.doctor.log import examine_blocks
 from manifestctl.commands.doctor.pods import pod_faults
 from manifestctl.commands.doctor.server import api_server
-from manifestctl.commands.status.overview import look
 from manifestctl.errors import ManifestctlError
 from manifestctl.node import klog
 from manifestctl.node.journal import recent_log
@@ -30,7 +30,7 @@ def examine_node(site: Site, root_dir: str | None, state_dir: str | None) -> Exa
         hint = "manifestctl doctor --log FILE explains a log from another machine"
         raise ManifestctlError(f"this machine has no kubelet, and there is no {directory}", hint)
     reports = [] if is_absent(directory) else check_site(site)
-    found = [*files.surveyed(reports), *files.editors(directory, reports)]
+    found = [*files.file_findings(reports), *files.editors(directory, reports)]
     notes = [] if kubelet else ["this machine has no kubelet, so only files were checked"]
     try:
         found += files.open_changes(directory, state_dir)
@@ -50,7 +50,7 @@ def _of_kubelet(site: Site, kubelet: Kubelet, reports: Sequence[FileReport]) -> 
         yield Diagnosis(kubelet.unit, preflight.kubelet_down(kubelet)._replace(severity="error"))
     yield from settings.directories(site, kubelet)
     yield from settings.config_files(kubelet)
-    overview = look(site, reports)
+    overview = overview_of(site, reports)
     if overview.trouble:
         yield Diagnosis(kubelet.runtime_socket, preflight.runtime_down(overview.trouble))
     if site.owner:

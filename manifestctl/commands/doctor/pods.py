@@ -5,11 +5,12 @@ from collections.abc import Iterator
 from contextlib import suppress
 
 from manifestctl.checking.hosts import NodeHost
+from manifestctl.checking.overview import UNHEARD, Overview
+from manifestctl.checking.pod_status import FileState, PodStatus
 from manifestctl.commands.doctor.diagnosis import Diagnosis, diagnose
-from manifestctl.commands.status.overview import UNHEARD, Overview
-from manifestctl.commands.status.pods import PodStatus
 from manifestctl.findings import Severity
 from manifestctl.node.kubelet import Kubelet
+from manifestctl.node.pod_health import HealthState
 from manifestctl.rules import against_node
 
 # Beyond a rescan and the grace period: the kubelet retries late, and its calls to a dead API server hang.
@@ -27,21 +28,28 @@ def pod_faults(overview: Overview, kubelet: Kubelet) -> Iterator[Diagnosis]:
             else []
         )
         yield from (Diagnosis(path, fault) for fault in unmountable)
-        if stale := list(_stale_signs(pod)):
+        if stale := list(_stale_symptoms(pod)):
             yield _stale(path, pod, stale, overview.heard, is_settled and bool(kubelet.pid))
-        is_explained = pod.state == "pending" and (unmountable or not kubelet.pid)
+        is_explained = pod.state is HealthState.PENDING and (unmountable or not kubelet.pid)
         if not is_explained and (severity := _how_bad(pod, is_settled)):
             yield diagnose(path, "pod-down", severity, f"{pod.pod} is {pod.state}", pod.reason)
 
 
 def _how_bad(pod: PodStatus, is_settled: bool) -> Severity | None:
-    severities: dict[str, Severity] = {
-        "unhealthy": "error",
-        "crashing": "error" if pod.restarts else "warning",
-        "pending": "error" if is_settled else "warning",
-        "starting": "warning" if pod.restarts else "note",
-    }
-    return severities.get(pod.state)
+    match pod.state:
+        case HealthState.UNHEALTHY:
+            return "error"
+        case HealthState.CRASHING:
+            return "error" if pod.restarts else "warning"
+        case HealthState.PENDING:
+            return "error" if is_settled else "warning"
+        case HealthState.STARTING:
+            return "warning" if pod.restarts else "note"
+        case HealthState.HEALTHY | HealthState.RUNNING | HealthState.COMPLETED | HealthState.UNKNOWN:
+            return None
+        case FileState.REJECTED | FileState.IGNORED | FileState.ORPHANED | FileState.DISABLED:
+            # Other checks report these.
+            return None
 
 
 def _has_had_time(pod: PodStatus, kubelet: Kubelet, now: float) -> bool:
@@ -51,26 +59,28 @@ def _has_had_time(pod: PodStatus, kubelet: Kubelet, now: float) -> bool:
 
 
 def _last_change(directory: str) -> float:
-    """A pod without a file lost it when one was deleted or spoilt."""
+    """Returns the latest time at which a pod may have lost its file."""
     with suppress(OSError):
         return max([os.stat(directory).st_ctime, *(entry.stat().st_ctime for entry in os.scandir(directory))])
     return 0.0
 
 
-def _stale_signs(pod: PodStatus) -> Iterator[str]:
+def _stale_symptoms(pod: PodStatus) -> Iterator[str]:
     if pod.generations > 1:
         yield f"{pod.generations} generations of {pod.pod} run side by side"
-    if pod.state == "orphaned":
+    if pod.state is FileState.ORPHANED:
         yield f"the sandbox of {pod.pod} outlives its manifest"
     if pod.differences:
         yield f"what runs as {pod.pod} differs from its file in: {', '.join(pod.differences)}"
 
 
-def _stale(path: str, pod: PodStatus, signs: list[str], heard: bool | None, is_settled: bool) -> Diagnosis:
-    """For a while after any change these signs are normal, unless the kubelet is known to be stuck."""
+def _stale(path: str, pod: PodStatus, symptoms: list[str], heard: bool | None, is_settled: bool) -> Diagnosis:
+    """For a while after any change these symptoms are normal, unless the kubelet is known to be stuck."""
     sandbox = [f"sandbox {pod.sandbox.id[:13]} has the uid {pod.sandbox.uid}"] if pod.sandbox else []
     if heard is False:
-        return diagnose(path, "stale-pod-kept", "error", signs[0], *signs[1:], *sandbox, UNHEARD)
-    if pod.generations > 1 or (is_settled and (heard is None or pod.state == "orphaned")):
-        return diagnose(path, "stale-pod-kept", "error" if is_settled else "warning", signs[0], *signs[1:], *sandbox)
-    return diagnose(path, "pod-outdated", "error" if is_settled else "warning", signs[0], *signs[1:], *sandbox)
+        return diagnose(path, "stale-pod-kept", "error", symptoms[0], *symptoms[1:], *sandbox, UNHEARD)
+    if pod.generations > 1 or (is_settled and (heard is None or pod.state is FileState.ORPHANED)):
+        return diagnose(
+            path, "stale-pod-kept", "error" if is_settled else "warning", symptoms[0], *symptoms[1:], *sandbox
+        )
+    return diagnose(path, "pod-outdated", "error" if is_settled else "warning", symptoms[0], *symptoms[1:], *sandbox)

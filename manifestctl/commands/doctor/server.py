@@ -3,8 +3,8 @@
 import re
 from collections.abc import Iterator, Sequence
 
+from manifestctl.checking.pod_status import PodStatus
 from manifestctl.commands.doctor.diagnosis import Diagnosis, diagnose
-from manifestctl.commands.status.pods import PodStatus
 from manifestctl.findings import Severity
 from manifestctl.node.apiserver import Server, server_version
 from manifestctl.node.kubelet import Kubelet

@@ -5,57 +5,79 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 
 from manifestctl.commands.watch.account import Account
+from manifestctl.enums import StrEnum
 from manifestctl.findings import Severity
 from manifestctl.kubelet.directory import Operation
 from manifestctl.node.kubelet import Kubelet
-from manifestctl.node.runtime import Container, Runtime, RuntimeUnavailable
+from manifestctl.node.pod_health import STEADY_SECONDS, PodObservation, pod_health
+from manifestctl.node.runtime import Generation, Runtime, RuntimeUnavailable
 
 # Seconds. A serving API server takes 30 to end, and its successor is tried up to 15 later.
 INTERVAL, OVERDUE, GIVE_UP = 0.5, 90.0, 600.0
-# A wrong flag ends a program within a second or two, so a new container is followed for this long.
-PROBATION = 10.0
 # We learn of a change a little after the kubelet does.
 SLACK = 0.2
-SEVERITIES: dict[str, Severity] = {"exited": "error", "overdue": "error", "unknown": "warning"}
+
+
+class PodEvent(StrEnum):
+    STARTED = "started"
+    STOPPED = "stopped"
+    EXITED = "exited"
+    OVERDUE = "overdue"
+    UNKNOWN = "unknown"
+
+    @property
+    def severity(self) -> Severity:
+        match self:
+            case PodEvent.STARTED | PodEvent.STOPPED:
+                return "note"
+            case PodEvent.UNKNOWN:
+                return "warning"
+            case PodEvent.EXITED | PodEvent.OVERDUE:
+                return "error"
 
 
 class Expectation:
-    """Sandboxes created before `since` are the old generation."""
+    """Waits for one start or stop. Sandboxes that were created before `since` belong to the old pod."""
 
     def __init__(self, operation: Operation, since: float) -> None:
         self.operation, self.since = operation, since
         self.is_over = self._has_run = False
-        self._told: set[str] = set()
+        self._told: set[PodEvent] = set()
 
-    def judge(self, generations: Sequence[tuple[float, Container]], now: float) -> Iterator[tuple[str, str]]:
+    def judge(self, generations: Sequence[Generation], now: float) -> Iterator[tuple[PodEvent, str]]:
         name = self.operation.pod.name
         if self.operation.verb == "REMOVE":
-            old = [container for created, container in generations if created < self.since]
-            self.is_over = not any(container.state == "running" for container in old)
-            self._has_run |= not self.is_over or any(container.finished >= self.since for container in old)
-            if self.is_over:
-                yield "stopped", f"{name} has stopped" if self._has_run else f"no earlier container of {name} runs"
-        else:
-            yield from self._start([container for created, container in generations if created >= self.since], now)
+            yield from self._stop([one for one in generations if one.sandbox.created < self.since])
+        elif new := [one for one in generations if one.sandbox.created >= self.since]:
+            yield from self._start(new[-1], now)
         if not self.is_over and not self._told and now - self.since > OVERDUE:
             state = "is still running" if self.operation.verb == "REMOVE" else "has not started"
-            yield from self.once("overdue", f"{name} {state} after {OVERDUE:g} s; manifestctl doctor may tell why")
+            message = f"{name} {state} after {OVERDUE:g} s; manifestctl doctor may tell why"
+            yield from self._once(PodEvent.OVERDUE, message)
         self.is_over |= now - self.since > GIVE_UP
 
-    def _start(self, new: Sequence[Container], now: float) -> Iterator[tuple[str, str]]:
+    def _stop(self, old: Sequence[Generation]) -> Iterator[tuple[PodEvent, str]]:
         name = self.operation.pod.name
-        if failed := next((each for each in new if each.state == "exited" and each.exit_code), None):
-            self.is_over = True
-            advice = f"manifestctl logs {name.partition('/')[2]} shows why"
-            yield "exited", f"container {failed.name} of {name} exited with code {failed.exit_code}; {advice}"
-        elif started := [each for each in new if each.started]:
-            yield from self.once("started", f"{name} has started")
-            self.is_over = now - started[-1].started > PROBATION
+        self.is_over = not any(one.is_running for one in old)
+        has_just_ended = any(container.finished >= self.since for one in old for container in one.containers)
+        self._has_run |= not self.is_over or has_just_ended
+        if self.is_over:
+            yield PodEvent.STOPPED, f"{name} has stopped" if self._has_run else f"no earlier container of {name} runs"
 
-    def once(self, state: str, message: str) -> Iterator[tuple[str, str]]:
-        if state not in self._told:
-            self._told.add(state)
-            yield state, message
+    def _start(self, new: Generation, now: float) -> Iterator[tuple[PodEvent, str]]:
+        name = self.operation.pod.name
+        if crashes := pod_health(dict(self.operation.pod.decoded), PodObservation(new, now)).crashes:
+            self.is_over = True
+            exited = f"container {crashes[0].name} of {name} exited with code {crashes[0].exit_code}"
+            yield PodEvent.EXITED, f"{exited}; manifestctl logs {name.partition('/')[2]} shows why"
+        elif started := [container.started for container in new.containers if container.started]:
+            yield from self._once(PodEvent.STARTED, f"{name} has started")
+            self.is_over = now - started[-1] > STEADY_SECONDS
+
+    def _once(self, event: PodEvent, message: str) -> Iterator[tuple[PodEvent, str]]:
+        if event not in self._told:
+            self._told.add(event)
+            yield event, message
 
 
 class Follower:
@@ -97,13 +119,13 @@ class Follower:
         pod = expectation.operation.pod
         try:
             sandboxes = self._runtime.sandboxes_of(pod.name, self._node_name)
-            generations = [(box.created, each) for box in sandboxes for each in self._runtime.containers(box.id)]
+            generations = [Generation(sandbox, self._runtime.containers(sandbox.id)) for sandbox in sandboxes]
             seen = list(expectation.judge(generations, time.time()))
         except RuntimeUnavailable as error:
-            seen, expectation.is_over = [("unknown", f"cannot follow {pod.name}: {error}")], True
+            seen, expectation.is_over = [(PodEvent.UNKNOWN, f"cannot follow {pod.name}: {error}")], True
         with self._lock:
             # A pod that was stopped while we asked has not failed, whatever its exit code.
             is_current = self._expected.get((pod.name, expectation.operation.verb)) is expectation
-        for state, message in seen if is_current else ():
-            severity, details = SEVERITIES.get(state, "note"), {"pod": pod.name, "state": state}
-            self._report(Account("observed", message, pod.file, least_severity=severity, details=details))
+        for event, message in seen if is_current else ():
+            details = {"pod": pod.name, "state": event}
+            self._report(Account("observed", message, pod.file, least_severity=event.severity, details=details))

@@ -39,7 +39,7 @@ class FileVersion:
         metadata = self.decoded["metadata"]
         body = (self.decoded["spec"], metadata.get("labels") or {}, metadata.get("annotations") or {})
         uid = report.claims.uid or f"{report.fingerprint} {self.name}"
-        return Pod(report.pod, self.name, uid, body, runs=report.verdict == "accepted")
+        return Pod(report.pod, self.name, uid, body, runs=report.verdict == "accepted", decoded=self.decoded)
 
 
 class ManifestFiles:

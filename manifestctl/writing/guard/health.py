@@ -1,23 +1,30 @@
-"""Judges the new pod's containers over time."""
+"""Follows the new pod's health over time, until it has failed or has been steady for long enough."""
 
-import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
 
 from manifestctl.findings import Json
 from manifestctl.node.logs import last_lines
 from manifestctl.node.matching import differences
+from manifestctl.node.pod_health import (
+    STEADY_SECONDS,
+    HealthState,
+    PodHealth,
+    PodObservation,
+    pod_health,
+    restart_policy,
+)
 from manifestctl.node.probes import ProbeResult
-from manifestctl.node.runtime import Container, Generation
+from manifestctl.node.runtime import Container, ContainerState, Generation, Runtime
 from manifestctl.pod.containers import lasting_containers
 from manifestctl.store.outcomes import Outcome
-from manifestctl.writing.observer import STEADY_SECONDS, PodObserver, has_completed
+from manifestctl.writing.observer import PodObserver
 
 SAVED_LINES = 200
 
 
 class Verdict(NamedTuple):
-    """One that is not `final` stands only if time runs out. `stalled`: the kubelet is at fault, not the pod."""
+    """A verdict that is not `final` stands only if time runs out. `stalled` blames the kubelet, not the pod."""
 
     outcome: Outcome
     detail: str
@@ -27,7 +34,7 @@ class Verdict(NamedTuple):
     stalled: bool = False
 
 
-class Health:
+class HealthTracker:
     """`has_run` and `has_served` say how far the pod got, which decides whether a rollback is safe."""
 
     def __init__(self, pod: Json, observer: PodObserver, tell: Callable[[str], None]) -> None:
@@ -36,12 +43,12 @@ class Health:
         self._excused: set[str] = set()
         self._crashes: dict[str, Container] = {}
         self._log: tuple[str, ...] = ()
-        self._started_up: set[tuple[tuple[str, ...], str]] = set()
+        self._started_up: set[str] = set()
         self._phase: tuple[object, ...] = ()
         self._phase_began = 0.0
 
     def excuse(self, containers: Iterable[Container]) -> None:
-        """These may end without it counting against the pod."""
+        """Lets these containers end without it counting against the pod."""
         self._excused.update(container.id for container in containers)
 
     def start_over(self) -> None:
@@ -49,100 +56,118 @@ class Health:
 
     @property
     def is_settling(self) -> bool:
-        return self._phase[:1] == ("fine",)
+        return self._phase[:1] == ("up",)
 
     def judge(self, generation: Generation) -> Verdict | None:
-        """None while a container is neither running nor has failed."""
-        for container in generation.containers:
-            self._note(container)
-        if crashed := self._crashed():
-            return crashed
-        latest = [generation.latest(spec["name"]) for spec in lasting_containers(self.pod)]
-        up = [one for one in latest if one and (one.state == "running" or has_completed(self.pod, one))]
-        if len(up) == len(latest):
-            return self._judge_running(generation, up)
-        self.start_over()
-        last = next(reversed(self._crashes.values()), None)
-        return Verdict(Outcome.FAILED, _ending(last, ""), log=self._log) if last else None
+        """Returns None while a container has neither started nor failed."""
+        seen = self.observer.observe(self.pod, generation, self._started_up)
+        self._note_progress(seen)
+        self._note_crashes(pod_health(self.pod, seen).crashes)
+        if verdict := self._crash_loop():
+            return verdict
+        # Earlier attempts were counted above, and the latest ones have to prove themselves in any case.
+        latest = list({container.name: container for container in generation.containers}.values())
+        health = pod_health(self.pod, seen._replace(generation=generation._replace(containers=latest)))
+        probe = health.worst.probe
+        match health.state:
+            case HealthState.COMPLETED:
+                return Verdict(Outcome.RUNNING, "the new pod ran to completion", True)
+            case HealthState.HEALTHY | HealthState.RUNNING:
+                return self._judge_up(health, generation)
+            case HealthState.UNKNOWN:
+                return self._judge_up(health, generation) if probe else self._judge_down()
+            case HealthState.STARTING | HealthState.UNHEALTHY:
+                return self._judge_failing(probe, latest) if probe else self._judge_down()
+            case HealthState.CRASHING | HealthState.PENDING:
+                return self._judge_down()
 
-    def _note(self, container: Container) -> None:
-        self.has_run |= bool(container.started)
-        if container.started and (container.finished or time.time()) - container.started >= STEADY_SECONDS:
-            self.has_served = True
-        is_crash = container.state == "exited" and not has_completed(self.pod, container)
-        if is_crash and container.id not in self._excused and container.id not in self._crashes:
-            self._crashes[container.id] = container
-            # The log goes with the container, so it is read at once.
-            self._log = tuple(last_lines(container.log_path, SAVED_LINES)) or self._log
-            self.tell(_ending(container, ""))
+    def _note_progress(self, seen: PodObservation) -> None:
+        for container in seen.generation.containers:
+            passed = {result.kind for result in seen.probes.get(container.id, ()) if result.passed}
+            if "startupProbe" in passed:
+                self._started_up.add(container.id)
+            if container.started:
+                self.has_run = True
+                uptime = (container.finished or seen.time) - container.started
+                self.has_served |= bool(passed) or uptime >= STEADY_SECONDS
 
-    def _crashed(self) -> Verdict | None:
-        """One exit is forgiven, unless the kubelet will not try again."""
+    def _note_crashes(self, crashes: Iterable[Container]) -> None:
+        for container in crashes:
+            if container.id not in self._excused and container.id not in self._crashes:
+                self._crashes[container.id] = container
+                # The log goes with the container, so it is read at once.
+                self._log = tuple(last_lines(container.log_path, SAVED_LINES)) or self._log
+                self.tell(_describe_crash(container))
+
+    def _crash_loop(self) -> Verdict | None:
+        """Forgives one exit of a container, unless the kubelet will not try again."""
         names = [container.name for container in self._crashes.values()]
-        is_only_try = self.pod["spec"].get("restartPolicy") == "Never"
         for container in reversed(self._crashes.values()):
-            if is_only_try or names.count(container.name) > 1:
-                return Verdict(Outcome.FAILED, _ending(container, "" if is_only_try else " again"), True, self._log)
+            if restart_policy(self.pod, container.name) == "Never":
+                return Verdict(Outcome.FAILED, _describe_crash(container), True, self._log)
+            if names.count(container.name) > 1:
+                return Verdict(Outcome.FAILED, _describe_crash(container, "exited again"), True, self._log)
         return None
 
-    def _judge_running(self, generation: Generation, containers: list[Container]) -> Verdict:
-        if all(container.state == "exited" for container in containers):
-            return Verdict(Outcome.RUNNING, "the new pod ran to completion", True)
-        ids = tuple(container.id for container in containers)
-        results = self._probe(generation, ids)
-        if failed := next((result for result in results if result.passed is False), None):
-            return self._failing(failed, ids, generation)
-        self.tell(f"{'its probes pass' if results else 'it runs, and has no probe'}; watching for {STEADY_SECONDS:g} s")
-        if not self._has_lasted("fine", ids, tuple(result.passed for result in results)):
-            return Verdict(Outcome.UNKNOWN, "the new pod had only just come up")
-        return self._conclusion(generation, results)
+    def _judge_down(self) -> Verdict | None:
+        self.start_over()
+        last = next(reversed(self._crashes.values()), None)
+        return Verdict(Outcome.FAILED, _describe_crash(last), log=self._log) if last else None
 
-    def _probe(self, generation: Generation, ids: tuple[str, ...]) -> list[ProbeResult]:
-        """A startup probe that has passed once is done with, as it is for the kubelet."""
-        results = []
-        for name, result in self.observer.probe(self.pod, generation):
-            self.has_served |= bool(result.passed)
-            if result.kind == "startupProbe" and (result.passed or (ids, name) in self._started_up):
-                self._started_up.add((ids, name))
-                result = result._replace(passed=True)
-            results.append(result)
-        return results
-
-    def _failing(self, result: ProbeResult, ids: tuple[str, ...], generation: Generation) -> Verdict:
-        self.tell(f"waiting for its {result.kind}: {result.detail}")
-        is_hopeless = self._has_lasted("failing", ids, result.impostor) and bool(result.impostor)
-        running = [one for one in generation.containers if one.state == "running"]
+    def _judge_failing(self, probe: ProbeResult, containers: Sequence[Container]) -> Verdict:
+        self.tell(f"waiting for its {probe.kind}: {probe.detail}")
+        running = [one for one in containers if one.state is ContainerState.RUNNING]
+        is_hopeless = self._has_lasted("failing", [one.id for one in running], probe.impostor) and bool(probe.impostor)
         log = tuple(line for one in running for line in last_lines(one.log_path, SAVED_LINES))
-        return Verdict(Outcome.FAILED, f"its {result.kind} does not pass: {result.detail}", is_hopeless, log)
+        return Verdict(Outcome.FAILED, f"its {probe.kind} does not pass: {probe.detail}", is_hopeless, log)
 
-    def _conclusion(self, generation: Generation, results: list[ProbeResult]) -> Verdict:
-        if other := {"image", "command"} & differing(self.pod, generation, self.observer):
+    def _judge_up(self, health: PodHealth, generation: Generation) -> Verdict:
+        ids = [one.latest.id for one in health.containers if one.latest]
+        untried = health.worst.probe
+        has_passed = any(one.state is HealthState.HEALTHY for one in health.containers)
+        has_passed |= not self._started_up.isdisjoint(ids)
+        if untried:
+            self.tell(f"it runs, but its {untried.kind} cannot be tried; watching for {STEADY_SECONDS:g} s")
+        elif has_passed:
+            self.tell(f"its probes pass; watching for {STEADY_SECONDS:g} s")
+        else:
+            self.tell(f"it runs, and has no probe; watching for {STEADY_SECONDS:g} s")
+        if not self._has_lasted("up", ids, bool(untried)):
+            return Verdict(Outcome.UNKNOWN, "the new pod had only just come up")
+        if other := {"image", "command"} & differing(self.pod, generation, self.observer.runtime):
             return Verdict(Outcome.UNKNOWN, f"a new pod runs, but with another {min(other)} than this manifest's", True)
-        if unsure := next((result for result in results if result.passed is None), None):
-            return Verdict(
-                Outcome.UNKNOWN, f"the new pod runs, but its {unsure.kind} cannot be tried: {unsure.detail}", True
-            )
-        if results:
+        if untried:
+            detail = f"the new pod runs, but its {untried.kind} cannot be tried: {untried.detail}"
+            return Verdict(Outcome.UNKNOWN, detail, True)
+        if has_passed:
             return Verdict(Outcome.HEALTHY, f"the new pod has passed its probes for {STEADY_SECONDS:g} s", True)
-        return Verdict(
-            Outcome.RUNNING, f"the new pod has run for {STEADY_SECONDS:g} s; no probe tells if it works", True
-        )
+        detail = f"the new pod has run for {STEADY_SECONDS:g} s; no probe tells if it works"
+        return Verdict(Outcome.RUNNING, detail, True)
 
     def _has_lasted(self, *phase: object) -> bool:
+        now = self.observer.clock.monotonic()
         if phase != self._phase:
-            self._phase, self._phase_began = phase, time.monotonic()
-        return time.monotonic() - self._phase_began >= STEADY_SECONDS
+            self._phase, self._phase_began = phase, now
+        return now - self._phase_began >= STEADY_SECONDS
 
 
-def differing(pod: Json, generation: Generation, observer: PodObserver) -> set[str]:
-    """The aspects in which what runs is not what `pod` describes."""
+def differing(pod: Json, generation: Generation, runtime: Runtime) -> set[str]:
+    """Returns the aspects in which what runs is not what `pod` describes."""
     found = set()
     for spec in lasting_containers(pod):
         container = generation.latest(spec["name"])
-        found.update(differences(pod, spec, container, observer.runtime) if container else ["set of containers"])
+        found.update(differences(pod, spec, container, runtime) if container else ["set of containers"])
     return found
 
 
-def _ending(container: Container, again: str) -> str:
-    cause = container.message or ("" if container.reason in ("Error", "Completed") else container.reason)
-    return f"the container {container.name} exited{again} with code {container.exit_code}{cause and f': {cause}'}"
+def _describe_crash(container: Container, verb: str = "exited") -> str:
+    text = f"the container {container.name} {verb} with code {container.exit_code}"
+    if container.message:
+        return f"{text}: {container.message}"
+    if container.reason not in ("", "Error", "Completed"):
+        return f"{text}: {container.reason}"
+    return text
+
+
+# The guard's process still imports this name.
+Health = HealthTracker

@@ -11,7 +11,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from manifestctl.commands.doctor.log import examine_blocks
-from manifestctl.commands.doctor.signs import SIGNS
+from manifestctl.commands.doctor.symptoms import SYMPTOMS
 from manifestctl.node import logfile
 from tests.commands.doctor import lines
 from tests.commands.doctor.lines import at, findings, sync_loop
@@ -97,7 +97,7 @@ def test_a_line_without_end_is_not_kept_whole():
 
 
 PIECES = [
-    *(marker for sign in SIGNS for marker in sign.pattern.markers),
+    *(marker for symptom in SYMPTOMS for marker in symptom.pattern.markers),
     *(
         '{"msg":',
         '{"MESSAGE":',

@@ -5,11 +5,13 @@ from time import sleep
 import pytest
 
 from manifestctl.commands.watch import listings
-from manifestctl.commands.watch.follower import OVERDUE, PROBATION, Expectation
+from manifestctl.commands.watch.follower import OVERDUE, Expectation
 from manifestctl.commands.watch.rescan_clock import RescanClock
 from manifestctl.kubelet.directory import STALE_NAME_LIMIT, DirectoryState, Operation, Pod
 from manifestctl.kubelet.globbing import name_pattern
-from manifestctl.node.runtime import Container, ContainerState
+from manifestctl.node.pod_health import STEADY_SECONDS
+from manifestctl.node.runtime import Container, ContainerState, Generation, Sandbox
+from tests.writing.simulation import decoded
 
 
 def web(file, edition=1):
@@ -116,7 +118,8 @@ def test_a_second_periodic_reader_gives_no_phase():
 
 
 def states(expectation, now, *generations):
-    return [state for state, _ in expectation.judge(generations, now)]
+    found = [Generation(Sandbox("", "", "", "", True, created), [container]) for created, container in generations]
+    return [state for state, _ in expectation.judge(found, now)]
 
 
 def test_an_old_container_is_not_taken_for_the_new_pod():
@@ -124,9 +127,11 @@ def test_an_old_container_is_not_taken_for_the_new_pod():
         Container("1", "s", "main", 3, ContainerState.RUNNING, started=101),
         Container("2", "t", "main", 0, ContainerState.RUNNING, started=200),
     )
-    start, stop = (Expectation(Operation(verb, web("a")), since=100) for verb in ("ADD", "REMOVE"))
+    start, stop = (
+        Expectation(Operation(verb, web("a")._replace(decoded=decoded())), since=100) for verb in ("ADD", "REMOVE")
+    )
     assert states(start, 102, (50, old)) == states(stop, 102, (50, old)) == []
     assert states(start, 101 + OVERDUE, (50, old)) == states(stop, 101 + OVERDUE, (50, old)) == ["overdue"]
     ended = (50, old._replace(state=ContainerState.EXITED, exit_code=137))
     assert (states(stop, 201, ended, (199, new)), states(start, 201, ended, (199, new))) == (["stopped"], ["started"])
-    assert (states(start, 201 + PROBATION, (199, new)), start.is_over) == ([], True)
+    assert (states(start, 201 + STEADY_SECONDS, (199, new)), start.is_over) == ([], True)

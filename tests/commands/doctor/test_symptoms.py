@@ -3,7 +3,7 @@ import re
 import pytest
 
 from manifestctl.commands.doctor.diagnosis import FAULTS
-from manifestctl.commands.doctor.signs import SIGNS
+from manifestctl.commands.doctor.symptoms import SYMPTOMS
 from manifestctl.rules.catalog import EXAMPLE, pages
 from tests.commands.doctor import lines
 from tests.commands.doctor.lines import DIRECTORY, UID, at, diagnoses, sync_loop, verdicts, watch_event
@@ -99,7 +99,7 @@ def test_a_fault_that_stopped_being_logged_is_no_error():
 
 
 @pytest.mark.parametrize(
-    ("sign", "remedy", "other"),
+    ("symptom", "remedy", "other"),
     [
         (lines.REJECTED, sync_loop("ADD"), sync_loop("ADD", pod="default/web-cp1")),
         (lines.REJECTED, f'SyncLoop (ADD, "file"): {OLD_POD}', sync_loop("ADD", "api")),
@@ -108,14 +108,14 @@ def test_a_fault_that_stopped_being_logged_is_no_error():
         (lines.SOCKET_TAKEN, '"Starting Kubelet Plugin Manager"', '"Started kubelet"'),
     ],
 )
-def test_only_its_own_remedy_clears_a_sign_and_only_until_it_returns(sign, remedy, other):
+def test_only_its_own_remedy_clears_a_sign_and_only_until_it_returns(symptom, remedy, other):
     def severities(*texts):
         return [severity for _, severity in verdicts(*(at(20 * turn, text) for turn, text in enumerate(texts)))]
 
-    assert severities(sign, sign, remedy) == ["note"]
-    assert severities(sign, sign, other) == ["error"]
-    assert severities(remedy, sign) == ["warning"]
-    assert severities(sign, remedy, sign) == ["warning"]
+    assert severities(symptom, symptom, remedy) == ["note"]
+    assert severities(symptom, symptom, other) == ["error"]
+    assert severities(remedy, symptom) == ["warning"]
+    assert severities(symptom, remedy, symptom) == ["warning"]
 
 
 def test_an_earlier_line_clears_nothing_in_a_log_that_runs_backwards():
@@ -159,10 +159,10 @@ def test_endless_subjects_are_bounded_and_all_counted():
 
 
 def test_every_fault_has_a_page_and_every_sign_a_fault():
-    assert {sign.rule for sign in SIGNS} <= FAULTS.keys() <= pages().keys()
+    assert {symptom.rule for symptom in SYMPTOMS} <= FAULTS.keys() <= pages().keys()
 
 
-@pytest.mark.parametrize("rule", sorted({sign.rule for sign in SIGNS}))
+@pytest.mark.parametrize("rule", sorted({symptom.rule for symptom in SYMPTOMS}))
 def test_the_examples_of_its_page_are_true(rule):
     blocks = re.findall(EXAMPLE, pages()[rule].body, re.MULTILINE | re.DOTALL)
     logs = {quality: text for language, quality, _, text in blocks if language == "log"}

@@ -1,0 +1,148 @@
+"""Holds one pod's manifest against what the runtime has under its name."""
+
+import time
+from collections.abc import Iterator, Mapping, Sequence
+from typing import NamedTuple
+
+from manifestctl.checking.hosts import NodeHost
+from manifestctl.enums import StrEnum
+from manifestctl.findings import Json
+from manifestctl.node.journal import kubelet_complaint
+from manifestctl.node.kubelet import Kubelet
+from manifestctl.node.matching import differences
+from manifestctl.node.pod_health import ContainerHealth, HealthState, PodObservation, pod_health
+from manifestctl.node.pod_observation import observe_pod
+from manifestctl.node.runtime import Generation, Runtime, Sandbox
+from manifestctl.pod.containers import containers_of
+from manifestctl.rules import against_node
+from manifestctl.store.revisions import Revision
+
+
+class FileState(StrEnum):
+    """The state of a pod that has no accepted file in the directory."""
+
+    REJECTED = "rejected"
+    IGNORED = "ignored"
+    ORPHANED = "orphaned"
+    DISABLED = "disabled"
+
+
+class PodStatus(NamedTuple):
+    """`pod` is None for a file that names none, and `file` for a pod that has lost its own.
+
+    `differences` is None where nothing could be compared. `generations` counts the versions of the pod that run side
+    by side.
+    """
+
+    pod: str | None
+    file: str | None
+    state: HealthState | FileState
+    reason: str = ""
+    shadowed: tuple[str, ...] = ()
+    containers: tuple[ContainerHealth, ...] = ()
+    sandbox: Sandbox | None = None
+    differences: tuple[str, ...] | None = None
+    generations: int = 0
+    spec: Json | None = None
+    changed: float = 0.0
+    changes: tuple[Revision, ...] = ()
+
+    @property
+    def restarts(self) -> int:
+        return sum(container.latest.attempt for container in self.containers if container.latest)
+
+    @property
+    def is_fine(self) -> bool:
+        match self.state:
+            case HealthState.HEALTHY | HealthState.RUNNING | HealthState.COMPLETED | HealthState.UNKNOWN:
+                return not self.differences and self.generations < 2
+            case FileState.DISABLED:
+                return True
+            case HealthState.CRASHING | HealthState.UNHEALTHY | HealthState.PENDING | HealthState.STARTING:
+                return False
+            case FileState.REJECTED | FileState.IGNORED | FileState.ORPHANED:
+                return False
+
+
+def with_runtime(
+    status: PodStatus, pod: Json, generations: Sequence[Generation], kubelet: Kubelet, runtime: Runtime
+) -> PodStatus:
+    """Adds what runs to `status`, which has what the directory says. `generations` are oldest first."""
+    if not generations:
+        return status._replace(state=HealthState.PENDING, reason=_why_pending(status, pod, kubelet))
+    current = max(generations, key=lambda one: (one.is_running, one.sandbox.ready, one.sandbox.created))
+    unlike = tuple(dict.fromkeys(_differences(pod, current, runtime)))
+    # The file's probes say nothing about another version of the pod.
+    judged = _as_found(pod, current) if unlike and current.containers else pod
+    health = pod_health(judged, observe_pod(judged, current, runtime, kubelet, time.time()))
+    reason = health.worst.reason
+    if health.state is HealthState.PENDING:
+        reason = _why_pending(status, pod, kubelet)
+    return status._replace(
+        state=health.state,
+        reason=reason,
+        containers=health.containers,
+        sandbox=current.sandbox,
+        differences=unlike if unlike or current.containers else None,
+        generations=_count_running(generations),
+    )
+
+
+def orphan(name: str | None, generations: Sequence[Generation]) -> PodStatus:
+    """Describes a pod that the runtime still has although no accepted file defines it."""
+    newest = generations[-1]
+    pod = _as_found({"spec": {"restartPolicy": "Never", "containers": []}}, newest)
+    remains = "it still runs" if newest.is_running else "its sandbox remains"
+    return PodStatus(
+        name,
+        None,
+        FileState.ORPHANED,
+        f"{remains}, but no accepted file defines it",
+        containers=pod_health(pod, PodObservation(newest, time.time())).containers,
+        sandbox=newest.sandbox,
+        generations=_count_running(generations),
+    )
+
+
+def _count_running(generations: Sequence[Generation]) -> int:
+    return len({one.sandbox.uid for one in generations if one.is_running})
+
+
+def _as_found(pod: Json, generation: Generation) -> Json:
+    """Returns `pod` with the containers that the runtime has in place of its own, and without probes."""
+    inits = {spec["name"]: spec.get("restartPolicy") for spec in pod["spec"].get("initContainers", ())}
+    names = dict.fromkeys(container.name for container in generation.containers)
+    containers = {
+        "initContainers": [{"name": name, "restartPolicy": inits[name]} for name in names if name in inits],
+        "containers": [{"name": name} for name in names if name not in inits],
+    }
+    return {"spec": {**pod["spec"], **containers}}
+
+
+def _differences(pod: Json, current: Generation, runtime: Runtime) -> Iterator[str]:
+    specs = {spec["name"]: spec for _, spec in containers_of(pod)}
+    for name, container in {container.name: container for container in current.containers}.items():
+        yield from differences(pod, specs[name], container, runtime) if name in specs else ["containers"]
+    if _own(current.sandbox.labels) != _own(pod["metadata"].get("labels", {})):
+        yield "labels"
+    # Runtimes add annotations of their own.
+    if not _own(pod["metadata"].get("annotations", {})) <= _own(current.sandbox.annotations):
+        yield "annotations"
+
+
+def _own(pairs: Mapping[str, str]) -> set[tuple[str, str]]:
+    added = ("io.kubernetes.", "io.cri-containerd.", "kubernetes.io/config.")
+    return {(key, value or "") for key, value in pairs.items() if not key.startswith(added)}
+
+
+def _why_pending(status: PodStatus, pod: Json, kubelet: Kubelet) -> str:
+    if not kubelet.pid:
+        return "the kubelet is not running"
+    for finding in against_node.host_paths(pod, NodeHost()):
+        if finding.severity == "error":
+            return finding.message
+    if complaint := kubelet_complaint(kubelet, status.pod or "", max(status.changed, kubelet.started)):
+        return complaint
+    for finding in against_node.images(pod, NodeHost(kubelet)):
+        return finding.message
+    return "the kubelet has not started it yet"

@@ -1,1 +1,0 @@
-"""What runs on the node and why not, with the API server down."""

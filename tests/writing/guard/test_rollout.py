@@ -1,0 +1,118 @@
+"""From the swap until the new pod has a container."""
+
+import pytest
+
+from manifestctl.writing.swap import Swapped
+from tests.writing.simulation import NEVER, SWAP, container, decoded
+
+WEB = decoded()
+ABOUT_WEB = 'pod="default/web-node1"'
+
+
+def test_the_old_pod_stops_and_the_new_one_runs(sim):
+    sim.pod(-100, 4)
+    sim.pod(6)
+    assert (sim.run(WEB, WEB).outcome, sim.now, sim.writes) == ("running", 16, [])
+    assert list(dict.fromkeys(sim.told)) == [
+        "waiting for the old pod to stop",
+        "the old pod has stopped",
+        "the new pod is starting",
+        "it runs, and has no probe; watching for 10 s",
+    ]
+
+
+def test_a_removed_pod_is_followed_until_it_stops(sim):
+    sim.pod(-100, 30)
+    assert (sim.run(WEB, {})[:2], sim.now) == (("stopped", "default/web no longer runs"), 30)
+
+
+def test_an_old_pod_that_never_stops_is_not_blamed_on_the_new_one(sim):
+    sim.pod(-100)
+    assert sim.run(WEB, WEB, timeout=5)[:2] == ("unknown", "after 71 s, the old pod has not stopped")
+
+
+def test_crashes_while_the_old_pod_still_runs_do_not_count(sim):
+    sim.pod(-100, 20)
+    box = sim.sandbox(1)
+    for moment in (1, 3, 15):
+        sim.attempt(box, moment, moment + 1)
+    sim.attempt(box, 40)
+    assert sim.run(WEB, WEB).outcome == "running"
+
+
+def test_a_pod_that_is_owed_a_touch_gets_it_once_the_old_one_has_stopped(sim):
+    sim.pod(-100, 30)
+    sim.at(29, lambda: sim.writes.append("29 s"))
+    sim.at(31.5, (sim.folder / "pods/new").mkdir)
+    sim.pod(34)
+    assert sim.run(WEB, WEB, Swapped(SWAP, owes_touch=True)).outcome == "running"
+    assert sim.writes == ["29 s", "silence", "announce"]
+
+
+@pytest.mark.parametrize(("restarts", "writes"), [(False, ["silence", "announce"]), (True, [])])
+def test_a_pod_for_which_the_kubelet_makes_no_folder_is_announced_once_more(sim, restarts, writes):
+    sim.pod(12)
+    assert (sim.run(WEB, WEB, Swapped(SWAP, folders=frozenset()), restarts).outcome, sim.writes) == ("running", writes)
+
+
+def test_a_short_timeout_still_waits_for_the_kubelets_retry(sim):
+    sim.pod(15)
+    assert sim.run(WEB, WEB, timeout=1).outcome == "running"
+
+
+def test_a_pod_that_never_starts_fails_with_the_kubelets_reason(sim):
+    sim.kubelet_logs(f'"Error syncing pod, skipping" err="an earlier fault" {ABOUT_WEB}', -5)
+    sim.kubelet_logs(f'"Error syncing pod, skipping" err="no network" {ABOUT_WEB}', 1)
+    verdict = sim.run(WEB, WEB, timeout=60)
+    assert verdict[:2] == ("failed", "after 61 s, the new pod has not started; the kubelet says: no network")
+
+
+def test_nothing_is_blamed_on_the_pod_once_the_kubelet_has_gone(sim):
+    sim.kubelet_runs = False
+    assert sim.run(WEB, WEB)[:2] == ("unknown", "the kubelet has stopped running, so the change could not be verified")
+
+
+def test_a_volume_that_cannot_be_mounted_fails_early(sim):
+    volume = {"name": "v", "hostPath": {"path": str(sim.folder / "absent"), "type": "File"}}
+    verdict = sim.run(WEB, decoded(container(volumeMounts=[{"name": "v", "mountPath": "/v"}]), volumes=[volume]))
+    assert (verdict.outcome, verdict.detail.startswith("a volume cannot be mounted"), sim.now) == ("failed", True, 6)
+
+
+@pytest.mark.parametrize(("error", "ended"), [("ImagePullBackOff", 8), ("ErrImagePull", 302)])
+def test_an_absent_image_is_waited_for_until_the_kubelet_backs_off(sim, error, ended):
+    sim.sandbox(1)
+    sim.at(8, lambda: sim.kubelet_logs(f'"Error syncing pod, skipping" err="{error}" {ABOUT_WEB}'))
+    verdict = sim.run(WEB, decoded(container(image="absent:1")))
+    assert (verdict.outcome, "the image absent:1 is not on the node" in verdict.detail) == ("failed", True)
+    assert sim.now == ended
+
+
+@pytest.mark.parametrize(("back", "outcome", "ended"), [(20, "running", 30), (NEVER, "unknown", 302)])
+def test_the_time_without_a_runtime_does_not_count_as_steady(sim, back, outcome, ended):
+    sim.pod(1)
+    sim.runtime_down = (5, back)
+    assert (sim.run(WEB, WEB).outcome, sim.now) == (outcome, ended)
+
+
+def test_a_sandbox_that_a_restarted_kubelet_reuses_is_adopted(sim):
+    box = sim.sandbox(-100)
+    sim.attempt(box, -100, -50)
+    sim.attempt(box, -40, -30)
+    sim.at(3, lambda: setattr(sim, "kubelet", sim.kubelet._replace(started=SWAP + 3)))
+    sim.attempt(box, 4)
+    assert (sim.run(WEB, WEB).outcome, sim.now) == ("running", 14)
+
+
+def test_a_pod_whose_file_was_mended_before_the_rescan_is_adopted(sim):
+    sim.pod(-100)
+    assert (sim.run({}, WEB).outcome, sim.now) == ("running", 46)
+
+
+def test_the_guard_stops_when_it_loses_the_file(sim):
+    def overtaken():
+        raise LookupError
+
+    sim.at(3, lambda: setattr(sim, "require_turn", overtaken))
+    with pytest.raises(LookupError):
+        sim.run(WEB, WEB)
+    assert sim.now == 3
