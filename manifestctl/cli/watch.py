@@ -61,11 +61,11 @@ def command(
     signals, style = _on_signals(daemon.stop), Style(sys.stdout)
     with ExitStack() as stack:
         alerts = stack.enter_context(closing(Alerts(alert))) if alert else None
-        for account in daemon.accounts():
+        for report in daemon.reports():
             time = datetime.now().astimezone()
             if alerts:
-                alerts.send(json_line(account, time))
-            _print(json_line(account, time) if output == "json" else "\n".join(text_lines(account, time, style)))
+                alerts.send(json_line(report, time))
+            _print(json_line(report, time) if output == "json" else "\n".join(text_lines(report, time, style)))
     return Exit.INTERRUPTED if signal.SIGINT in signals else Exit.OK
 
 

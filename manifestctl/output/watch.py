@@ -4,7 +4,7 @@ import json
 from collections.abc import Iterator, Sequence
 from datetime import datetime
 
-from manifestctl.commands.watch.account import Account
+from manifestctl.commands.watch.report import WatchReport
 from manifestctl.findings import Json
 from manifestctl.output.findings import finding_json, finding_lines
 from manifestctl.output.style import SEVERITY_COLOURS, Style
@@ -15,52 +15,52 @@ MARKS = {"added": ("+", "green"), "removed": ("-", "red"), "changed": ("~", "yel
 UNCERTAIN = "not certain: the kubelet may have seen this differently, until its next rescan"
 
 
-def json_line(account: Account, time: datetime) -> str:
+def json_line(report: WatchReport, time: datetime) -> str:
     line: Json = {
         "time": time.isoformat(timespec="milliseconds"),
-        "file": account.file,
-        "change": account.change,
-        "when": account.when,
-        "certain": account.certain,
-        "operations": [str(operation) for operation in account.operations],
-        "message": _message(account),
-        "severity": account.severity,
-        "habit": account.save_method or None,
+        "file": report.file,
+        "change": report.change,
+        "when": report.when,
+        "certain": report.certain,
+        "operations": [str(operation) for operation in report.operations],
+        "message": _message(report),
+        "severity": report.severity,
+        "habit": report.save_method or None,
         "differences": [
             {"pod": pod, **difference._asdict(), "flag": difference.flag or None, "kind": difference.kind}
-            for pod, difference in account.differences
+            for pod, difference in report.differences
         ],
-        "findings": [{"file": name, **finding_json(finding)} for name, finding in account.findings],
-        "pods": account.pods,
+        "findings": [{"file": name, **finding_json(finding)} for name, finding in report.findings],
+        "pods": report.pods,
     }
-    return json.dumps(line | (account.details or {}), default=str)
+    return json.dumps(line | (report.details or {}), default=str)
 
 
-def text_lines(account: Account, time: datetime, style: Style) -> Iterator[str]:
-    label = "runtime" if account.change == "observed" else account.when.replace("-", " ")
-    colour = "" if account.severity == "note" else SEVERITY_COLOURS[account.severity]
-    yield f"{style(f'{time:%H:%M:%S}', 'dim')} {style(f'{label:11}', colour)} {style(_message(account), 'bold')}"
-    yield from (f"    {line}" if line else "" for line in _details(account, style))
+def text_lines(report: WatchReport, time: datetime, style: Style) -> Iterator[str]:
+    label = "runtime" if report.change == "observed" else report.when.replace("-", " ")
+    colour = "" if report.severity == "note" else SEVERITY_COLOURS[report.severity]
+    yield f"{style(f'{time:%H:%M:%S}', 'dim')} {style(f'{label:11}', colour)} {style(_message(report), 'bold')}"
+    yield from (f"    {line}" if line else "" for line in _details(report, style))
 
 
-def _message(account: Account) -> str:
-    is_about_file = account.file and account.when == "now" and account.change != "observed"
-    return f"{account.file} {account.message}" if is_about_file else account.message
+def _message(report: WatchReport) -> str:
+    is_about_file = report.file and report.when == "now" and report.change != "observed"
+    return f"{report.file} {report.message}" if is_about_file else report.message
 
 
-def _details(account: Account, style: Style) -> Iterator[str]:
-    if account.save_method:
-        yield f"looks like {style(account.save_method)}"
-    if account.operations:
-        yield style(f"operations: {_brief(', '.join(map(str, account.operations)))}", "dim")
-    if not account.certain:
+def _details(report: WatchReport, style: Style) -> Iterator[str]:
+    if report.save_method:
+        yield f"looks like {style(report.save_method)}"
+    if report.operations:
+        yield style(f"operations: {_brief(', '.join(map(str, report.operations)))}", "dim")
+    if not report.certain:
         yield style(UNCERTAIN, "yellow")
-    if account.change in ("ready", "kubelet"):
-        yield from (style(f"{pod} from {file}") for pod, file in account.pods.items())
-    yield from difference_lines([difference for _, difference in account.differences], style)
+    if report.change in ("ready", "kubelet"):
+        yield from (style(f"{pod} from {file}") for pod, file in report.pods.items())
+    yield from difference_lines([difference for _, difference in report.differences], style)
     # Elsewhere they would repeat what was just shown.
-    if account.when == "now" and account.change != "stopped":
-        for name, finding in account.findings:
+    if report.when == "now" and report.change != "stopped":
+        for name, finding in report.findings:
             yield from finding_lines(name, finding, style)
 
 

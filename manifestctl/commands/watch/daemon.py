@@ -8,8 +8,8 @@ from queue import Empty, SimpleQueue
 
 from manifestctl.checking.directory import hint_for, listing
 from manifestctl.checking.file import Policy, check_content
-from manifestctl.commands.watch.account import Account
 from manifestctl.commands.watch.notifier import FileEvent
+from manifestctl.commands.watch.report import WatchReport
 from manifestctl.commands.watch.session import WatchSession
 from manifestctl.errors import ManifestctlError
 from manifestctl.node.site import Site
@@ -34,7 +34,7 @@ class Daemon:
         self, locate: Callable[[], Site], policy_for: Callable[[Site], Policy], is_wanted: Callable[[], bool]
     ) -> None:
         self._locate, self._policy_for, self._is_wanted = locate, policy_for, is_wanted
-        self._inbox: SimpleQueue[FileEvent | Account | None] = SimpleQueue()
+        self._inbox: SimpleQueue[FileEvent | WatchReport | None] = SimpleQueue()
         self._is_stopping = self._is_kubelet_down = False
         self._searched = time.monotonic()
 
@@ -43,7 +43,7 @@ class Daemon:
         self._is_stopping = True
         self._inbox.put(None)
 
-    def accounts(self) -> Iterator[Account]:
+    def reports(self) -> Iterator[WatchReport]:
         with closing(self._session(self._locate())) as session:
             _refuse_unreadable(session)
             check_content("", WARM_UP, session.files.policy)
@@ -60,25 +60,25 @@ class Daemon:
         self._inbox = SimpleQueue()
         return WatchSession(site, self._policy_for(site), self._inbox)
 
-    def _run(self, session: WatchSession) -> Generator[Account, None, Site | None]:
+    def _run(self, session: WatchSession) -> Generator[WatchReport, None, Site | None]:
         """Returns the site to go on with, or None at the end."""
         while not self._is_stopping and self._is_wanted():
             if successor := self._successor(session.site):
                 yield from self._drain(session)
                 return successor
-            for account in self._step(session):
-                yield account._replace(certain=False) if self._is_kubelet_down else account
+            for report in self._step(session):
+                yield report._replace(certain=False) if self._is_kubelet_down else report
         yield from self._drain(session)
         yield session.tracker.directory_report("stopped", "no longer watching")
         return None
 
-    def _drain(self, session: WatchSession) -> Iterator[Account]:
+    def _drain(self, session: WatchSession) -> Iterator[WatchReport]:
         session.close()
         while not self._inbox.empty():
             yield from self._step(session)
         yield from session.catch_up()
 
-    def _step(self, session: WatchSession) -> Iterator[Account]:
+    def _step(self, session: WatchSession) -> Iterator[WatchReport]:
         due, action = session.next_timer()
         try:
             message = self._inbox.get(timeout=min(max(due - time.monotonic(), 0), LONGEST_SLEEP))
@@ -118,7 +118,7 @@ def _refuse_unreadable(session: WatchSession) -> None:
     is_awaited = not files.exists and (session.site.is_live or os.access(os.path.dirname(files.path), os.X_OK))
     if not files.is_single and not is_awaited:
         listing(session.site.directory)
-    for name, file_state in files.states.items():
-        if file_state.error:
+    for name, file in files.states.items():
+        if file.error:
             hint = hint_for(PermissionError()) if os.geteuid() else ""
-            raise ManifestctlError(f"cannot read {files.path_of(name)}: {file_state.error}", hint)
+            raise ManifestctlError(f"cannot read {files.path_of(name)}: {file.error}", hint)

@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator, Sequence
 
-from manifestctl.commands.watch.file_state import FileState, read_state, stamp_of
 from manifestctl.commands.watch.manifest_files import ManifestFiles
 from manifestctl.commands.watch.notifier import BACKLOG, FileEvent
 from manifestctl.commands.watch.save_methods import VIM_PROBES, is_scratch, is_stream_editors, original_of
+from manifestctl.commands.watch.watched_file import WatchedFile, read_watched, stamp_of
 from manifestctl.store.reading import Entry
 
 # Seconds. A batch ends after a QUIET spell or at the age of USUAL_WAIT; an unfinished save gets UNFINISHED_WAIT.
@@ -35,7 +35,7 @@ class EventBatch:
             self._unfinished.add(event.name)
         elif event.kind in REMOVALS:
             self._unfinished.discard(event.name)
-        elif is_scratch(event.name) or (event.file_state and not event.file_state.exists):
+        elif is_scratch(event.name) or (event.file and not event.file.exists):
             self._unfinished.add(event.name)
         elif event.kind in ("closed", "arrived"):
             self._unfinished.discard(event.name)
@@ -44,15 +44,15 @@ class EventBatch:
 
     def _is_written(self, event: FileEvent) -> bool:
         """Tells a write, which a close will end, from a new link or a change of mode, which nothing follows."""
-        file_state, known = event.file_state, self._files.states.get(event.name, FileState())
+        file, known = event.file, self._files.states.get(event.name, WatchedFile())
         is_closed = any(earlier.kind == "closed" and earlier.name == event.name for earlier in self.events[-4:])
         if event.name.startswith(".") or (is_closed and event.kind == "modified"):
             return False
-        if file_state is None:
+        if file is None:
             return event.kind == "modified" and stamp_of(self._files.path_of(event.name))[:2] != known.stamp[:2]
-        if not file_state.entry or file_state.entry.kind != "file" or file_state.is_link:
+        if not file.entry or file.entry.kind != "file" or file.is_link:
             return False
-        return not file_state.is_shared if event.kind == "created" else file_state.content_key != known.content_key
+        return not file.is_shared if event.kind == "created" else file.content_key != known.content_key
 
     @property
     def is_unfinished(self) -> bool:
@@ -72,10 +72,9 @@ class EventBatch:
     def saves(self) -> list[list[FileEvent]]:
         """Splits the events into groups that share no file, and reads the files that were not read yet."""
         late = {
-            name: read_state(self._files.path_of(name))
-            for name in {e.name for e in self.events if e.file_state is None}
+            name: read_watched(self._files.path_of(name)) for name in {e.name for e in self.events if e.file is None}
         }
-        events = [event._replace(file_state=event.file_state or late[event.name]) for event in self.events]
+        events = [event._replace(file=event.file or late[event.name]) for event in self.events]
         ends = {key: at for at, event in enumerate(events) for key in _keys(event)}
         saves: list[list[FileEvent]] = []
         reach = -1
@@ -102,7 +101,7 @@ def slow_reads(events: Sequence[FileEvent], files: ManifestFiles) -> list[Entry 
     following: dict[str, tuple[float, Entry | None]] = {}
     for event in reversed(events):
         time, entry = following.get(event.name, (float("inf"), None))
-        is_unreadable = bool(event.file_state and event.file_state.error)
+        is_unreadable = bool(event.file and event.file.error)
         own = _inferred(event.name, events, files) if is_unreadable else _entry(event)
         reads.append(entry if time - event.time < SHORT_LIVED else own)
         following[event.name] = (event.time, reads[-1])
@@ -115,17 +114,17 @@ def saw_everything(events: Sequence[FileEvent]) -> bool:
     for event in events:
         if event.kind in (*REMOVALS, "closed") or event.name.startswith("."):
             continue
-        if not (event.file_state and event.file_state.entry):
+        if not (event.file and event.file.entry):
             return False
         if event.kind in ("arrived", "created"):
-            if (event.name, event.file_state.stamp) in arrivals:
+            if (event.name, event.file.stamp) in arrivals:
                 return False
-            arrivals.add((event.name, event.file_state.stamp))
+            arrivals.add((event.name, event.file.stamp))
     return True
 
 
 def _entry(event: FileEvent) -> Entry | None:
-    return event.file_state.entry if event.file_state else None
+    return event.file.entry if event.file else None
 
 
 def _inferred(name: str, events: Sequence[FileEvent], files: ManifestFiles) -> Entry | None:

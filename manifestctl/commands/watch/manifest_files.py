@@ -6,8 +6,8 @@ from functools import cached_property
 
 from manifestctl.checking.directory import check_member, read_member, relate
 from manifestctl.checking.file import FileReport, Policy, check_entry, read_manifest
-from manifestctl.commands.watch.file_state import FileState, read_state, stamp_of
 from manifestctl.commands.watch.listings import Listings
+from manifestctl.commands.watch.watched_file import WatchedFile, read_watched, stamp_of
 from manifestctl.findings import Json
 from manifestctl.kubelet.directory import Pod, Reading
 from manifestctl.kubelet.globbing import has_wildcard
@@ -48,7 +48,7 @@ class ManifestFiles:
     def __init__(self, path: str, policy: Policy) -> None:
         self.path, self.policy = os.path.abspath(path), policy
         self.is_single = os.path.isfile(path)
-        self.states: dict[str, FileState] = {}
+        self.states: dict[str, WatchedFile] = {}
         self.versions: dict[str, FileVersion] = {}
         self.exists = False
         self._listings = Listings()
@@ -81,30 +81,30 @@ class ManifestFiles:
             return known
         return FileVersion(name, self.path_of(name), entry, self.policy)
 
-    def keep(self, name: str, file_state: FileState) -> None:
+    def keep(self, name: str, file: WatchedFile) -> None:
         """Stores a file's state. An unreadable one keeps its last content, since the kubelet can still read it."""
-        if not file_state.exists:
+        if not file.exists:
             self.states.pop(name, None)
             self.versions.pop(name, None)
             return
-        self.states[name] = file_state
-        if file_state.entry and not self._is_hidden(name):
-            self.versions[name] = self.judge(name, file_state.entry)
+        self.states[name] = file
+        if file.entry and not self._is_hidden(name):
+            self.versions[name] = self.judge(name, file.entry)
 
     def stale(self) -> set[str]:
         """Returns the names whose metadata has changed. It reads no file."""
         names = {*self._list(), *self.states}
-        return {name for name in names if stamp_of(self.path_of(name)) != self.states.get(name, FileState()).stamp}
+        return {name for name in names if stamp_of(self.path_of(name)) != self.states.get(name, WatchedFile()).stamp}
 
-    def changed(self) -> dict[str, FileState]:
+    def changed(self) -> dict[str, WatchedFile]:
         """Finds the changes by reading every file, since two writes within one clock tick leave one stamp."""
-        states = {name: read_state(self.path_of(name)) for name in {*self._list(), *self.states}}
-        before = {name: (file_state.stamp, file_state.content_key) for name, file_state in self.states.items()}
+        states = {name: read_watched(self.path_of(name)) for name in {*self._list(), *self.states}}
+        before = {name: (file.stamp, file.content_key) for name, file in self.states.items()}
         return {name: s for name, s in states.items() if (s.stamp, s.content_key) != before.get(name, ((), None))}
 
     def refresh(self) -> None:
-        for name, file_state in self.changed().items():
-            self.keep(name, file_state)
+        for name, file in self.changed().items():
+            self.keep(name, file)
 
     def reading(self, name: str) -> Reading:
         return self.versions[name].reading if name in self.versions else None

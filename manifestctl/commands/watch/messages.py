@@ -4,16 +4,16 @@ from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
 
 from manifestctl.checking.file import FileReport
-from manifestctl.commands.watch.file_state import FileState
 from manifestctl.commands.watch.manifest_files import ManifestFiles
 from manifestctl.commands.watch.notifier import FileEvent
+from manifestctl.commands.watch.watched_file import WatchedFile
 from manifestctl.kubelet.directory import DirectoryState, Operation
 from manifestctl.node.site import Site
 
 MOST_PODS = 6
 
 
-def change_of(events: Sequence[FileEvent], subject: str, was: FileState, now: FileState) -> tuple[str, str]:
+def change_of(events: Sequence[FileEvent], subject: str, was: WatchedFile, now: WatchedFile) -> tuple[str, str]:
     """Returns the value of the JSON key `change`, and the same as a phrase."""
     own = [event for event in events if event.name == subject]
     if not now.exists:
@@ -48,14 +48,14 @@ def _effect(name: str, operations: Sequence[Operation], subject: str) -> str:
 
 
 def why_nothing(state: DirectoryState, files: ManifestFiles, subject: str, has_event: bool) -> str:
-    file_state, version = files.states.get(subject), files.versions.get(subject)
-    if state.stuck_on == subject and file_state:
+    file, version = files.states.get(subject), files.versions.get(subject)
+    if state.stuck_on == subject and file:
         return "the kubelet hangs on this FIFO, and misses every change until a writer opens it"
     if state.stuck_on:
         advice = "a writer opens that" if state.stuck_on in files.states else "it is restarted"
         return f"the kubelet hangs on the FIFO {state.stuck_on}, and does nothing until {advice}"
-    if file_state and file_state.error:
-        return f"cannot read it: {file_state.error}"
+    if file and file.error:
+        return f"cannot read it: {file.error}"
     if subject.startswith("."):
         return "the kubelet ignores this name"
     if not has_event:

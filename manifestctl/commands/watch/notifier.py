@@ -13,8 +13,8 @@ from watchdog import events
 from watchdog.observers import Observer
 from watchdog.version import VERSION_MAJOR
 
-from manifestctl.commands.watch.file_state import FileState, read_state, stamp_of
 from manifestctl.commands.watch.manifest_files import ManifestFiles
+from manifestctl.commands.watch.watched_file import WatchedFile, read_watched, stamp_of
 
 # Beyond this many waiting events the rest are dropped, and the directory is read afresh.
 BACKLOG = 1000
@@ -41,13 +41,13 @@ KINDS: dict[str, Kind] = {
 class FileEvent(NamedTuple):
     """One event. A rename is `left` and then `arrived`, each with the `other` name if that is in the directory.
 
-    `detached` means that the watched inode is gone. `file_state` is None where the file has not been read yet.
+    `detached` means that the watched inode is gone. `file` is None where the file has not been read yet.
     """
 
     kind: Kind
     name: str
     time: float
-    file_state: FileState | None = None
+    file: WatchedFile | None = None
     other: str = ""
 
 
@@ -131,7 +131,7 @@ class Notifier:
             return
         now, path = time.monotonic(), self._files.path_of(name)
         is_wanted = kind != "opened" and not (len(stamp := stamp_of(path)) > 1 and stamp[0] > EAGER_BYTES)
-        self._inbox.put(FileEvent(kind, name, now, read_state(path) if is_wanted else None, other))
+        self._inbox.put(FileEvent(kind, name, now, read_watched(path) if is_wanted else None, other))
 
     def _lose(self) -> None:
         if not self.is_dropping:

@@ -4,8 +4,8 @@ import os
 import stat
 from typing import NamedTuple
 
-from manifestctl.commands.watch.file_state import FileState, Stamp, read_state, stamp_of
 from manifestctl.commands.watch.manifest_files import ManifestFiles
+from manifestctl.commands.watch.watched_file import Stamp, WatchedFile, read_watched, stamp_of
 
 # Seconds. A large directory is polled less often, to keep an idle watch cheap.
 INTERVAL, INTERVAL_PER_FILE = 0.2, 0.005
@@ -40,19 +40,19 @@ class Poller:
     def is_busy(self) -> bool:
         return bool(self._unsettled)
 
-    def poll(self, now: float, expects_events: bool) -> tuple[dict[str, FileState], dict[str, FileState]]:
+    def poll(self, now: float, expects_events: bool) -> tuple[dict[str, WatchedFile], dict[str, WatchedFile]]:
         """Returns the changes that raise no event for the kubelet, and those whose events have not reached us."""
         stamps = {name: stamp_of(self._files.path_of(name)) for name in sorted(self._files.stale())}
         before, self._unsettled = self._unsettled, {}
-        silent: dict[str, FileState] = {}
-        missed: dict[str, FileState] = {}
+        silent: dict[str, WatchedFile] = {}
+        missed: dict[str, WatchedFile] = {}
         for name, stamp in stamps.items():
             since = before[name][1] if name in before and before[name][0] == stamp else now
             is_silent = not expects_events or self._is_silent(name, stamp)
             if now - since < (STEADY if is_silent else OVERDUE):
                 self._unsettled[name] = (stamp, since)
             else:
-                (silent if is_silent else missed)[name] = read_state(self._files.path_of(name))
+                (silent if is_silent else missed)[name] = read_watched(self._files.path_of(name))
         self.due = now + (STEADY if self._unsettled else max(INTERVAL, INTERVAL_PER_FILE * len(self._files.states)))
         return silent, missed
 

@@ -39,14 +39,14 @@ def save_method_of(events: Sequence[FileEvent], subject: str, identical: str) ->
     if backup := [event for event in events if event.name == f"{subject}~"]:
         is_kept = backup[-1].kind not in ("deleted", "left")
         return f"vim's save, which {'leaves' if is_kept else 'makes and deletes'} the backup {subject}~"
-    if kinds[-2:] == ["arrived", "left"] and own[-1].file_state and own[-1].file_state.exists:
+    if kinds[-2:] == ["arrived", "left"] and own[-1].file and own[-1].file.exists:
         return "an atomic exchange, as manifestctl makes it"
     if SED_TEMPORARY.fullmatch(source):
         return f"sed -i, which leaves the backup {moved_to}" if moved_to else "sed -i"
     if any(event.name == source and event.kind == "created" for event in events) and not source.startswith("."):
         program = "perl -i" if PERL_TEMPORARY.fullmatch(source) else "a save"
         return f"{program} by way of the visible name {source}"
-    if identical and kinds[:1] == ["created"] and not (own[-1].file_state and own[-1].file_state.is_link):
+    if identical and kinds[:1] == ["created"] and not (own[-1].file and own[-1].file.is_link):
         return f"a copy of {identical}"
     if kinds[:2] == ["deleted", "created"]:
         return "install or git, which delete the file and create it anew"

@@ -7,11 +7,11 @@ from typing import TYPE_CHECKING, Any
 
 from manifestctl.checking.file import Policy
 from manifestctl.commands.watch import messages
-from manifestctl.commands.watch.account import Account
 from manifestctl.commands.watch.event_batch import USUAL_WAIT, EventBatch
 from manifestctl.commands.watch.manifest_files import ManifestFiles
 from manifestctl.commands.watch.notifier import FileEvent, Notifier
 from manifestctl.commands.watch.poller import OVERDUE, Poller, identity_of
+from manifestctl.commands.watch.report import WatchReport
 from manifestctl.commands.watch.rescan_schedule import NEVER, RescanSchedule
 from manifestctl.commands.watch.save_methods import subject_of
 from manifestctl.commands.watch.tracker import Tracker
@@ -21,13 +21,13 @@ from manifestctl.node.site import Site
 from manifestctl.node.watches import is_watching
 
 if TYPE_CHECKING:
-    from manifestctl.commands.watch.follower import Follower
+    from manifestctl.commands.watch.runtime_check import RuntimeCheck
 
 # Seconds for which the kubelet may still lack its watch on a new directory. It tries each second; we are late too.
 ATTACH = 0.75
 DEAD_WATCH = "was moved or deleted: until the kubelet restarts, it notices changes only at its rescans"
 
-Timer = tuple[float, Callable[[float], Iterator[Account]]]
+Timer = tuple[float, Callable[[float], Iterator[WatchReport]]]
 
 
 class WatchSession:
@@ -35,7 +35,7 @@ class WatchSession:
 
     def __init__(self, site: Site, policy: Policy, inbox: "SimpleQueue[Any]") -> None:
         self.site, self.files = site, ManifestFiles(site.directory, policy)
-        self._follower = _follower(site, inbox) if site.is_live else None
+        self._runtime_check = _runtime_check(site, inbox) if site.is_live else None
         self._notifier, self._poller = Notifier(self.files, inbox, report_opens=site.is_live), Poller(self.files)
         self._batch, self._appeared, self._trouble = EventBatch(self.files), -NEVER, ""
         self._identity = self._watched = identity_of(self.files.path)
@@ -48,16 +48,16 @@ class WatchSession:
 
     def close(self) -> None:
         self._notifier.detach()
-        if self._follower:
-            self._follower.close()
+        if self._runtime_check:
+            self._runtime_check.close()
 
-    def opening(self, change: str, lead: str = "") -> Account:
-        account = self.tracker.directory_report(change, "")
+    def opening(self, change: str, lead: str = "") -> WatchReport:
+        report = self.tracker.directory_report(change, "")
         overview = messages.overview(self.site, self.files, self.tracker.details.reports)
         message = "; ".join(filter(None, (lead, overview, self._trouble)))
-        return account._replace(message=message, least_severity="warning" if self._trouble else "note")
+        return report._replace(message=message, least_severity="warning" if self._trouble else "note")
 
-    def catch_up(self) -> Iterator[Account]:
+    def catch_up(self) -> Iterator[WatchReport]:
         """Reports at once all that is still waiting for a timer."""
         now = time.monotonic()
         yield from self._flush(now)
@@ -77,7 +77,7 @@ class WatchSession:
         ]
         return min(timers, key=lambda timer: timer[0])
 
-    def take(self, event: FileEvent) -> Iterator[Account]:
+    def take(self, event: FileEvent) -> Iterator[WatchReport]:
         if event.kind == "opened":
             if not self._batch.events and self._schedule.shows_rescan(event.name, event.time, self.files.plain_names()):
                 yield from self._rescan(event.time)
@@ -90,39 +90,39 @@ class WatchSession:
         elif self.tracker.state.watch_state == WatchState.ON:
             self._batch.add(event)
 
-    def _announce_save(self, _now: float) -> Iterator[Account]:
+    def _announce_save(self, _now: float) -> Iterator[WatchReport]:
         self._batch.is_announced = True
         yield self.tracker.plain_report("writing", f"{subject_of(self._batch.events)} is being written")
 
-    def _flush(self, _now: float) -> Iterator[Account]:
+    def _flush(self, _now: float) -> Iterator[WatchReport]:
         batch, self._batch = self._batch, EventBatch(self.files)
         for events in batch.saves():
             first, last = events[0].time, events[-1].time
             if any(not event.name.startswith(".") for event in events):
                 self._changed(first, last)
-            for account in self.tracker.on_save(events):
-                self._follow(account.operations, first)
-                yield account
+            for report in self.tracker.on_save(events):
+                self._follow(report.operations, first)
+                yield report
 
     def _changed(self, first: float, last: float) -> None:
         if not self._schedule.changed(first, last) or first - self._appeared < ATTACH:
             self.tracker.mark_uncertain()
 
-    def _announce_rescan(self, now: float) -> Iterator[Account]:
+    def _announce_rescan(self, now: float) -> Iterator[WatchReport]:
         if self._schedule.has_unannounced_change:
-            accounts = list(self.tracker.forecast(self._schedule.within(now)))
-            self._schedule.announced(now, any(account.operations for account in accounts))
-            yield from accounts
+            reports = list(self.tracker.forecast(self._schedule.within(now)))
+            self._schedule.announced(now, any(report.operations for report in reports))
+            yield from reports
 
-    def _rescan(self, now: float) -> Iterator[Account]:
+    def _rescan(self, now: float) -> Iterator[WatchReport]:
         yield from self._announce_rescan(now)
         self._follow(self.tracker.rescan(), self._schedule.rescanned(now))
 
     def _follow(self, operations: Sequence[Operation], since: float) -> None:
-        if self._follower:
-            self._follower.expect(operations, time.time() - (time.monotonic() - since))
+        if self._runtime_check:
+            self._runtime_check.expect(operations, time.time() - (time.monotonic() - since))
 
-    def _poll(self, now: float) -> Iterator[Account]:
+    def _poll(self, now: float) -> Iterator[WatchReport]:
         identity = identity_of(self.files.path)
         has_moved, self._identity = identity != self._identity, identity
         silent, missed = self._poller.poll(
@@ -132,12 +132,12 @@ class WatchSession:
             yield self._moved(now)
         if silent or missed:
             self._changed(now, now)
-        for name, file_state in silent.items():
-            yield from self.tracker.on_silent_change(name, file_state)
+        for name, file in silent.items():
+            yield from self.tracker.on_silent_change(name, file)
         if missed:
             yield from self.tracker.on_lost_events(missed)
 
-    def _moved(self, now: float) -> Account:
+    def _moved(self, now: float) -> WatchReport:
         self._changed(now, now)
         if self._identity is None:
             message = "is gone"
@@ -149,10 +149,10 @@ class WatchSession:
             self.files.refresh()
             self.tracker.state.watch_state, self._watched, self._appeared = WatchState.ON, self._identity, now
             self._attach()
-        account = self.tracker.plain_report("directory", f"{self.files.path} {message}")
-        return self.tracker.set_cause(account._replace(findings=self.tracker.details.findings([])))
+        report = self.tracker.plain_report("directory", f"{self.files.path} {message}")
+        return self.tracker.set_cause(report._replace(findings=self.tracker.details.findings([])))
 
-    def _detached(self, now: float) -> Iterator[Account]:
+    def _detached(self, now: float) -> Iterator[WatchReport]:
         if self.tracker.state.watch_state == WatchState.ON:
             self.tracker.state.watch_state, self._poller.due = WatchState.DEAD, now
             self._notifier.detach()
@@ -160,7 +160,7 @@ class WatchSession:
                 least_severity="warning"
             )
 
-    def _lost(self) -> Iterator[Account]:
+    def _lost(self) -> Iterator[WatchReport]:
         if self._notifier.is_attached and identity_of(self.files.path) == self._watched:
             # watchdog's own queues have no bound, and only a new watch empties them.
             self._attach()
@@ -176,7 +176,7 @@ class WatchSession:
             self._trouble = f"cannot get file events ({describe(error)}), so changes are found late and by polling"
 
 
-def _follower(site: Site, inbox: "SimpleQueue[Any]") -> "Follower | None":
-    from manifestctl.commands.watch.follower import Follower
+def _runtime_check(site: Site, inbox: "SimpleQueue[Any]") -> "RuntimeCheck | None":
+    from manifestctl.commands.watch.runtime_check import RuntimeCheck
 
-    return Follower(site.kubelet, site.node_name, inbox.put) if site.kubelet else None
+    return RuntimeCheck(site.kubelet, site.node_name, inbox.put) if site.kubelet else None

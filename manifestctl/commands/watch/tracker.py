@@ -4,13 +4,13 @@ import os
 from collections.abc import Iterator, Mapping, Sequence
 
 from manifestctl.commands.watch import messages
-from manifestctl.commands.watch.account import Account
 from manifestctl.commands.watch.change_details import ChangeDetails
 from manifestctl.commands.watch.event_batch import REMOVALS, prompt_reads, saw_everything, slow_reads
-from manifestctl.commands.watch.file_state import FileState
 from manifestctl.commands.watch.manifest_files import ManifestFiles
 from manifestctl.commands.watch.notifier import FileEvent
+from manifestctl.commands.watch.report import WatchReport
 from manifestctl.commands.watch.save_methods import save_method_of, subject_of
+from manifestctl.commands.watch.watched_file import WatchedFile
 from manifestctl.kubelet.directory import DirectoryState, Operation, WatchState
 from manifestctl.store.reading import Entry
 
@@ -23,7 +23,7 @@ class Tracker:
         self.state = DirectoryState(WatchState.ON if files.exists else WatchState.WAITING)
         self.state.rescan(files.scan())
         self.details.differences(sorted(self.state.pods.values()))
-        self._cause = Account("ready", "")
+        self._cause = WatchReport("ready", "")
         self._announced: Sequence[Operation] = ()
         self._is_exact = True
 
@@ -35,10 +35,10 @@ class Tracker:
     def pods(self) -> dict[str, str]:
         return self.next_rescan()[1].pods
 
-    def plain_report(self, change: str, message: str) -> Account:
-        return Account(change, message, pods=self.pods())
+    def plain_report(self, change: str, message: str) -> WatchReport:
+        return WatchReport(change, message, pods=self.pods())
 
-    def directory_report(self, change: str, message: str) -> Account:
+    def directory_report(self, change: str, message: str) -> WatchReport:
         """Reports the whole directory, as `validate` does."""
         findings = self.details.findings(list(self.files.states))
         reports = [
@@ -49,40 +49,42 @@ class Tracker:
         details = {"version": 1, "kubernetesVersion": release, "directory": self.files.path, "files": reports}
         return self.plain_report(change, message)._replace(findings=findings, details=details)
 
-    def on_save(self, events: Sequence[FileEvent]) -> Iterator[Account]:
+    def on_save(self, events: Sequence[FileEvent]) -> Iterator[WatchReport]:
         """Reports one save, of which the kubelet got the events."""
         subject = subject_of(events)
-        was = self.files.states.get(subject, FileState())
+        was = self.files.states.get(subject, WatchedFile())
         operations, is_certain = self._apply(events)
-        change, phrase = messages.change_of(events, subject, was, self.files.states.get(subject, FileState()))
+        change, phrase = messages.change_of(events, subject, was, self.files.states.get(subject, WatchedFile()))
         save_method = save_method_of(events, subject, self.files.identical_to(subject))
-        account = Account(change, phrase, subject, certain=is_certain, operations=operations, save_method=save_method)
+        report = WatchReport(
+            change, phrase, subject, certain=is_certain, operations=operations, save_method=save_method
+        )
         yield from self._tell(
-            account, [event.name for event in events], has_event=self.state.watch_state == WatchState.ON
+            report, [event.name for event in events], has_event=self.state.watch_state == WatchState.ON
         )
 
-    def on_silent_change(self, name: str, file_state: FileState) -> Iterator[Account]:
+    def on_silent_change(self, name: str, file: WatchedFile) -> Iterator[WatchReport]:
         """Reports a change that raises no event for the kubelet."""
-        was = self.files.states.get(name, FileState())
-        self.files.keep(name, file_state)
-        if (was.content_key, was.error) != (file_state.content_key, file_state.error):
-            change = "deleted" if not file_state.exists else "modified" if was.exists else "created"
-            phrase = "changed behind a link" if change == "modified" and file_state.is_shared else change
-            yield from self._tell(Account(change, phrase, name, certain=not file_state.error), [name], has_event=False)
+        was = self.files.states.get(name, WatchedFile())
+        self.files.keep(name, file)
+        if (was.content_key, was.error) != (file.content_key, file.error):
+            change = "deleted" if not file.exists else "modified" if was.exists else "created"
+            phrase = "changed behind a link" if change == "modified" and file.is_shared else change
+            yield from self._tell(WatchReport(change, phrase, name, certain=not file.error), [name], has_event=False)
 
-    def on_lost_events(self, states: Mapping[str, FileState]) -> Iterator[Account]:
+    def on_lost_events(self, states: Mapping[str, WatchedFile]) -> Iterator[WatchReport]:
         """Reports changes whose events we lost. The kubelet is taken to have got one for each."""
         operations = []
-        for name, file_state in sorted(states.items(), key=lambda item: (item[1].exists, os.fsencode(item[0]))):
-            self.files.keep(name, file_state)
+        for name, file in sorted(states.items(), key=lambda item: (item[1].exists, os.fsencode(item[0]))):
+            self.files.keep(name, file)
             operations += (
-                self.state.written(name, self.files.reading(name)) if file_state.exists else self.state.removed(name)
+                self.state.written(name, self.files.reading(name)) if file.exists else self.state.removed(name)
             )
         subject = next(iter(states)) if len(states) == 1 else None
         phrase = "events were lost, so the directory was read afresh"
-        yield from self._tell(Account("events-lost", phrase, subject, "now", False, operations), list(states), True)
+        yield from self._tell(WatchReport("events-lost", phrase, subject, "now", False, operations), list(states), True)
 
-    def forecast(self, within: str) -> Iterator[Account]:
+    def forecast(self, within: str) -> Iterator[WatchReport]:
         """Reports what the next rescan will do, if it does anything or an earlier forecast is now wrong."""
         operations, future = self.next_rescan()
         before, self._announced = self._announced, operations
@@ -90,7 +92,7 @@ class Tracker:
             return
         rejected = {name for name, report in self.details.reports.items() if report.verdict == "rejected"}
         broken = [operation.pod.file for operation in operations if operation.pod.file in rejected]
-        yield Account(
+        yield WatchReport(
             self._cause.change,
             messages.at_rescan(operations, rejected, within) or "called off: the rescan will change nothing",
             broken[0] if broken else self._cause.file,
@@ -110,16 +112,16 @@ class Tracker:
         """Marks the kubelet's state as a guess, until the next rescan."""
         self._is_exact = False
 
-    def set_cause(self, account: Account) -> Account:
-        """Makes `account` the cause that the next forecast names."""
-        self._cause = account._replace(findings=(), differences=())
-        return account
+    def set_cause(self, report: WatchReport) -> WatchReport:
+        """Makes `report` the cause that the next forecast names."""
+        self._cause = report._replace(findings=(), differences=())
+        return report
 
     def _apply(self, events: Sequence[FileEvent]) -> tuple[list[Operation], bool]:
         """Applies a save. Returns the operations of a prompt kubelet, and whether a slow one would log the same."""
         prompt, late, slow = prompt_reads(events, self.files), slow_reads(events, self.files), self.state.fork()
-        for name, file_state in {event.name: event.file_state for event in events}.items():
-            self.files.keep(name, file_state or FileState())
+        for name, file in {event.name: event.file for event in events}.items():
+            self.files.keep(name, file or WatchedFile())
         operations = self._play(self.state, events, prompt)
         return operations, saw_everything(events) and (prompt == late or operations == self._play(slow, events, late))
 
@@ -137,23 +139,23 @@ class Tracker:
                 operations += state.release(self.files.reading)
         return operations
 
-    def _tell(self, account: Account, names: Sequence[str], has_event: bool) -> Iterator[Account]:
-        """Completes an account whose `message` so far says what happened to the file."""
-        subject = account.file or ""
+    def _tell(self, report: WatchReport, names: Sequence[str], has_event: bool) -> Iterator[WatchReport]:
+        """Completes a report whose `message` so far says what happened to the file."""
+        subject = report.file or ""
         findings = self.details.findings(names)
         if subject.startswith(".") and not self.files.is_single and not findings:
             return
-        if account.operations:
-            effect = messages.at_once(account.operations, subject)
-        elif account.save_method and not account.certain:
+        if report.operations:
+            effect = messages.at_once(report.operations, subject)
+        elif report.save_method and not report.certain:
             effect = "the kubelet restarts the pod if it catches the temporary file, and else does nothing"
         else:
             effect = messages.why_nothing(self.state, self.files, subject, has_event)
-        if not account.certain:
+        if not report.certain:
             self.mark_uncertain()
         yield self.set_cause(
-            account._replace(
-                message=f"{account.message}: {effect}",
+            report._replace(
+                message=f"{report.message}: {effect}",
                 certain=self._is_exact and not self.state.is_erratic,
                 pods=self.pods(),
                 findings=findings,

@@ -5,8 +5,8 @@ from time import sleep
 import pytest
 
 from manifestctl.commands.watch import listings
-from manifestctl.commands.watch.follower import OVERDUE, Expectation
 from manifestctl.commands.watch.rescan_clock import RescanClock
+from manifestctl.commands.watch.runtime_check import OVERDUE, Expectation
 from manifestctl.kubelet.directory import STALE_NAME_LIMIT, DirectoryState, Operation, Pod
 from manifestctl.kubelet.globbing import name_pattern
 from manifestctl.node.pod_health import STEADY_SECONDS

@@ -10,7 +10,7 @@ from manifestctl.store.reading import Entry, is_visible, read_entry
 Stamp = tuple[int, ...]
 
 
-class FileState(NamedTuple):
+class WatchedFile(NamedTuple):
     """A name's state at one moment. Without an `entry` it was absent, or `error` says why it was unreadable."""
 
     entry: Entry | None = None
@@ -46,12 +46,12 @@ def stamp_of(path: str) -> Stamp:
     return ()
 
 
-def read_state(path: str) -> FileState:
+def read_watched(path: str) -> WatchedFile:
     # The stamp comes first: a change during the read then shows at the next poll.
     stamp = stamp_of(path)
     try:
-        return FileState(read_entry(path), stamp, os.path.islink(path))
+        return WatchedFile(read_entry(path), stamp, os.path.islink(path))
     except (FileNotFoundError, NotADirectoryError):
-        return FileState()
+        return WatchedFile()
     except OSError as error:
-        return FileState(None, stamp, os.path.islink(path), describe(error))
+        return WatchedFile(None, stamp, os.path.islink(path), describe(error))

@@ -4,7 +4,7 @@ import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
 
-from manifestctl.commands.watch.account import Account
+from manifestctl.commands.watch.report import WatchReport
 from manifestctl.enums import StrEnum
 from manifestctl.findings import Severity
 from manifestctl.kubelet.directory import Operation
@@ -80,17 +80,17 @@ class Expectation:
             yield event, message
 
 
-class Follower:
-    """Asks from a thread of its own, because a runtime in trouble can take long to answer."""
+class RuntimeCheck:
+    """Asks the runtime from a thread of its own, because one in trouble can take long to answer."""
 
-    def __init__(self, kubelet: Kubelet, node_name: str, report: Callable[[Account], None]) -> None:
+    def __init__(self, kubelet: Kubelet, node_name: str, report: Callable[[WatchReport], None]) -> None:
         self._runtime, self._node_name, self._report = Runtime.of(kubelet), node_name, report
         self._expected: dict[tuple[str, str], Expectation] = {}
         self._lock, self._wanted, self._closed = threading.Lock(), threading.Event(), threading.Event()
         threading.Thread(target=self._run, daemon=True).start()
 
     def expect(self, operations: Sequence[Operation], since: float) -> None:
-        """`since` is the time of day of their cause."""
+        """Starts to follow these operations. `since` is the time of day of their cause."""
         with self._lock:
             for operation in operations:
                 name = operation.pod.name
@@ -128,4 +128,4 @@ class Follower:
             is_current = self._expected.get((pod.name, expectation.operation.verb)) is expectation
         for event, message in seen if is_current else ():
             details = {"pod": pod.name, "state": event}
-            self._report(Account("observed", message, pod.file, least_severity=event.severity, details=details))
+            self._report(WatchReport("observed", message, pod.file, least_severity=event.severity, details=details))

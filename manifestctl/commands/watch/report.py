@@ -10,10 +10,10 @@ from manifestctl.pod.difference import Difference
 When = Literal["now", "next-rescan"]
 
 
-class Account(NamedTuple):
-    """`findings` come with their file's name and `differences` with their pod's. Neither holds a secret.
+class WatchReport(NamedTuple):
+    """One thing that happened. `findings` come with their file's name and `differences` with their pod's.
 
-    `details` are the further JSON keys of some kinds of `change`.
+    Neither holds a secret. `details` are the further JSON keys of some kinds of `change`.
     """
 
     change: str
