@@ -11,6 +11,8 @@ from manifestctl.errors import ManifestctlError, UsageError
 from manifestctl.kubelet.manifest import Manifest
 from manifestctl.node.site import Site, same_place
 from manifestctl.store.reading import is_visible, read_entry
+from manifestctl.store.state import Store
+from manifestctl.store.timeline import Timeline, removed_manifests, timeline_of
 
 EXTENSIONS = (".yaml", ".yml", ".json", ".manifest")
 COPY_MARK = re.compile(r"[-_. (](bak|backup|bkp|old|orig|original|copy|save|tmp|new|disabled)(?![a-z])", re.IGNORECASE)
@@ -48,6 +50,11 @@ def resolve(site: Site, name: str, absent: Mapping[str, bytes] | None = None, pr
         if found := _by_pod(site, name, files) or _by_stem(site, name, files):
             return found
     raise _not_found(site, name, [*present, *(absent or {})])
+
+
+def find_timeline(site: Site, store: Store, name: str) -> Timeline:
+    """Returns the revisions of the file that NAME means, which may have been taken out."""
+    return timeline_of(store, resolve(site, name, removed_manifests(store)))
 
 
 def file_of_pod(site: Site, pod: str) -> str | None:

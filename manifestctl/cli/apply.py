@@ -1,7 +1,7 @@
 import click
 
 from manifestctl.cli import writing
-from manifestctl.commands.apply import application
+from manifestctl.commands.apply import apply_request
 
 
 @click.command("apply")
@@ -16,7 +16,7 @@ from manifestctl.commands.apply import application
 )
 @click.option("--name", "file_name", metavar="FILENAME", help="The name that it gets in the directory.")
 @writing.session
-def command(session: writing.Session, source: str, file_name: str | None) -> int:
+def command(session: writing.WriteSession, source: str, file_name: str | None) -> int:
     """Install a manifest from a file: checked, atomic and verified.
 
     It replaces the file that already defines the pod. A new pod's file is named like FILE, or else after the pod.
@@ -28,4 +28,4 @@ def command(session: writing.Session, source: str, file_name: str | None) -> int
       manifestctl apply -f new.yaml --name etcd.yaml --dry-run
       render-manifest | manifestctl apply -f - --yes -o json
     """
-    return session.run(application(session.workspace, source, file_name))
+    return session.run(apply_request(session.workspace, source, file_name))

@@ -3,13 +3,13 @@ import sys
 
 import click
 
-from manifestctl.checking.names import directory_of
+from manifestctl.checking.names import directory_of, find_timeline
 from manifestctl.cli import options
-from manifestctl.commands.history import compare, past_of
+from manifestctl.commands.diff import compare
 from manifestctl.node.site import find_site
 from manifestctl.output.diff import diff_lines, unified
 from manifestctl.output.style import Style
-from manifestctl.store.state import Store
+from manifestctl.writing.recovery import open_store
 
 
 @click.command("diff")
@@ -40,8 +40,8 @@ def command(
       manifestctl diff etcd --from 3 --to 4
     """
     site = find_site(directory_of(name, directory), version, node_name)
-    past = past_of(site, Store(site.directory, state_dir), name)
-    file, pair = past.history.name, compare(past, old, new)
+    timeline = find_timeline(site, open_store(site.directory, state_dir), name)
+    file, pair = timeline.history.name, compare(timeline, old, new)
     new_label = f"{file} (now)" if new is None else f"{file} (revision {new})"
     diff = unified(pair.old, pair.new, f"{file} (revision {pair.old_number})", new_label)
     if output == "json":

@@ -1,13 +1,13 @@
 import click
 
 from manifestctl.cli import options, writing
-from manifestctl.commands.lifecycle import disable
+from manifestctl.commands.disable import disable_request
 
 
 @click.command("disable")
 @options.pod_name
 @writing.session
-def command(session: writing.Session, name: str) -> int:
+def command(session: writing.WriteSession, name: str) -> int:
     """Stop a static pod, and keep its manifest for enable.
 
     The manifest moves into the state directory. On a live node, the command waits until the pod has stopped.
@@ -17,4 +17,4 @@ def command(session: writing.Session, name: str) -> int:
       manifestctl disable kube-apiserver -m "restoring etcd"
       manifestctl enable kube-apiserver
     """
-    return session.run(disable(session.workspace, name))
+    return session.run(disable_request(session.workspace, name))

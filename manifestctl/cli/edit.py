@@ -11,7 +11,7 @@ from manifestctl.commands.edit import edit
     "--resume/--no-resume", default=None, help="Go on with an earlier draft, or start afresh. Default: ask."
 )
 @writing.session
-def command(session: writing.Session, name: str, resume: bool | None) -> int:
+def command(session: writing.WriteSession, name: str, resume: bool | None) -> int:
     """Edit a manifest on a private draft; then check, install and verify it.
 
     NAME is a file name, a path, a pod's name or its mirror pod's. The editor is KUBE_EDITOR, VISUAL, EDITOR or vi.

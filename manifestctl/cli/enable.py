@@ -1,13 +1,13 @@
 import click
 
 from manifestctl.cli import options, writing
-from manifestctl.commands.lifecycle import enable
+from manifestctl.commands.enable import enable_request
 
 
 @click.command("enable")
 @options.pod_name
 @writing.session
-def command(session: writing.Session, name: str) -> int:
+def command(session: writing.WriteSession, name: str) -> int:
     """Bring back a disabled manifest, and verify its pod.
 
     It returns with the owner and mode that it had, after the same checks as any other change.
@@ -17,4 +17,4 @@ def command(session: writing.Session, name: str) -> int:
       manifestctl enable kube-apiserver
       manifestctl enable haproxy.yaml --dry-run
     """
-    return session.run(enable(session.workspace, name))
+    return session.run(enable_request(session.workspace, name))

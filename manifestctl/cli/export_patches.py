@@ -11,7 +11,7 @@ from manifestctl.errors import Exit
 from manifestctl.node.site import find_site
 from manifestctl.output.patches import patches_json, patches_lines
 from manifestctl.output.style import Style
-from manifestctl.store.state import Store
+from manifestctl.writing.recovery import open_store
 
 PATH = click.Path(readable=False)
 
@@ -54,7 +54,7 @@ def command(
       manifestctl export-patches kube-apiserver --base original.yaml --to patches
     """
     site = find_site(directory_of(name or "", directory), version, node_name)
-    exports = export(site, policy_for(site), Store(site.directory, state_dir), name, bases)
+    exports = export(site, policy_for(site), open_store(site.directory, state_dir), name, bases)
     if folder:
         write_folder(exports, folder, site, force)
     if output == "json":

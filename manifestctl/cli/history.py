@@ -3,13 +3,12 @@ import sys
 
 import click
 
-from manifestctl.checking.names import directory_of
+from manifestctl.checking.names import directory_of, find_timeline
 from manifestctl.cli import options
-from manifestctl.commands.history import past_of
 from manifestctl.node.site import find_site
 from manifestctl.output.history import history_json, history_lines
 from manifestctl.output.style import Style
-from manifestctl.store.state import Store
+from manifestctl.writing.recovery import open_store
 
 
 @click.command("history")
@@ -31,9 +30,9 @@ def command(
       manifestctl history etcd -o json
     """
     site = find_site(directory_of(name, directory), version, node_name)
-    past = past_of(site, Store(site.directory, state_dir), name)
+    timeline = find_timeline(site, open_store(site.directory, state_dir), name)
     print(
-        json.dumps(history_json(past), indent=2)
+        json.dumps(history_json(timeline), indent=2)
         if output == "json"
-        else "\n".join(history_lines(past, Style(sys.stdout)))
+        else "\n".join(history_lines(timeline, Style(sys.stdout)))
     )

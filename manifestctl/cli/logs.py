@@ -4,7 +4,7 @@ import click
 
 from manifestctl.checking.names import directory_of
 from manifestctl.cli import options
-from manifestctl.commands.logs import Request, pod_log
+from manifestctl.commands.logs import LogRequest, pod_log
 from manifestctl.errors import Exit
 from manifestctl.node.site import find_site
 from manifestctl.output.logs import line_json, line_text
@@ -45,7 +45,7 @@ def command(
       manifestctl logs -f etcd
     """
     site = find_site(directory_of(name, directory), version, node_name)
-    request = Request(name, container, previous, follow, None if tail == -1 else tail, state_dir)
+    request = LogRequest(name, container, previous, follow, None if tail == -1 else tail, state_dir)
     for line in pod_log(site, request, _tell):
         print(line_json(line) if output == "json" else line_text(line, timestamps), flush=follow)
     return Exit.OK

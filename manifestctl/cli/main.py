@@ -5,6 +5,7 @@ from importlib import import_module
 import click
 
 from manifestctl import __version__
+from manifestctl.cli.boundary import OutputLost, RunState
 from manifestctl.errors import Exit, ManifestctlError
 
 # Each is `command` in the module of its name, which is imported only when it is needed.
@@ -43,6 +44,12 @@ class Commands(click.Group):
                 ctx.fail(f"No such command {args[0]!r}. Did you mean {near[0]!r}?")
         return super().resolve_command(ctx, args)
 
+    def invoke(self, ctx: click.Context) -> object:
+        try:
+            return super().invoke(ctx)
+        except BrokenPipeError as error:
+            raise OutputLost(error) from None
+
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         for title, names in SECTIONS.items():
             commands = {name: command for name in names if (command := self.get_command(ctx, name))}
@@ -73,9 +80,9 @@ def program() -> None:
     """
 
 
-def dispatch() -> int:
+def dispatch(state: RunState) -> int:
     try:
-        return int(program.main(prog_name="manifestctl", standalone_mode=False) or Exit.OK)
+        return int(program.main(prog_name="manifestctl", standalone_mode=False, obj=state) or Exit.OK)
     except click.ClickException as error:
         error.show()
         return error.exit_code

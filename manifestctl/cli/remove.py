@@ -1,13 +1,13 @@
 import click
 
 from manifestctl.cli import options, writing
-from manifestctl.commands.lifecycle import remove
+from manifestctl.commands.remove import remove_request
 
 
 @click.command("remove")
 @options.pod_name
 @writing.session
-def command(session: writing.Session, name: str) -> int:
+def command(session: writing.WriteSession, name: str) -> int:
     """Take a manifest out of the directory, and stop its pod.
 
     Its content stays in the history, and rollback brings it back. Removing a duplicate that does not run leaves
@@ -18,4 +18,4 @@ def command(session: writing.Session, name: str) -> int:
       manifestctl remove haproxy -m "replaced by kube-vip"
       manifestctl remove etcd.yaml.bak --yes
     """
-    return session.run(remove(session.workspace, name))
+    return session.run(remove_request(session.workspace, name))

@@ -1,13 +1,13 @@
 import click
 
 from manifestctl.cli import options, writing
-from manifestctl.commands.lifecycle import restart
+from manifestctl.commands.restart import restart_request
 
 
 @click.command("restart")
 @options.pod_name
 @writing.session
-def command(session: writing.Session, name: str) -> int:
+def command(session: writing.WriteSession, name: str) -> int:
     """Restart a static pod, and prove that a new container runs.
 
     This is the step after renewing certificates or changing a file that the pod reads when it starts. The manifest
@@ -18,4 +18,4 @@ def command(session: writing.Session, name: str) -> int:
       manifestctl restart kube-apiserver -m "certificates renewed"
       manifestctl restart etcd --yes --timeout 600
     """
-    return session.run(restart(session.workspace, name))
+    return session.run(restart_request(session.workspace, name))

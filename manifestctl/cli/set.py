@@ -39,7 +39,7 @@ def change(
 @change("--image", "image", "IMAGE", request.parse_text, "Set the image.", multiple=False)
 @change("--container", "container", "NAME", request.parse_text, "The container, among several.", multiple=False)
 @writing.session
-def command(session: writing.Session, name: str, **changes: Any) -> int:
+def command(session: writing.WriteSession, name: str, **changes: Any) -> int:
     """Change flags, variables, mounts or the image with one command and one restart.
 
     Only the lines concerned change: comments, order, quotes, indentation and line ends stay. The result is checked,

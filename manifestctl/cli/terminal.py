@@ -1,16 +1,18 @@
 """The operator at a terminal: sees plans and progress, and answers questions."""
 
 import io
+import json
 import os
 import select
 import sys
 import time
 from collections.abc import Iterable
-from contextlib import suppress
+from typing import TextIO
 
+from manifestctl.findings import Json
 from manifestctl.output.changes import plan_lines
 from manifestctl.output.style import Style, safe
-from manifestctl.writing.model import Plan, Workspace
+from manifestctl.writing.model import Plan, Transaction, Workspace
 
 ANSWERS = {"y": True, "yes": True, "n": False, "no": False}
 
@@ -22,6 +24,8 @@ class Terminal:
         self.workspace, self.is_json = workspace, is_json
         self.stream = sys.stderr if is_json else sys.stdout
         self.style = Style(self.stream)
+        self.begun: list[Transaction] = []
+        self.lost_output: OSError | None = None
         self._shown: float | None = None
 
     def show(self, plan: Plan) -> None:
@@ -29,14 +33,26 @@ class Terminal:
             self.write(plan_lines(self.workspace, plan, self.style))
         self._shown = time.monotonic()
 
-    def tell(self, news: str) -> None:
+    def tell(self, progress: str) -> None:
         clock = "" if self._shown is None else self.style(f"{time.monotonic() - self._shown:4.0f} s  ", "dim")
-        self.write([clock + self.style(news)])
+        self.write([clock + self.style(progress)])
+
+    def begin(self, transaction: Transaction) -> None:
+        self.begun.append(transaction)
 
     def write(self, lines: Iterable[str]) -> None:
-        # A terminal that has gone must not stop a write halfway.
-        with suppress(OSError):
-            print("".join(f"{line}\n" for line in lines), end="", file=self.stream, flush=True)
+        self._print("".join(f"{line}\n" for line in lines), self.stream)
+
+    def write_json(self, result: Json) -> None:
+        self._print(f"{json.dumps(result, indent=2)}\n", sys.stdout)
+
+    def _print(self, text: str, stream: TextIO) -> None:
+        """A terminal that has gone must not stop a write halfway, so the failure waits for the command's end."""
+        try:
+            print(text, end="", file=stream, flush=True)
+        except OSError as error:
+            if stream is sys.stdout:
+                self.lost_output = error
 
     def ask(self, question: str, default: bool = False, seconds: float | None = None) -> bool | None:
         """Uses the controlling terminal, since standard input may be the manifest."""

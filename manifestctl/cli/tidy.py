@@ -1,9 +1,7 @@
-import json
-
 import click
 
 from manifestctl.cli import options, writing
-from manifestctl.commands.tidy import sort_out, take_out
+from manifestctl.commands.tidy import find_strays, take_out
 from manifestctl.output.changes import result_lines, tidy_json
 from manifestctl.writing.model import Result
 
@@ -11,7 +9,7 @@ from manifestctl.writing.model import Result
 @click.command("tidy")
 @options.option("--keep-running", is_flag=True, help="Where a stray is what runs, give its content to the manifest.")
 @writing.session
-def command(session: writing.Session, keep_running: bool) -> int:
+def command(session: writing.WriteSession, keep_running: bool) -> int:
     """Take backups and other strays out of the directory, without leaving a pod down.
 
     Each goes into the history, from which rollback brings it back. A duplicate that does not run goes without the
@@ -25,16 +23,16 @@ def command(session: writing.Session, keep_running: bool) -> int:
       manifestctl tidy --keep-running --yes
     """
     workspace, terminal = session.workspace, session.terminal
-    strays, left = sort_out(workspace)
+    strays, left = find_strays(workspace)
     results: list[Result] = []
     for result in (result for stray in strays for result in take_out(workspace, stray, keep_running, terminal)):
         results.append(result)
         if not terminal.is_json:
-            terminal.write(result_lines(result, terminal.style))
+            terminal.write(result_lines(workspace, result, terminal.style))
         if result.exit_code and result.changed:
             break
     if terminal.is_json:
-        print(json.dumps(tidy_json(workspace, results, left), indent=2))
+        terminal.write_json(tidy_json(workspace, results, left))
     else:
         terminal.write(terminal.style(f"{name} stays: {reason}") for name, reason in left)
         terminal.write([] if strays else [terminal.style(f"no strays in {workspace.site.directory}")])

@@ -1,13 +1,5 @@
-"""What the commands that write share: their options, and how a change is run and reported.
+"""What the commands that write share: their options, and how a change is run and reported."""
 
-@click.command("example")
-@options.pod_name
-@writing.session
-def command(session: writing.Session, name: str) -> int:
-    return session.run(Change(resolve(session.workspace.site, name), rewrite, "example"))
-"""
-
-import json
 import re
 import shlex
 from collections.abc import Callable
@@ -19,14 +11,15 @@ import click
 from manifestctl.checking.file import policy_for
 from manifestctl.checking.names import directory_of
 from manifestctl.cli import options
+from manifestctl.cli.boundary import OutputLost, RunState
 from manifestctl.cli.options import option
 from manifestctl.cli.terminal import Terminal
 from manifestctl.errors import UsageError
 from manifestctl.node.site import find_site
-from manifestctl.output.changes import result_json, result_lines
-from manifestctl.store.state import Store
-from manifestctl.writing.model import Change, Options, Result, Workspace
-from manifestctl.writing.transaction import make_change
+from manifestctl.output.changes import result_json, result_lines, written_lines
+from manifestctl.writing.model import Options, Request, Result, Workspace
+from manifestctl.writing.recovery import open_store
+from manifestctl.writing.transaction import run_request
 
 
 def _seconds(_context: click.Context, _parameter: click.Parameter, text: str) -> float:
@@ -70,27 +63,27 @@ SHARED = options.together(
 )
 
 
-class Session:
+class WriteSession:
     """One run of a command that writes."""
 
     def __init__(self, workspace: Workspace, output: str) -> None:
         self.workspace = workspace
         self.terminal = Terminal(workspace, output == "json")
 
-    def run(self, change: Change) -> int:
-        """Makes the change, reports it and gives the exit code."""
-        return self.report(make_change(self.workspace, change, self.terminal))
+    def run(self, request: Request) -> int:
+        """Runs the request, reports its result and returns the exit code."""
+        return self.report(run_request(self.workspace, request, self.terminal))
 
     def report(self, result: Result) -> int:
         if self.terminal.is_json:
-            print(json.dumps(result_json(self.workspace, result), indent=2))
+            self.terminal.write_json(result_json(self.workspace, result))
         else:
-            self.terminal.write(result_lines(result, self.terminal.style))
+            self.terminal.write(result_lines(self.workspace, result, self.terminal.style))
         return result.exit_code
 
 
 def session(command: Callable[..., int]) -> Callable[..., int]:
-    """Adds the shared options, and calls `command` with a Session first and then its own parameters.
+    """Adds the shared options, and calls `command` with a WriteSession first and then its own parameters.
 
     Where the parameter `name` is a path, its directory is the one to work in.
     """
@@ -100,8 +93,15 @@ def session(command: Callable[..., int]) -> Callable[..., int]:
         directory = directory_of(given.get("name") or "", given.pop("directory"))
         site = find_site(directory, given.pop("version"), given.pop("node_name"))
         policy = policy_for(site, given.pop("ignore"), given.pop("schemas"))
-        workspace = Workspace(site, policy, Store(site.directory, given.pop("state_dir")), _take_options(given))
-        return command(Session(workspace, given.pop("output")), **given)
+        workspace = Workspace(site, policy, open_store(site.directory, given.pop("state_dir")), _take_options(given))
+        current = WriteSession(workspace, given.pop("output"))
+        state = click.get_current_context().ensure_object(RunState)
+        state.store, state.untouched = workspace.store, "no file was changed"
+        state.written = lambda: list(written_lines(workspace, current.terminal.begun))
+        code = command(current, **given)
+        if current.terminal.lost_output:
+            raise OutputLost(current.terminal.lost_output)
+        return code
 
     return SHARED(with_session)
 

@@ -5,16 +5,17 @@ import os
 from manifestctl.checking.file import read_manifest
 from manifestctl.checking.names import EXTENSIONS, contents, file_of_pod, require_file_name
 from manifestctl.errors import ManifestctlError, describe
+from manifestctl.store.outcomes import Action
 from manifestctl.store.reading import is_visible, read_stream
-from manifestctl.writing.model import Change, Workspace
+from manifestctl.writing.model import FileRequest, Request, Workspace
 
 
-def application(workspace: Workspace, source: str, file_name: str | None) -> Change:
+def apply_request(workspace: Workspace, source: str, file_name: str | None) -> Request:
     """`source` is a path, or `-` for standard input."""
     content = _read(source)
     _require_directory(workspace)
     name = _choose_name(workspace, os.path.basename(source), content) if file_name is None else file_name
-    return Change(require_file_name(name), lambda _: content, "apply")
+    return Request(Action.APPLY, (FileRequest(require_file_name(name), lambda _: content),))
 
 
 def _read(source: str) -> bytes:

@@ -7,20 +7,21 @@ from manifestctl.errors import ManifestctlError, describe
 from manifestctl.store.drafts import Draft, left_drafts, new_draft
 from manifestctl.store.lock import claims
 from manifestctl.store.managed_file import Conflict, ManagedFile
+from manifestctl.store.outcomes import Action, Outcome
 from manifestctl.store.revisions import digest
-from manifestctl.writing.model import Change, FileChange, Operator, Outcome, Plan, Result, Workspace
-from manifestctl.writing.plan import plan_change
-from manifestctl.writing.transaction import make_change
+from manifestctl.writing.model import Content, Ending, FileRequest, Operator, Request, Result, Workspace
+from manifestctl.writing.plan import idle_plan, make_plan
+from manifestctl.writing.transaction import run_request
 
 
 def edit(workspace: Workspace, name: str, resume: bool | None, operator: Operator) -> Result:
     """`resume` says whether to go on with an earlier draft; None asks."""
-    editor, slot = Editor(), ManagedFile(workspace.store, name)
-    if (original := slot.read()) is None:
-        raise ManifestctlError(f"{slot.path} is a link that leads nowhere", "manifestctl apply creates its target")
+    editor, file = Editor(), ManagedFile(workspace.store, name)
+    if (original := file.read()) is None:
+        raise ManifestctlError(f"{file.path} is a link that leads nowhere", "manifestctl apply creates its target")
     line = _warn_of_obstacles(workspace, name, original, operator)
-    earlier = _earlier_draft(workspace, slot, original, resume, operator)
-    draft = earlier or _fresh_draft(workspace, slot, original)
+    earlier = _earlier_draft(workspace, file, original, resume, operator)
+    draft = earlier or _fresh_draft(workspace, file, original)
     try:
         result = _rounds(workspace, name, original, draft, editor, operator, None if earlier else line)
     except ManifestctlError as error:
@@ -29,17 +30,19 @@ def edit(workspace: Workspace, name: str, resume: bool | None, operator: Operato
     except KeyboardInterrupt:
         operator.tell(_keep(draft, original) or "nothing was changed")
         raise
+    ending = result.ending
+    is_installed = ending.content is Content.NEW
     # A change that is still being verified may yet be rolled back.
-    if result.outcome.name == "unchanged" or (result.outcome.content == "new" and result.outcome.name != "pending"):
+    if ending.outcome is Outcome.UNCHANGED or (is_installed and ending.outcome is not Outcome.PENDING):
         draft.delete()
         return result
-    hints = (result.outcome.hint, "" if result.outcome.content == "new" else _keep(draft, original))
-    return result._replace(outcome=result.outcome._replace(hint="; ".join(filter(None, hints))))
+    hints = (ending.hint, "" if is_installed else _keep(draft, original))
+    return result._replace(ending=ending._replace(hint="; ".join(filter(None, hints))))
 
 
 def _warn_of_obstacles(workspace: Workspace, name: str, content: bytes, operator: Operator) -> int | None:
     """Says what stands in the way before the user has done the work. Gives the line at which a broken file fails."""
-    plan = plan_change(workspace, Change(name, lambda _: content, "edit"))
+    plan = make_plan(workspace, Request(Action.EDIT, (FileRequest(name, lambda _: content),)))
     if shadow := next((finding for finding in plan.blockers if finding.rule == "duplicate-pod"), None):
         operator.tell(f"warning: {shadow.message}; manifestctl tidy takes strays out")
     for claim in claims(workspace.store):
@@ -51,27 +54,27 @@ def _warn_of_obstacles(workspace: Workspace, name: str, content: bytes, operator
     return line
 
 
-def _fresh_draft(workspace: Workspace, slot: ManagedFile, content: bytes) -> Draft:
+def _fresh_draft(workspace: Workspace, file: ManagedFile, content: bytes) -> Draft:
     try:
-        return new_draft(workspace.store, slot.name, content)
+        return new_draft(workspace.store, file.name, content)
     except OSError as error:
-        message = f"cannot write a draft in {workspace.store.root}: {describe(error)}; {slot.path} is untouched"
+        message = f"cannot write a draft in {workspace.store.root}: {describe(error)}; {file.path} is untouched"
         raise ManifestctlError(message, "--state-dir puts drafts elsewhere") from None
 
 
 def _earlier_draft(
-    workspace: Workspace, slot: ManagedFile, current: bytes, resume: bool | None, operator: Operator
+    workspace: Workspace, file: ManagedFile, current: bytes, resume: bool | None, operator: Operator
 ) -> Draft | None:
-    drafts = [draft for draft in left_drafts(workspace.store, slot.name) if _keep(draft, current)]
+    drafts = [draft for draft in left_drafts(workspace.store, file.name) if _keep(draft, current)]
     if not drafts or resume is False:
         return None
     draft = drafts[-1]
     is_stale = draft.base != digest(current)
-    operator.tell(f"{draft.user} left a draft of {slot.name}, saved {draft.saved}: {draft.path}")
+    operator.tell(f"{draft.user} left a draft of {file.name}, saved {draft.saved}: {draft.path}")
     if is_stale:
         operator.tell("the manifest has changed since, and installing that draft would undo the change")
     if resume and is_stale and workspace.options.yes and not workspace.options.force:
-        raise Conflict(slot.path)
+        raise Conflict(file.path)
     answer = resume or operator.ask("Go on with that draft?", default=not is_stale)
     if answer is None:
         operator.tell("starting afresh; --resume goes on with the draft")
@@ -99,9 +102,8 @@ def _rounds(
         content = draft.read()
         if content == original or not content.strip():
             detail = "nothing was changed" if content == original else "the draft is empty, so the edit is cancelled"
-            plan = Plan(str(workspace.store.directory / name), FileChange(name, original, original, "edit"))
-            return Result(plan, Outcome("unchanged", detail, "previous"))
-        result = make_change(workspace, _replacement(workspace, name, original, content), operator)
+            return Result(idle_plan(workspace, name, Action.EDIT), Ending(Outcome.UNCHANGED, detail, Content.PREVIOUS))
+        result = run_request(workspace, _replacement(workspace, name, original, content), operator)
         if not result.plan.blockers:
             return result
         line = next((finding.place.line for finding in result.plan.blockers if finding.place), None)
@@ -109,10 +111,10 @@ def _rounds(
             return result
 
 
-def _replacement(workspace: Workspace, name: str, original: bytes, content: bytes) -> Change:
+def _replacement(workspace: Workspace, name: str, original: bytes, content: bytes) -> Request:
     def rewrite(current: bytes | None) -> bytes:
         if current not in (original, content):
             raise Conflict(workspace.store.directory / name)
         return content
 
-    return Change(name, rewrite, "edit")
+    return Request(Action.EDIT, (FileRequest(name, rewrite),))

@@ -28,7 +28,7 @@ LOG_NAME = re.compile(r"[0-9]+\.log")
 Tell = Callable[[str], None]
 
 
-class Request(NamedTuple):
+class LogRequest(NamedTuple):
     name: str
     container: str | None = None
     previous: bool = False
@@ -45,7 +45,7 @@ class Attempt(NamedTuple):
     path: str
 
 
-def pod_log(site: Site, request: Request, tell: Tell) -> Iterator[LogLine]:
+def pod_log(site: Site, request: LogRequest, tell: Tell) -> Iterator[LogLine]:
     """`tell` gets remarks about where the lines come from."""
     if not (kubelet := site.owner):
         hint = "try sudo" if site.kubelet and site.kubelet.unread else ""

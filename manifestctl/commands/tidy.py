@@ -6,12 +6,13 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from manifestctl.checking.directory import check_directory
-from manifestctl.checking.file import FileReport
+from manifestctl.checking.file import FileReport, read_manifest
 from manifestctl.checking.names import COPY_MARK, EXTENSIONS, original_of
 from manifestctl.store.managed_file import ManagedFile
+from manifestctl.store.outcomes import Action
 from manifestctl.store.reading import is_visible
-from manifestctl.writing.model import Change, Operator, Result, Workspace
-from manifestctl.writing.transaction import make_change
+from manifestctl.writing.model import FileRequest, Operator, Request, Result, Workspace
+from manifestctl.writing.transaction import run_request
 
 # What editors and package managers leave, apart from the copies that people name.
 LEFTOVER = re.compile(r".*~|#.*#|4913|sed\w{6}|.*\.(sw[a-px]|rej|rpmnew|rpmsave|dpkg-\w+|ucf-\w+)")
@@ -25,14 +26,14 @@ class Stray(NamedTuple):
     runs: bool = False
 
 
-class Sorting(NamedTuple):
+class Strays(NamedTuple):
     """`strays` are in the order in which they can go. `left` pairs doubtful files with why they stay."""
 
     strays: list[Stray]
     left: list[tuple[str, str]]
 
 
-def sort_out(workspace: Workspace) -> Sorting:
+def find_strays(workspace: Workspace) -> Strays:
     reports = [report for report in check_directory(workspace.site.directory, workspace.policy) if _is_file(report)]
     strays, left = list(_duplicates(reports)), []
     taken = {stray.name for stray in strays}
@@ -45,7 +46,7 @@ def sort_out(workspace: Workspace) -> Sorting:
         else:
             left.append((report.name, "no pod runs from it, but it is not named like a copy; edit or remove it"))
     # The one that runs goes last, or the next in line would take over in between.
-    return Sorting(sorted(strays, key=lambda stray: stray.runs), left)
+    return Strays(sorted(strays, key=lambda stray: stray.runs), left)
 
 
 def _is_file(report: FileReport) -> bool:
@@ -69,13 +70,24 @@ def _duplicates(reports: Sequence[FileReport]) -> Iterator[Stray]:
 
 def take_out(workspace: Workspace, stray: Stray, keep_running: bool, operator: Operator) -> Iterator[Result]:
     """With `keep_running`, the original first gets the content of a stray that runs."""
+    content = ManagedFile(workspace.store, stray.name).read() if stray.runs else None
     if stray.runs and keep_running:
-        content = ManagedFile(workspace.store, stray.name).read()
-        adoption = Change(
-            stray.original, lambda _: content, "tidy", f"the content of {stray.name}", may_be_shadowed=True
+        adoption = FileRequest(stray.original, lambda _: content, may_be_shadowed=True)
+        yield (
+            result := run_request(
+                workspace, Request(Action.TIDY, (adoption,), f"the content of {stray.name}"), operator
+            )
         )
-        yield (result := make_change(workspace, adoption, operator))
         if result.exit_code:
             return
     note = f"a duplicate of {stray.original}" if stray.original else "a leftover"
-    yield make_change(workspace, Change(stray.name, lambda _: None, "tidy", note), operator)
+    request = Request(Action.TIDY, (FileRequest(stray.name, lambda _: None),), note)
+    if content and _differs(workspace, content, stray.original):
+        notice = f"what runs now is {stray.name}; with --keep-running, {stray.original} gets its content"
+        request = request._replace(notices=(notice,))
+    yield run_request(workspace, request, operator)
+
+
+def _differs(workspace: Workspace, content: bytes, name: str) -> bool:
+    other = ManagedFile(workspace.store, name).read() or b""
+    return read_manifest(content, workspace.policy).pod != read_manifest(other, workspace.policy).pod

@@ -2,30 +2,42 @@
 
 from collections.abc import Iterator, Sequence
 
+from manifestctl.errors import ManifestctlError
 from manifestctl.findings import Json
 from manifestctl.output.diff import diff_lines, unified
 from manifestctl.output.findings import finding_json, finding_lines
 from manifestctl.output.style import Style
-from manifestctl.writing.model import Plan, Result, Workspace
+from manifestctl.store.managed_file import ManagedFile
+from manifestctl.store.outcomes import Outcome
+from manifestctl.writing.model import Content, FileChange, Plan, Result, Transaction, Workspace
 
-OUTCOME_COLOURS = {
-    **dict.fromkeys(("healthy", "running", "stopped"), "green"),
-    **dict.fromkeys(("unknown", "pending", "rolled-back"), "yellow"),
-    **dict.fromkeys(("refused", "failed"), "red"),
-}
+
+def colour_of(outcome: Outcome) -> str:
+    match outcome:
+        case Outcome.HEALTHY | Outcome.RUNNING | Outcome.STOPPED:
+            return "green"
+        case Outcome.UNKNOWN | Outcome.PENDING | Outcome.WRITING | Outcome.ROLLED_BACK:
+            return "yellow"
+        case Outcome.REFUSED | Outcome.FAILED:
+            return "red"
+        case Outcome.INSTALLED | Outcome.UNCHANGED | Outcome.DRY_RUN:
+            return "bold"
 
 
 def plan_lines(workspace: Workspace, plan: Plan, style: Style) -> Iterator[str]:
     # A refused file may be anything at all, and what matters about it is in the findings.
-    if not plan.refusal and (plan.step.after is not None or plan.heir):
-        yield from diff_lines(_diff(plan), style)
+    for change in () if plan.refusal else plan.transaction.changes:
+        if change.after is not None or (plan.successor and change == plan.main):
+            yield from diff_lines(_diff(workspace, plan, change), style)
     for path, finding in plan.findings:
         yield from finding_lines(path, finding, style)
-    if plan.refusal or plan.step.is_idle:
+    if plan.refusal or plan.is_idle:
         return
-    if plan.step.after is None:
-        yield style(f"{plan.path} goes out of the directory, and its content is kept.")
-    actions = " and ".join(f"{effect.verb} {effect.pod}" for effect in plan.step.effects)
+    for change in plan.transaction.changes:
+        if change.after is None:
+            fate = "goes out of the directory" if change.is_manifest else "is deleted"
+            yield style(f"{workspace.path_of(change.name)} {fate}, and its content is kept.")
+    actions = " and ".join(f"{effect.verb} {effect.pod}" for effect in plan.transaction.effects)
     site = workspace.site
     kubelet = "The kubelet will" if site.is_live else f"A kubelet ({site.release}, {site.release_origin}) would"
     yield style(f"{kubelet} {actions or 'do nothing: no pod starts, stops or restarts'}.", "bold")
@@ -33,52 +45,77 @@ def plan_lines(workspace: Workspace, plan: Plan, style: Style) -> Iterator[str]:
         yield f"  {style('note:', 'cyan')} {style(notice)}"
 
 
-def result_lines(result: Result, style: Style) -> Iterator[str]:
-    outcome = result.outcome
-    if outcome.log:
+def result_lines(workspace: Workspace, result: Result, style: Style) -> Iterator[str]:
+    ending, main = result.ending, result.plan.main
+    if ending.log:
         yield style("The container's last log lines:", "bold")
-        yield from (f"  {style('|', 'dim')} {style(line)}" for line in outcome.log)
-    if outcome.log_file:
-        yield f"  saved in {style(outcome.log_file)}"
-    yield f"{style(outcome.name, OUTCOME_COLOURS.get(outcome.name, 'bold'))}: {style(outcome.detail)}"
-    yield f"  {style(result.plan.path)} {_content(result)}"
-    if outcome.hint:
-        yield f"  {style(outcome.hint)}"
+        yield from (f"  {style('|', 'dim')} {style(line)}" for line in ending.log)
+    if ending.log_file:
+        yield f"  saved in {style(ending.log_file)}"
+    yield f"{style(ending.outcome, colour_of(ending.outcome))}: {style(ending.detail)}"
+    for change in (main, *_other_files(result.plan)):
+        yield f"  {style(workspace.path_of(change.name))} {_content(result, change)}"
+    if ending.hint:
+        yield f"  {style(ending.hint)}"
 
 
-def _content(result: Result) -> str:
-    step, content = result.plan.step, result.outcome.content
-    if content == "other":
-        return "has been changed by someone else since"
-    if not result.revision:
-        return "does not exist" if step.before is None else "is untouched"
-    if content == "previous":
-        state = "is out of the directory again" if step.before is None else "has its previous content again"
-        return f"{state}; what failed is revision {result.revision}"
-    if step.after is None:
-        return f"is out of the directory, and its content is in the history (revision {result.revision - 1})"
-    return f"has {'the same' if step.before == step.after else 'the new'} content (revision {result.revision})"
+def written_lines(workspace: Workspace, transactions: Sequence[Transaction]) -> Iterator[str]:
+    """Says what each file holds that these transactions have written, for a command that could not finish."""
+    for change in (change for transaction in transactions for change in transaction.changes):
+        path = workspace.path_of(change.name)
+        try:
+            if ManagedFile(workspace.store, change.name).read() != change.after:
+                continue
+        except ManifestctlError as error:
+            yield str(error)
+            continue
+        if not change.writes:
+            yield f"{path} has the same content, and its pod may have been restarted"
+        else:
+            yield f"{path} has been taken out" if change.after is None else f"{path} has the new content"
+
+
+def _content(result: Result, change: FileChange) -> str:
+    revision = result.revisions.get(change.name)
+    gone = "is out of the directory" if change.is_manifest else "is deleted"
+    match result.ending.content:
+        case Content.OTHER:
+            return "has been changed by someone else since"
+        case Content.NEW | Content.PREVIOUS if not revision:
+            return "does not exist" if change.before is None else "is untouched"
+        case Content.PREVIOUS:
+            state = f"{gone} again" if change.before is None else "has its previous content again"
+            return f"{state}; what failed is revision {revision}"
+        case Content.NEW:
+            if revision and change.after is None:
+                return f"{gone}, and its content is in the history (revision {revision - 1})"
+            return f"has {'the new' if change.writes else 'the same'} content (revision {revision})"
+
+
+def _other_files(plan: Plan) -> list[FileChange]:
+    return [change for change in plan.transaction.changes if change.writes and change.name != plan.main.name]
 
 
 def result_json(workspace: Workspace, result: Result) -> Json:
-    plan, outcome = result.plan, result.outcome
+    plan, ending = result.plan, result.ending
     return {
         "version": 1,
         "changed": result.changed,
-        "outcome": outcome.name,
-        "message": outcome.detail,
-        "hint": outcome.hint or None,
+        "outcome": ending.outcome,
+        "message": ending.detail,
+        "hint": ending.hint or None,
         "dryRun": workspace.options.dry_run,
         "kubernetesVersion": str(workspace.site.release),
         "path": plan.path,
-        "content": outcome.content,
-        "revision": result.revision,
-        "diff": _diff(plan),
-        "effects": [{"action": effect.verb, "pod": effect.pod} for effect in plan.step.effects],
+        "content": ending.content,
+        "revision": result.revisions.get(plan.main.name),
+        "files": [workspace.path_of(change.name) for change in _other_files(plan)],
+        "diff": "".join(_diff(workspace, plan, change) for change in (plan.main, *_other_files(plan))),
+        "effects": [{"action": effect.verb, "pod": effect.pod} for effect in plan.transaction.effects],
         "findings": [{"path": path, **finding_json(finding)} for path, finding in plan.findings],
         "notices": list(plan.notices),
-        "log": list(outcome.log),
-        "logFile": outcome.log_file or None,
+        "log": list(ending.log),
+        "logFile": ending.log_file or None,
     }
 
 
@@ -88,14 +125,15 @@ def tidy_json(workspace: Workspace, results: Sequence[Result], left: Sequence[tu
     return {
         "version": 1,
         "changed": any(result.changed for result in results),
-        "outcome": worst.outcome.name if worst else "unchanged",
+        "outcome": worst.ending.outcome if worst else Outcome.UNCHANGED,
         "changes": [result_json(workspace, result) for result in results],
         "left": [{"file": name, "reason": reason} for name, reason in left],
     }
 
 
-def _diff(plan: Plan) -> str:
+def _diff(workspace: Workspace, plan: Plan, change: FileChange) -> str:
     """Where another file takes a removed one's place, the difference that matters is between those two."""
-    if plan.heir:
-        return unified(plan.step.before, plan.heir[1], f"{plan.path} (runs now)", f"{plan.heir[0]} (takes over)")
-    return unified(plan.step.before, plan.step.after, plan.path, f"{plan.path} (new)")
+    path = workspace.path_of(change.name)
+    if plan.successor and change == plan.main:
+        return unified(change.before, plan.successor[1], f"{path} (runs now)", f"{plan.successor[0]} (takes over)")
+    return unified(change.before, change.after, path, f"{path} (new)")

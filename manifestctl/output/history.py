@@ -2,35 +2,38 @@
 
 from collections.abc import Iterator
 
-from manifestctl.commands.history import Past
 from manifestctl.findings import Json
-from manifestctl.output.changes import OUTCOME_COLOURS
+from manifestctl.output.changes import colour_of
 from manifestctl.output.style import Style, safe
+from manifestctl.store.outcomes import Action, Outcome
 from manifestctl.store.revisions import KILLED, Revision
+from manifestctl.store.timeline import Timeline
 
 HEADINGS = ("REVISION", "TIME", "USER", "ACTION", "OUTCOME")
-EXPLAINED = ("failed", "rolled-back", "unknown")
+EXPLAINED = (Outcome.FAILED, Outcome.ROLLED_BACK, Outcome.UNKNOWN)
 
 
-def history_lines(past: Past, style: Style) -> Iterator[str]:
-    if not past.revisions:
-        yield f"{style(past.history.name)} has no revisions yet; they begin with the first change by manifestctl"
+def history_lines(timeline: Timeline, style: Style) -> Iterator[str]:
+    if not timeline.revisions:
+        yield f"{style(timeline.history.name)} has no revisions yet; they begin with the first change by manifestctl"
         return
-    rows = [_cells(revision, past) for revision in past.revisions]
+    rows = [_cells(revision, timeline) for revision in timeline.revisions]
     widths = [max(map(len, column)) for column in zip(HEADINGS, *rows, strict=True)]
     yield style("  ".join([*map(str.ljust, HEADINGS, widths), "MESSAGE"]), "bold")
-    for revision, row in zip(past.revisions, rows, strict=True):
+    for revision, row in zip(timeline.revisions, rows, strict=True):
         *cells, outcome = map(str.ljust, row, widths)
-        message = revision.message or ("not written by manifestctl" if revision.action == "found" else "")
-        yield "  ".join([*cells, style(outcome, OUTCOME_COLOURS.get(revision.state, "")), style(message)]).rstrip()
+        message = revision.message or ("not written by manifestctl" if revision.action is Action.FOUND else "")
+        yield "  ".join(
+            [*cells, style(outcome, colour_of(revision.state) if revision.state else ""), style(message)]
+        ).rstrip()
         if revision.state in EXPLAINED:
             yield " " * (widths[0] + 2) + style(_detail(revision), "dim")
-    yield "* is what the directory has now" if past.current else "Another program has changed the file since."
-    yield f"Contents and saved logs are in {style(str(past.history.folder))}"
+    yield "* is what the directory has now" if timeline.current else "Another program has changed the file since."
+    yield f"Contents and saved logs are in {style(str(timeline.history.folder))}"
 
 
-def _cells(revision: Revision, past: Past) -> list[str]:
-    number = f"{revision.number}{' *' if revision == past.current else ''}"
+def _cells(revision: Revision, timeline: Timeline) -> list[str]:
+    number = f"{revision.number}{' *' if revision == timeline.current else ''}"
     return [safe(cell or "-") for cell in (number, revision.time, revision.user, revision.action, revision.state)]
 
 
@@ -38,17 +41,17 @@ def _detail(revision: Revision) -> str:
     return KILLED if revision.is_unfinished else revision.detail
 
 
-def history_json(past: Past) -> Json:
+def history_json(timeline: Timeline) -> Json:
     return {
         "version": 1,
-        "file": past.history.name,
-        "current": past.current.number if past.current else None,
-        "revisions": [_revision_json(revision, past) for revision in past.revisions],
+        "file": timeline.history.name,
+        "current": timeline.current.number if timeline.current else None,
+        "revisions": [_revision_json(revision, timeline) for revision in timeline.revisions],
     }
 
 
-def _revision_json(revision: Revision, past: Past) -> Json:
-    log = past.history.path(revision.number, "log")
+def _revision_json(revision: Revision, timeline: Timeline) -> Json:
+    log = timeline.history.path(revision.number, "log")
     return {
         "revision": revision.number,
         "time": revision.time,
@@ -58,6 +61,6 @@ def _revision_json(revision: Revision, past: Past) -> Json:
         "outcome": revision.state or None,
         "detail": _detail(revision) or None,
         "sha256": revision.sha256,
-        "path": str(past.history.path(revision.number)) if revision.sha256 else None,
+        "path": str(timeline.history.path(revision.number)) if revision.sha256 else None,
         "logFile": str(log) if log.exists() else None,
     }

@@ -9,6 +9,7 @@ from manifestctl.node.pod_health import ContainerHealth, HealthState
 from manifestctl.node.runtime import ContainerState
 from manifestctl.node.site import Site
 from manifestctl.output.style import Style, safe
+from manifestctl.store.outcomes import Outcome
 from manifestctl.store.process import timestamp
 from manifestctl.store.revisions import GOOD, Revision
 
@@ -82,7 +83,7 @@ def _remarks(pod: PodStatus) -> Iterator[str]:
         yield f"{pod.generations} versions of it run side by side; see manifestctl doctor"
     if pod.shadowed:
         yield f"this file wins over {', '.join(pod.shadowed)}; see manifestctl tidy"
-    if pod.changes and pod.changes[0].state not in (*GOOD, "installed", "stopped"):
+    if pod.changes and pod.changes[0].state not in (*GOOD, Outcome.INSTALLED, Outcome.STOPPED):
         yield from map(_change_text, pod.changes)
 
 

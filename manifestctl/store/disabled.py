@@ -7,7 +7,7 @@ from manifestctl.store.state import Store
 
 
 class DisabledManifests:
-    """Each is a plain file under its own name."""
+    """Keeps each as a plain file under its own name."""
 
     def __init__(self, store: Store) -> None:
         store.check()
@@ -18,6 +18,12 @@ class DisabledManifests:
 
     def path(self, name: str) -> Path:
         return self.store.root / "disabled" / name
+
+    def content(self, name: str) -> bytes | None:
+        return self.path(name).read_bytes() if name in self.names() else None
+
+    def contents(self) -> dict[str, bytes]:
+        return {name: self.path(name).read_bytes() for name in self.names()}
 
     def put(self, name: str, content: bytes) -> None:
         write_whole(self.store.folder("disabled") / name, content)

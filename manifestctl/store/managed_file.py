@@ -1,4 +1,4 @@
-"""The only code that writes to a manifest directory.
+"""The only code that writes a manifest, or a host file that a pod reads.
 
 A name always holds a whole file: content is staged where the kubelet does not look, synced, and put in place by
 one system call. The caller holds the lock. A program that takes no lock is noticed up to the moment before that call.
@@ -18,14 +18,14 @@ from manifestctl.errors import Exit, ManifestctlError, describe
 from manifestctl.store.files import create, discard, make_private, sync_directory
 from manifestctl.store.metadata import FileMetadata, apply_metadata, metadata_of
 from manifestctl.store.reading import read_entry
-from manifestctl.store.state import Store
+from manifestctl.store.state import Store, is_host_file
 
 AT_FDCWD, RENAME_EXCHANGE = -100, 2
 NO_EXCHANGE = (errno.EINVAL, errno.ENOSYS, errno.ENOTSUP)
 
 
 class Conflict(ManifestctlError):
-    """The manifest no longer holds what the change was based on."""
+    """The file no longer holds what the change was based on."""
 
     exit_code = Exit.FAULTS
 
@@ -35,7 +35,10 @@ class Conflict(ManifestctlError):
 
 
 class ManagedFile:
-    """One name in the directory. `staged_inside` becomes true once a file had to be staged under a dot name."""
+    """One name in the directory, or the absolute path of a host file.
+
+    `staged_inside` becomes true once the file had to be staged beside its target, under a dot name.
+    """
 
     def __init__(self, store: Store, name: str) -> None:
         self.store, self.name = store, name
@@ -58,14 +61,21 @@ class ManagedFile:
             raise ManifestctlError(message, "move it out of the directory")
         return entry.content if entry.kind == "file" else None
 
-    def replace(self, expected: bytes | None, content: bytes, traits: FileMetadata | None = None) -> None:
-        """One rename. A link stays, and its target is replaced. `traits` bring back a file that was taken out."""
-        if traits and traits.link and not os.path.lexists(self.path) and self._holds(traits.link, content):
-            self.path.symlink_to(traits.link)
+    def refuse_dangling_link(self) -> None:
+        if self.path.is_symlink() and not os.path.exists(self.path):
+            hint = "there is no content to keep: delete it with rm"
+            raise ManifestctlError(f"{self.path} is a link that leads nowhere", hint)
+
+    def replace(self, expected: bytes | None, content: bytes, metadata: FileMetadata | None = None) -> None:
+        """One rename. A link stays, and its target is replaced. `metadata` brings back a file that was taken out."""
+        if metadata and metadata.link and not os.path.lexists(self.path) and self._holds(metadata.link, content):
+            self.path.symlink_to(metadata.link)
             return
         target = Path(os.path.realpath(self.path))
+        if is_host_file(self.name):
+            os.makedirs(target.parent, 0o755, exist_ok=True)
         self._install(
-            target, expected, lambda staged: _stage(staged, content, traits or metadata_of(target)), os.replace
+            target, expected, lambda staged: _stage(staged, content, metadata or metadata_of(target)), os.replace
         )
         if target != self.path:
             self.touch()
@@ -75,12 +85,12 @@ class ManagedFile:
 
         A link is swapped for a link to the same place, so its content cannot be changed this way.
         """
-        traits = metadata_of(self.path)
+        metadata = metadata_of(self.path)
         try:
-            if link := traits.link:
+            if link := metadata.link:
                 self._install(self.path, expected, lambda staged: staged.symlink_to(link), _exchange)
             else:
-                self._install(self.path, expected, lambda staged: _stage(staged, content, traits), _exchange)
+                self._install(self.path, expected, lambda staged: _stage(staged, content, metadata), _exchange)
         except OSError as error:
             if error.errno in NO_EXCHANGE:
                 return False
@@ -148,10 +158,10 @@ class ManagedFile:
         return False
 
 
-def _stage(path: Path, content: bytes, traits: FileMetadata) -> None:
+def _stage(path: Path, content: bytes, metadata: FileMetadata) -> None:
     create(path, content)
     with path.open("rb") as file:
-        apply_metadata(traits, path)
+        apply_metadata(metadata, path)
         os.fsync(file.fileno())
 
 

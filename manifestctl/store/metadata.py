@@ -1,4 +1,4 @@
-"""What a manifest is apart from its bytes: owner, mode, ACL, SELinux label, or the link that it is."""
+"""What a file is apart from its bytes: owner, mode, ACL, SELinux label, or the link that it is."""
 
 import errno
 import os
@@ -23,7 +23,7 @@ class FileMetadata(NamedTuple):
 
 
 def metadata_of(path: Path) -> FileMetadata:
-    """Those of the file that `path` leads to, or of a new file: 0600, labelled like its directory."""
+    """Returns that of the file that `path` leads to, or of a new file: 0600, labelled like its directory."""
     link = os.readlink(path) if path.is_symlink() else None
     if not os.path.exists(path):
         label = {name: value for name, value in _attributes(path.parent).items() if name == LABEL}
@@ -32,17 +32,17 @@ def metadata_of(path: Path) -> FileMetadata:
     return FileMetadata(stat.S_IMODE(status.st_mode), status.st_uid, status.st_gid, _attributes(path), link)
 
 
-def apply_metadata(traits: FileMetadata, path: Path) -> None:
+def apply_metadata(metadata: FileMetadata, path: Path) -> None:
     """The owner goes first, since chown clears some mode bits; the mode last, since it may forbid the rest."""
     status, present = path.stat(), _attributes(path)
-    if traits.uid != -1 and (traits.uid, traits.gid) != (status.st_uid, status.st_gid):
-        os.chown(path, traits.uid, traits.gid)
-    if ACL in present and ACL not in traits.attributes:
+    if metadata.uid != -1 and (metadata.uid, metadata.gid) != (status.st_uid, status.st_gid):
+        os.chown(path, metadata.uid, metadata.gid)
+    if ACL in present and ACL not in metadata.attributes:
         os.removexattr(path, ACL)
-    for name in sorted(traits.attributes, key=lambda name: name == ACL):
-        if present.get(name) != traits.attributes[name]:
-            os.setxattr(path, name, bytes.fromhex(traits.attributes[name]))
-    path.chmod(traits.mode)
+    for name in sorted(metadata.attributes, key=lambda name: name == ACL):
+        if present.get(name) != metadata.attributes[name]:
+            os.setxattr(path, name, bytes.fromhex(metadata.attributes[name]))
+    path.chmod(metadata.mode)
 
 
 def _attributes(path: Path) -> dict[str, str]:

@@ -10,6 +10,11 @@ NAME = ".manifestctl"
 OWNER = ".manifest-directory"
 
 
+def is_host_file(name: str) -> bool:
+    """A managed file goes by its file name if it is a manifest, and otherwise by its absolute path."""
+    return name.startswith("/")
+
+
 class Store:
     """Making one touches nothing.
 
@@ -67,7 +72,7 @@ class Store:
 
 
 def _has_other_uses(folder: Path) -> bool:
-    return not set(visible_names(folder)) <= {"history", "drafts", "disabled"}
+    return not set(visible_names(folder)) <= {"history", "files", "drafts", "disabled", "errors.log"}
 
 
 def _hide_from_git(folder: Path) -> None:

@@ -1,45 +1,115 @@
-"""What the kubelet will do about a change to one file."""
+"""Works out what the kubelet will do about a set of changed files, and puts the files in a safe order."""
 
-from collections.abc import Iterator, Sequence
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from typing import NamedTuple
 
-from manifestctl.checking.file import FileReport, Policy, read_manifest
+from manifestctl.checking.file import read_manifest
+from manifestctl.checking.names import contents
 from manifestctl.findings import Json
-from manifestctl.store.reading import read_entry
-from manifestctl.writing.model import Effect, FileChange
+from manifestctl.kubelet.manifest import Manifest
+from manifestctl.node.watches import is_watching
+from manifestctl.pod.containers import containers_of
+from manifestctl.pod.host_files import named_host_paths
+from manifestctl.writing.model import Effect, FileChange, Method, Verb, Workspace
+from manifestctl.writing.timing import LONGEST_RESCAN
+
+# The content of each name in the manifest directory. None stands for no file.
+Files = Mapping[str, bytes | None]
+# A pod starts only after those that it depends on.
+FIRST_PODS = ("kube-system/etcd", "kube-system/kube-apiserver")
 
 
-def effects_of(
-    step: FileChange, before: Sequence[FileReport], after: Sequence[FileReport], policy: Policy
-) -> Iterator[Effect]:
-    """`before` and `after` are the directory on either side of the step."""
-
-    def pod_in(report: FileReport | None, ours: bytes | None) -> Json:
-        if report is None:
-            return {}
-        return read_manifest((ours or b"") if report.name == step.name else read_entry(report.path).content, policy).pod
-
-    was, will = _running(before), _running(after)
-    for pod in sorted({*was, *will}):
-        source, successor = was.get(pod), will.get(pod)
-        files = [report.name for report in (source, successor) if report]
-        if step.name not in files and len(set(files)) == 1 and source and successor:
-            continue
-        old, new = pod_in(source, step.before), pod_in(successor, step.after)
-        if not (source and successor):
-            yield Effect("start" if successor else "stop", pod, files[-1], old, new)
-        elif _changes_uid(source, successor, new):
-            yield Effect("restart", pod, successor.name, old, new)
-        elif step.restarts or source.name != successor.name or _is_update(old, new):
-            yield Effect("restart", pod, successor.name, old, new, keeps_uid=True)
+class PodFile(NamedTuple):
+    name: str
+    manifest: Manifest
 
 
-def _running(reports: Sequence[FileReport]) -> dict[str, FileReport]:
-    return {report.pod: report for report in reports if report.pod and report.verdict == "accepted"}
+def with_readers(workspace: Workspace, changes: Sequence[FileChange]) -> list[FileChange]:
+    """Adds a restart for each pod that reads a host file which changes."""
+    written = {os.path.realpath(change.name) for change in changes if change.writes and not change.is_manifest}
+    by_name = {change.name: change for change in changes}
+    if written and workspace.site.is_live:
+        files = _directory(workspace) | {change.name: change.after for change in changes if change.is_manifest}
+        for name, manifest in _running(workspace, files).values():
+            if written & _read_by(manifest.pod):
+                by_name[name] = by_name.get(name, FileChange(name, files[name], files[name]))._replace(restarts=True)
+    return list(by_name.values())
 
 
-def _changes_uid(one: FileReport, other: FileReport, pod: Json) -> bool:
+def arrange(workspace: Workspace, changes: Sequence[FileChange]) -> tuple[FileChange, ...]:
+    """Returns the changes that are not idle, with their effects, in an order in which every state can start.
+
+    A host file is in place before a manifest names it, and stays as it is until no manifest names it any more.
+    """
+    manifests = [change for change in changes if change.is_manifest and not change.is_idle]
+    manifests.sort(key=lambda change: (change.after is None, _start_order(workspace, change)))
+    files = _directory(workspace) | {change.name: change.before for change in manifests}
+    for index, change in enumerate(manifests):
+        manifests[index] = _with_effects(workspace, change, files)
+        files[change.name] = change.after
+    effects = [effect for change in manifests for effect in change.effects]
+    given_up = {path for one in effects for path in _read_by(one.old)}
+    given_up -= {path for one in effects for path in _read_by(one.new)}
+    host_files = [change for change in changes if not change.is_manifest and change.writes]
+    # One host file may name another, so those that are new come first, and those that go come last.
+    host_files.sort(key=lambda change: (change.before is not None, change.after is None))
+    last = [change for change in host_files if change.after is None or os.path.realpath(change.name) in given_up]
+    return (*(change for change in host_files if change not in last), *manifests, *last)
+
+
+def _directory(workspace: Workspace) -> dict[str, bytes | None]:
+    return dict(contents(workspace.site.directory))
+
+
+def _read_by(pod: Json) -> set[str]:
+    return {os.path.realpath(path) for path in named_host_paths(pod) if "\0" not in path}
+
+
+def _start_order(workspace: Workspace, change: FileChange) -> int:
+    pod = read_manifest(change.after or b"", workspace.policy).name
+    return FIRST_PODS.index(pod) if pod in FIRST_PODS else len(FIRST_PODS)
+
+
+def _running(workspace: Workspace, files: Files) -> dict[str, PodFile]:
+    """Returns the file from which each pod runs. Of several that define one pod, the kubelet takes the last."""
+    winners = {}
+    for name in sorted(files, key=os.fsencode):
+        if (content := files[name]) and (manifest := read_manifest(content, workspace.policy)).name:
+            winners[manifest.name] = PodFile(name, manifest)
+    return {pod: file for pod, file in winners.items() if pod and file.manifest.verdict == "accepted"}
+
+
+def _with_effects(workspace: Workspace, change: FileChange, files: Files) -> FileChange:
+    before, after = _running(workspace, files), _running(workspace, {**files, change.name: change.after})
+    change = change._replace(effects=tuple(_effects(change, before, after)))
+    if effect := change.starting:
+        # Under the same uid the kubelet would only note the new spec, and leave the old container running.
+        needs_restart = effect.keeps_uid and change.after is not None
+        change = change._replace(restarts=needs_restart and (change.restarts or workspace.site.is_live))
+    return change._replace(method=Method.EXCHANGE if _can_exchange(workspace, change) else Method.RENAME)
+
+
+def _effects(change: FileChange, before: Mapping[str, PodFile], after: Mapping[str, PodFile]) -> Iterator[Effect]:
+    for pod in sorted({*before, *after}):
+        if pod not in before:
+            yield Effect(Verb.START, pod, after[pod].name, {}, after[pod].manifest.pod)
+        elif pod not in after:
+            yield Effect(Verb.STOP, pod, before[pod].name, before[pod].manifest.pod, {})
+        elif change.name in (before[pod].name, after[pod].name):
+            old, new = before[pod], after[pod]
+            restart = Effect(Verb.RESTART, pod, new.name, old.manifest.pod, new.manifest.pod)
+            if _changes_uid(old, new):
+                yield restart
+            elif change.restarts or old.name != new.name or _is_update(restart.old, restart.new):
+                yield restart._replace(keeps_uid=True)
+
+
+def _changes_uid(old: PodFile, new: PodFile) -> bool:
     """The file's name is part of a uid that the kubelet computes."""
-    return one.fingerprint != other.fingerprint or (one.name != other.name and not pod["metadata"].get("uid"))
+    if old.manifest.fingerprint != new.manifest.fingerprint:
+        return True
+    return old.name != new.name and not new.manifest.pod["metadata"].get("uid")
 
 
 def _is_update(old: Json, new: Json) -> bool:
@@ -48,5 +118,18 @@ def _is_update(old: Json, new: Json) -> bool:
 
 
 def _words(pod: Json) -> list[tuple[object, object]]:
-    containers = (*pod["spec"].get("initContainers", ()), *pod["spec"]["containers"])
-    return [(spec.get("command"), spec.get("args")) for spec in containers]
+    return [(spec.get("command"), spec.get("args")) for _, spec in containers_of(pod)]
+
+
+def _can_exchange(workspace: Workspace, change: FileChange) -> bool:
+    effect, site, options = change.starting, workspace.site, workspace.options
+    if not (effect and effect.verb is Verb.RESTART and len(change.effects) == 1 and effect.file == change.name):
+        return False
+    if not (options.wait and options.swap == "auto" and site.rescan_seconds <= LONGEST_RESCAN):
+        return False
+    if read_manifest(change.before or b"", workspace.policy).name != effect.pod:
+        return False
+    if change.writes and (workspace.store.directory / change.name).is_symlink():
+        return False
+    # A kubelet whose watch is dead sees no event, and learns of either method only at its rescan.
+    return site.owner is not None and site.is_live and is_watching(site.owner) is not False

@@ -1,23 +1,17 @@
-"""The values that go into the write path and come out of it."""
+"""The values that pass through the engine: a Request becomes a Plan, which becomes a Result."""
 
-from collections.abc import Callable
-from typing import Literal, NamedTuple, Protocol
+import os
+from collections.abc import Callable, Mapping
+from typing import NamedTuple, Protocol
 
 from manifestctl.checking.file import Policy
+from manifestctl.enums import StrEnum
 from manifestctl.errors import Exit
 from manifestctl.findings import Finding, Json
 from manifestctl.node.site import Site
-from manifestctl.store.state import Store
-
-Method = Literal["rename", "exchange"]
-Content = Literal["new", "previous", "other"]
-EXIT_CODES = {
-    "refused": Exit.FAULTS,
-    "unknown": Exit.TROUBLE,
-    "rolled-back": Exit.ROLLED_BACK,
-    "failed": Exit.FAILED,
-    "pending": Exit.INTERRUPTED,
-}
+from manifestctl.store.metadata import FileMetadata
+from manifestctl.store.outcomes import Action, Outcome
+from manifestctl.store.state import Store, is_host_file
 
 
 class Options(NamedTuple):
@@ -35,32 +29,60 @@ class Options(NamedTuple):
 
 
 class Workspace(NamedTuple):
-    """Where and how a command writes."""
+    """Where a command writes, and with which options."""
 
     site: Site
     policy: Policy
     store: Store
     options: Options = Options()
 
+    def refreshed(self) -> "Workspace":
+        return self._replace(site=self.site.refreshed())
 
-class Change(NamedTuple):
-    """`rewrite` turns the current content of the file `name` into the new; None stands for no file.
+    def path_of(self, name: str) -> str:
+        return os.path.join(self.site.directory, name)
 
-    It may be called more than once, and what is written is what it makes of the content found under the lock.
-    `action` is the command, and `note` is for the history where the user gives no message.
+
+class FileRequest(NamedTuple):
+    """What a command wants of one file. `name` is a manifest's file name, or the absolute path of a host file.
+
+    `rewrite` turns the current content into the new, and None stands for no file. The engine calls it again under
+    the lock, and writes what it returns then.
     """
 
     name: str
     rewrite: Callable[[bytes | None], bytes | None]
-    action: str
-    note: str = ""
+    # Restart the pod even if the content stays the same.
+    restart: bool = False
+    # Keep a manifest that is taken out among the disabled ones.
+    disable: bool = False
+    # The owner and mode for a file that does not exist yet.
+    metadata: FileMetadata | None = None
     may_be_shadowed: bool = False
+
+
+class Request(NamedTuple):
+    """What a command asks of the engine. The result is reported for the first of `files`."""
+
+    action: Action
+    files: tuple[FileRequest, ...]
+    # For the history, where the user gives no message.
+    note: str = ""
+    # It returns to earlier content, so it may take over from a guard, and is warned where going back is unsafe.
+    goes_back: bool = False
+    notices: tuple[str, ...] = ()
+
+
+class Verb(StrEnum):
+    START = "start"
+    RESTART = "restart"
+    STOP = "stop"
 
 
 class Effect(NamedTuple):
     """What the kubelet does to `pod`, which runs from `file`. `old` and `new` are empty where there is no such pod."""
 
-    verb: Literal["start", "restart", "stop"]
+    verb: Verb
     pod: str
     file: str
     old: Json
@@ -68,21 +90,38 @@ class Effect(NamedTuple):
     keeps_uid: bool = False
 
 
+class Method(StrEnum):
+    RENAME = "rename"
+    EXCHANGE = "exchange"
+
+
 class FileChange(NamedTuple):
-    """One write. `restarts` is set where the pod must restart although its uid stays the same."""
+    """One file of a transaction. `restarts` is set where the pod must restart although its uid stays the same.
+
+    `disables` keeps `before` among the disabled manifests, and `enables` takes `after` from among them.
+    """
 
     name: str
     before: bytes | None
     after: bytes | None
-    action: str
-    message: str = ""
     effects: tuple[Effect, ...] = ()
-    method: Method = "rename"
+    method: Method = Method.RENAME
     restarts: bool = False
+    disables: bool = False
+    enables: bool = False
+    metadata: FileMetadata | None = None
+
+    @property
+    def is_manifest(self) -> bool:
+        return not is_host_file(self.name)
+
+    @property
+    def writes(self) -> bool:
+        return self.before != self.after
 
     @property
     def is_idle(self) -> bool:
-        return self.before == self.after and not self.restarts
+        return not (self.writes or self.restarts)
 
     @property
     def starting(self) -> Effect | None:
@@ -91,45 +130,92 @@ class FileChange(NamedTuple):
         return min(rising, key=lambda effect: effect.file != self.name, default=None)
 
 
-class Plan(NamedTuple):
-    """A step, judged. `findings` pair paths with findings, and `refusal` says why it must not be written.
+class Transaction(NamedTuple):
+    """The files that change together, in the order in which they are written. None of `changes` is idle."""
 
-    `heir` is the path and content of the file from which the pod will run once this one is taken out.
+    action: Action
+    message: str
+    changes: tuple[FileChange, ...]
+
+    @property
+    def effects(self) -> list[Effect]:
+        return [effect for change in self.changes for effect in change.effects]
+
+    @property
+    def rollouts(self) -> list[FileChange]:
+        """The changes that start or stop a pod."""
+        return [change for change in self.changes if change.effects]
+
+
+class Plan(NamedTuple):
+    """A transaction that has been checked. `main` is the file that the request named first, and `path` is its path.
+
+    `findings` pair paths with findings. `refusal` says why nothing may be written, and `blockers` are the findings
+    behind it. `successor` is the path and content of the file from which the pod will run once `main` is taken out.
     """
 
     path: str
-    step: FileChange
+    main: FileChange
+    transaction: Transaction
     findings: tuple[tuple[str, Finding], ...] = ()
     blockers: tuple[Finding, ...] = ()
     refusal: str = ""
     notices: tuple[str, ...] = ()
-    heir: tuple[str, bytes] | None = None
+    successor: tuple[str, bytes] | None = None
+
+    @property
+    def is_idle(self) -> bool:
+        return not self.transaction.changes
 
 
-class Outcome(NamedTuple):
-    """`content` says what the manifest now has: the `new`, the `previous`, or an `other` writer's."""
+class Content(StrEnum):
+    """What a file holds after a transaction: what it wrote, what was there before, or another writer's content."""
 
-    name: str
+    NEW = "new"
+    PREVIOUS = "previous"
+    OTHER = "other"
+
+
+class Ending(NamedTuple):
+    """How a transaction ended, and why."""
+
+    outcome: Outcome
     detail: str
-    content: Content = "new"
+    content: Content = Content.NEW
     hint: str = ""
     log: tuple[str, ...] = ()
     log_file: str = ""
 
 
 class Result(NamedTuple):
+    """`revisions` has the number that each file got."""
+
     plan: Plan
-    outcome: Outcome
-    revision: int | None = None
+    ending: Ending
+    revisions: Mapping[str, int] = {}
 
     @property
     def changed(self) -> bool:
         """Whether anything was written, or would be without --dry-run."""
-        return self.outcome.name not in ("unchanged", "refused")
+        return self.ending.outcome not in (Outcome.UNCHANGED, Outcome.REFUSED)
 
     @property
-    def exit_code(self) -> int:
-        return EXIT_CODES.get(self.outcome.name, Exit.OK)
+    def exit_code(self) -> Exit:
+        match self.ending.outcome:
+            case Outcome.HEALTHY | Outcome.RUNNING | Outcome.STOPPED | Outcome.INSTALLED:
+                return Exit.OK
+            case Outcome.UNCHANGED | Outcome.DRY_RUN:
+                return Exit.OK
+            case Outcome.REFUSED:
+                return Exit.FAULTS
+            case Outcome.UNKNOWN | Outcome.WRITING:
+                return Exit.TROUBLE
+            case Outcome.ROLLED_BACK:
+                return Exit.ROLLED_BACK
+            case Outcome.FAILED:
+                return Exit.FAILED
+            case Outcome.PENDING:
+                return Exit.INTERRUPTED
 
 
 class Operator(Protocol):
@@ -137,7 +223,10 @@ class Operator(Protocol):
 
     def show(self, plan: Plan) -> None: ...
 
-    def tell(self, news: str) -> None: ...
+    def tell(self, progress: str) -> None: ...
 
     def ask(self, question: str, default: bool = False, seconds: float | None = None) -> bool | None:
-        """None where there is no terminal, or no answer within `seconds`."""
+        """Returns None where there is no terminal, or no answer within `seconds`."""
+
+    def begin(self, transaction: Transaction) -> None:
+        """Learns that these files may change from now on, so that any failure can say what they hold."""

@@ -21,10 +21,10 @@ spec:
 READ_SECONDS = 2.0
 
 
-def delete_quietly(slot: ManagedFile, expected: bytes | None) -> None:
-    slot.cover(expected, PLACEHOLDER)
+def delete_quietly(file: ManagedFile, expected: bytes | None) -> None:
+    file.cover(expected, PLACEHOLDER)
     # The kubelet's read shows in the access time. Where none is kept, the whole wait has to do.
     deadline = time.monotonic() + READ_SECONDS
-    while not slot.path.stat().st_atime and time.monotonic() < deadline:
+    while not file.path.stat().st_atime and time.monotonic() < deadline:
         time.sleep(0.02)
-    slot.delete(PLACEHOLDER)
+    file.delete(PLACEHOLDER)

@@ -1,4 +1,4 @@
-"""Puts a step into the directory in the way that costs its pod the least. The caller holds the lock.
+"""Puts a change into the directory in the way that costs its pod the least. The caller holds the lock.
 
 The kubelet runs one pod of a name at a time, and a successor that arrives while the old one is still ending is tried
 again only 10 to 15 s later. An exchange stops the old pod without announcing a successor, so we can announce it
@@ -10,11 +10,10 @@ from typing import NamedTuple
 
 from manifestctl.errors import ManifestctlError
 from manifestctl.store.managed_file import ManagedFile
-from manifestctl.store.metadata import FileMetadata
-from manifestctl.writing.model import FileChange, Workspace
+from manifestctl.writing.model import FileChange, Method, Workspace
 from manifestctl.writing.observer import PodObserver
 from manifestctl.writing.placeholder import delete_quietly
-from manifestctl.writing.timing import QUICK_STOP_SECONDS, RELEASE_SECONDS
+from manifestctl.writing.timing import QUICK_STOP_SECONDS
 
 
 class Swapped(NamedTuple):
@@ -28,63 +27,58 @@ class Swapped(NamedTuple):
     folders: frozenset[str] | None = None
 
 
-def swap(
-    workspace: Workspace, step: FileChange, slot: ManagedFile, observer: PodObserver | None, traits: FileMetadata | None
-) -> Swapped:
+def swap(workspace: Workspace, change: FileChange, file: ManagedFile, observer: PodObserver | None) -> Swapped:
     started = time.time()
-    if step.after is None:
-        _take_out(workspace, step, slot)
+    if change.after is None:
+        _take_out(workspace, change, file)
         return Swapped(started)
-    if step.before is not None and step.method == "exchange" and observer and slot.exchange(step.before, step.before):
+    if (
+        change.before is not None
+        and change.method is Method.EXCHANGE
+        and observer
+        and file.exchange(change.before, change.before)
+    ):
         try:
-            swapped = _follow_stop(step, step.before, step.after, slot, observer)
+            swapped = _follow_stop(change, change.before, change.after, file, observer)
         except BaseException:
-            slot.touch()
+            file.touch()
             raise
-        return swapped._replace(since=started) if step.restarts else swapped
-    if step.before != step.after:
-        slot.replace(step.before, step.after, traits)
-    if step.restarts:
-        _bounce(step, step.after, slot)
+        return swapped._replace(since=started) if change.restarts else swapped
+    if change.before != change.after:
+        file.replace(change.before, change.after, change.metadata)
+    if change.restarts:
+        _restart_in_place(change, change.after, file)
     return Swapped(started)
 
 
-def _follow_stop(step: FileChange, before: bytes, after: bytes, slot: ManagedFile, observer: PodObserver) -> Swapped:
+def _follow_stop(change: FileChange, before: bytes, after: bytes, file: ManagedFile, observer: PodObserver) -> Swapped:
     """A pod that stops quickly is followed by a rename, and the kubelet sees one REMOVE and one ADD."""
     if not observer.wait_for_stop(QUICK_STOP_SECONDS):
         since = time.time()
-        slot.exchange(before, after)
+        file.exchange(before, after)
         return Swapped(since, owes_touch=True)
-    pause_for_release(step, observer)
+    observer.wait_for_release()
     swapped = Swapped(time.time(), folders=observer.pod_folders())
     if before == after:
-        slot.touch()
+        file.touch()
     else:
-        slot.replace(before, after)
+        file.replace(before, after)
     return swapped
 
 
-def pause_for_release(step: FileChange, observer: PodObserver) -> None:
-    time.sleep(RELEASE_SECONDS)
-    if step.restarts:
-        # A uid that returns while its old container is still listed is taken to have crashed, and may have to wait.
-        # The kubelet removes it within a second or so, or else only after a minute.
-        observer.wait_for_removal(RELEASE_SECONDS)
-
-
-def _bounce(step: FileChange, content: bytes, slot: ManagedFile) -> None:
-    if not slot.exchange(content, content) and step.before == step.after:
+def _restart_in_place(change: FileChange, content: bytes, file: ManagedFile) -> None:
+    if not file.exchange(content, content) and change.before == change.after:
         message = (
-            f"the file system of {slot.path} cannot exchange two files, which a restart needs; nothing was changed"
+            f"the file system of {file.path} cannot exchange two files, which a restart needs; nothing was changed"
         )
         raise ManifestctlError(message, "manifestctl disable, then enable, restarts the pod too")
-    slot.touch()
+    file.touch()
 
 
-def _take_out(workspace: Workspace, step: FileChange, slot: ManagedFile) -> None:
-    if workspace.site.is_live and not step.effects:
-        delete_quietly(slot, step.before)
+def _take_out(workspace: Workspace, change: FileChange, file: ManagedFile) -> None:
+    if change.is_manifest and workspace.site.is_live and not change.effects:
+        delete_quietly(file, change.before)
         return
-    slot.delete(step.before)
-    if heir := step.starting:
-        ManagedFile(workspace.store, heir.file).touch()
+    file.delete(change.before)
+    if successor := change.starting:
+        ManagedFile(workspace.store, successor.file).touch()

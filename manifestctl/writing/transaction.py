@@ -1,166 +1,137 @@
-"""The one write path: check, ask, lock, record, stage, swap, verify."""
+"""The one write path. A change flows one way: plan, confirm, lock and plan again, commit, verify."""
 
-import time
 from contextlib import ExitStack, suppress
 
 from manifestctl.node.images import absent_images
 from manifestctl.node.runtime import Runtime, RuntimeUnavailable
-from manifestctl.store.lock import Busy, Claim, add_claim, claims, drop_claim, locked
-from manifestctl.store.managed_file import Conflict, ManagedFile
-from manifestctl.store.revisions import History, Revision
-from manifestctl.writing import recording
-from manifestctl.writing.guard.client import Guard, Order
+from manifestctl.store.lock import Busy, claims, locked
+from manifestctl.store.managed_file import Conflict
+from manifestctl.store.outcomes import Outcome
+from manifestctl.store.revisions import History
+from manifestctl.writing.commit import Commit, commit
+from manifestctl.writing.guard.client import Guard, take_over
 from manifestctl.writing.interrupts import Interrupts
-from manifestctl.writing.model import Change, FileChange, Operator, Outcome, Plan, Result, Workspace
-from manifestctl.writing.observer import PodObserver
-from manifestctl.writing.plan import plan_change
+from manifestctl.writing.model import Content, Ending, Operator, Plan, Request, Result, Transaction, Workspace
+from manifestctl.writing.plan import make_plan
 from manifestctl.writing.recovery import recover, unfinished
-from manifestctl.writing.swap import swap
-
-LATER = "manifestctl status and manifestctl history show how it stands"
 
 
-def make_change(workspace: Workspace, change: Change, operator: Operator) -> Result:
-    """Raises ManifestctlError where the workspace cannot be done; its message says what the manifest has."""
-    workspace.store.check()
-    plan = _first_plan(workspace, change, operator)
-    if plan.step.is_idle and not workspace.options.dry_run and unfinished(workspace.store):
-        with locked(workspace.store, "recovery"):
-            recover(workspace.store)
-    if plan.refusal or plan.step.is_idle or workspace.options.dry_run:
-        return _unwritten(workspace, plan, operator)
-    _require_turn(workspace, change)
-    if not workspace.options.yes and (refusal := _consent(plan, operator)):
-        return Result(plan, Outcome("refused", refusal, "previous"))
+def run_request(workspace: Workspace, request: Request, operator: Operator) -> Result:
+    """Raises ManifestctlError where the job cannot be done; its message says what the files hold."""
+    workspace, store, options = workspace.refreshed(), workspace.store, workspace.options
+    if unfinished(store) and not options.dry_run:
+        with locked(store, "recovery"):
+            recover(store)
+    shown = make_plan(workspace, request)
+    if options.pull and not options.dry_run and _needs_images(shown):
+        refusal = _pull_images(workspace, shown, operator)
+        shown = shown._replace(refusal=refusal) if refusal else make_plan(workspace, request)
+    if shown.refusal or shown.is_idle or options.dry_run:
+        return _unwritten(workspace, shown, operator)
+    _require_turn(workspace, request)
+    if not options.yes and (refusal := _confirm(shown, operator)):
+        return Result(shown, Ending(Outcome.REFUSED, refusal, Content.PREVIOUS))
+
     with ExitStack() as stack:
         interrupts = stack.enter_context(Interrupts())
-        with locked(workspace.store, f"{change.action} {change.name}"):
-            recover(workspace.store)
-            shown, plan = plan, plan_change(workspace, change)
-            if plan.refusal or plan.step.is_idle:
+        with locked(store, f"{request.action} {shown.main.name}"):
+            recover(store)
+            workspace = workspace.refreshed()
+            plan = make_plan(workspace, request)
+            if plan.refusal or plan.is_idle:
                 return _unwritten(workspace, plan, operator)
-            if workspace.options.yes:
+            if options.yes:
                 operator.show(plan)
-            elif plan.step != shown.step:
-                raise Conflict(workspace.store.directory / change.name)
-            rivals = _require_turn(workspace, change)
+            elif plan.transaction != shown.transaction:
+                raise Conflict(store.directory / plan.main.name)
+            _require_turn(workspace, request)
             interrupts.hold()
-            revision, ending = _write(workspace, plan.step, rivals, operator, stack)
-        outcome = _follow(workspace, plan.step, ending, interrupts, operator) if isinstance(ending, Guard) else ending
-    return Result(plan, outcome, revision.number)
+            operator.begin(plan.transaction)
+            done, verifier = _write(workspace, plan.transaction, operator, stack)
+        ending = verifier.follow(interrupts) if isinstance(verifier, Guard) else verifier
+    return Result(plan, ending, {name: revision.number for name, revision in done.records})
 
 
-def _follow(
-    workspace: Workspace, step: FileChange, guard: Guard, interrupts: Interrupts, operator: Operator
-) -> Outcome:
-    try:
-        interrupts.admit()
-        if outcome := guard.follow(operator):
-            return outcome
-        name, detail = "unknown", "the guard was killed before it saw the effect"
-    except KeyboardInterrupt:
-        name, detail = "pending", f"detached; the guard (pid {guard.process.pid}) carries on by itself"
-    # The guard may have begun a rollback by now.
-    content = ManagedFile(workspace.store, step.name).read()
-    return Outcome(
-        name, detail, "new" if content == step.after else "previous" if content == step.before else "other", LATER
-    )
+def _needs_images(plan: Plan) -> bool:
+    return not plan.refusal or any(finding.rule == "image-absent" for finding in plan.blockers)
 
 
-def _first_plan(workspace: Workspace, change: Change, operator: Operator) -> Plan:
-    plan = plan_change(workspace, change)
-    effect, kubelet = plan.step.starting, workspace.site.owner
-    is_wanted = not plan.refusal or any(finding.rule == "image-absent" for finding in plan.blockers)
-    if not (workspace.options.pull and is_wanted and effect and kubelet) or workspace.options.dry_run:
-        return plan
+def _pull_images(workspace: Workspace, plan: Plan, operator: Operator) -> str:
+    """Returns why an image could not be pulled, or an empty string."""
+    if not (kubelet := workspace.site.owner):
+        return ""
     with Runtime.of(kubelet) as runtime:
-        for image in absent_images(effect.new, runtime):
-            operator.tell(f"pulling {image}")
-            try:
-                runtime.pull(image)
-            except RuntimeUnavailable as error:
-                return plan._replace(refusal=f"{image} could not be pulled: {error}")
-    return plan_change(workspace, change)
+        for pod in filter(None, (effect.new for effect in plan.transaction.effects)):
+            for image in absent_images(pod, runtime):
+                operator.tell(f"pulling {image}")
+                try:
+                    runtime.pull(image)
+                except RuntimeUnavailable as error:
+                    return f"{image} could not be pulled: {error}"
+    return ""
 
 
 def _unwritten(workspace: Workspace, plan: Plan, operator: Operator) -> Result:
     operator.show(plan)
     if plan.refusal:
-        return Result(plan, Outcome("refused", plan.refusal, "previous"))
-    if not plan.step.is_idle:
-        return Result(plan, Outcome("dry-run", "nothing was written", "previous"))
-    is_guarded = any(claim.name == plan.step.name for claim in claims(workspace.store))
+        return Result(plan, Ending(Outcome.REFUSED, plan.refusal, Content.PREVIOUS))
+    if not plan.is_idle:
+        return Result(plan, Ending(Outcome.DRY_RUN, "nothing was written", Content.PREVIOUS))
+    is_guarded = any(claim.name == plan.main.name for claim in claims(workspace.store))
     detail = "nothing to do, but an earlier change is still being verified" if is_guarded else "nothing to do"
-    return Result(plan, Outcome("unchanged", detail, "previous"))
+    return Result(plan, Ending(Outcome.UNCHANGED, detail, Content.PREVIOUS))
 
 
-def _consent(plan: Plan, operator: Operator) -> str:
-    """Why there is none, or an empty string."""
+def _confirm(plan: Plan, operator: Operator) -> str:
+    """Returns why there is no consent, or an empty string."""
     operator.show(plan)
     answer = operator.ask("Go ahead?")
-    return "" if answer else "there is no terminal to ask on, and no --yes" if answer is None else "you said no"
+    if answer is None:
+        return "there is no terminal to ask on, and no --yes"
+    return "" if answer else "you said no"
 
 
-def _require_turn(workspace: Workspace, change: Change) -> list[Claim]:
-    """The guards that this change takes over from. One that watches another file carries on."""
-    waiting = claims(workspace.store)
-    if waiting and not (workspace.options.force or change.action == "rollback"):
+def _require_turn(workspace: Workspace, request: Request) -> None:
+    if (waiting := claims(workspace.store)) and not (workspace.options.force or request.goes_back):
         name, guard, user, since = waiting[0]
-        message = (
-            f"a change to {name} by {user} is being verified (pid {guard.pid}, since {since}); nothing was changed"
-        )
-        raise Busy(message, "wait for its outcome in manifestctl status, or take over with rollback or --force")
-    return [claim for claim in waiting if claim.name == change.name]
+        message = f"a change to {name} by {user} is being verified (pid {guard.pid}, since {since})"
+        hint = "wait for its outcome in manifestctl status, or take over with rollback or --force"
+        raise Busy(f"{message}; nothing was changed", hint)
 
 
 def _write(
-    workspace: Workspace, step: FileChange, rivals: list[Claim], operator: Operator, stack: ExitStack
-) -> tuple[Revision, Guard | Outcome]:
-    history, slot = History(workspace.store, step.name), ManagedFile(workspace.store, step.name)
-    observer, unverified = _lookout(workspace, step, stack)
-    failing = observer.old_trouble() if observer else ""
-    with recording.explained(slot, step):
-        previous = recording.record_found(history, slot, step.before)
-        if previous and failing and step.before != step.after:
-            recording.mark_failing(history, previous, failing)
-        with recording.recorded(history, slot, step) as revision:
-            guard = stack.enter_context(Guard()) if observer else None
-            for rival in rivals:
-                operator.tell(f"taking over from the guard of {rival.user}'s change (pid {rival.guard.pid})")
-                drop_claim(workspace.store, rival.name)
-            if guard and observer:
-                add_claim(workspace.store, step.name, guard.process)
-                guard.brief(Order(workspace, step, revision, observer.kubelet, observer.known, failing, time.time()))
-            if step.method == "exchange" and observer:
-                operator.tell("stopping the old pod")
-            swapped = swap(workspace, step, slot, observer, recording.former_traits(history, step))
-        if guard:
-            guard.release(swapped)
-        if slot.staged_inside:
-            operator.tell("staged under a dot name beside the manifest, since a rename cannot cross mounts")
-        slot.sync()
-        # The manifest is in place. A record that cannot be brought up to date is closed by the next change.
-        with suppress(OSError):
-            if guard:
-                history.update(revision._replace(outcome="pending", process=guard.process))
-            else:
-                history.close(revision, unverified.name, unverified.detail)
-    return revision, guard or unverified
+    workspace: Workspace, transaction: Transaction, operator: Operator, stack: ExitStack
+) -> tuple[Commit, Guard | Ending]:
+    """Returns the commit, with its guard, or with its ending where nothing can verify it."""
+    runtime = _runtime(workspace, transaction, stack)
+    if isinstance(runtime, Runtime):
+        guard = stack.enter_context(Guard(workspace, transaction, runtime, operator))
+        done = commit(workspace, transaction, runtime, operator.tell, guard.hand_over)
+        guard.release(done)
+        return done, guard
+    done = commit(workspace, transaction, None, operator.tell, lambda _: take_over(workspace, transaction, operator))
+    # The files are in place. A record that cannot be brought up to date is closed by the next change.
+    with suppress(OSError):
+        for name, revision in done.records:
+            History(workspace.store, name).close(revision, runtime.outcome, runtime.detail)
+    return done, runtime
 
 
-def _lookout(workspace: Workspace, step: FileChange, stack: ExitStack) -> tuple[PodObserver | None, Outcome]:
-    """A way to see the step's effect, or else the outcome that there is without one."""
+def _runtime(workspace: Workspace, transaction: Transaction, stack: ExitStack) -> Runtime | Ending:
+    """Returns the runtime in which the effects can be seen, or else the ending that there is without one."""
     kubelet = workspace.site.owner
     if kubelet is None:
-        return None, Outcome("installed", "no kubelet on this machine watches the directory, so nothing was verified")
-    if not step.effects:
-        return None, Outcome("installed", "no pod starts or stops")
+        return Ending(Outcome.INSTALLED, "no kubelet on this machine watches the directory, so nothing was verified")
+    if not transaction.effects:
+        return Ending(Outcome.INSTALLED, "no pod starts or stops")
     if not workspace.options.wait:
-        return None, Outcome("installed", "nothing was verified (--no-wait)")
+        return Ending(Outcome.INSTALLED, "nothing was verified (--no-wait)")
     if not kubelet.pid:
         hint = f"start it with `{' '.join(kubelet.restart_command)}`, then see manifestctl status"
-        return None, Outcome("unknown", "the kubelet is not running, so nothing was verified", hint=hint)
+        return Ending(Outcome.UNKNOWN, "the kubelet is not running, so nothing was verified", hint=hint)
+    runtime = stack.enter_context(Runtime.of(kubelet))
     try:
-        return PodObserver(stack.enter_context(Runtime.of(kubelet)), kubelet, step), Outcome("pending", "")
+        runtime.sandboxes()
     except RuntimeUnavailable as error:
-        return None, Outcome("unknown", f"nothing was verified: {error}", hint=error.hint)
+        return Ending(Outcome.UNKNOWN, f"nothing was verified: {error}", hint=error.hint)
+    return runtime

@@ -19,7 +19,7 @@ CALLS |= {"symlink", "utime", "flock"}
 NOT_REACHED = 99
 
 
-def run_with_fault(step, fault, arguments):
+def run_with_fault(step, fault, arguments, entry=__main__.main):
     """The exit code, or NOT_REACHED where the command ended in fewer steps."""
     left = step
 
@@ -35,7 +35,7 @@ def run_with_fault(step, fault, arguments):
     sys.argv = ["manifestctl", *map(str, arguments)]
     sys.setprofile(watch)
     try:
-        __main__.main()
+        entry()
     except SystemExit as ending:
         return NOT_REACHED if left > 0 else int(ending.code)
     finally:
@@ -48,14 +48,14 @@ def _is_step(function):
     return is_system and function.__name__ in CALLS
 
 
-def forked_with_fault(step, fault, arguments, output):
+def forked_with_fault(step, fault, arguments, output, entry=__main__.main):
     """The same in a child, which is much quicker than a new interpreter. Its messages go to the file `output`."""
     if pid := os.fork():
         return os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1])
     code = 98
     try:
         sys.stdout = sys.stderr = output.open("w", buffering=1)
-        code = run_with_fault(step, fault, arguments)
+        code = run_with_fault(step, fault, arguments, entry)
     except BaseException:
         traceback.print_exc()
     finally:

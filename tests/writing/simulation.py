@@ -11,7 +11,7 @@ from manifestctl.node.kubelet import Kubelet
 from manifestctl.node.runtime import Container, ContainerState, Image, RuntimeUnavailable, Sandbox
 from manifestctl.node.site import Site
 from manifestctl.writing.guard.rollout import Rollout
-from manifestctl.writing.model import Effect, FileChange, Options, Workspace
+from manifestctl.writing.model import Effect, FileChange, Options, Verb, Workspace
 from manifestctl.writing.observer import PodObserver
 from manifestctl.writing.swap import Swapped
 
@@ -83,8 +83,8 @@ class SimulatedNode:
 
     def observer(self, old, new, restarts=False, effects=None):
         verb = "restart" if old and new else "start" if new else "stop"
-        effects = effects or (Effect(verb, "default/web", "web.yaml", old, new),)
-        change = FileChange("web.yaml", b"old", b"new", "apply", effects=effects, restarts=restarts)
+        effects = effects or (Effect(Verb(verb), "default/web", "web.yaml", old, new),)
+        change = FileChange("web.yaml", b"old", b"new", effects=effects, restarts=restarts)
         return PodObserver(self, self.kubelet, change, None, self, lambda: self.kubelet if self.kubelet_runs else None)
 
     def run(self, old, new, swapped=None, restarts=False, effects=None, **options):

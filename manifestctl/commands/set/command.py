@@ -1,19 +1,19 @@
 """`set`: several small changes to one manifest, as one change of the write path."""
 
-import os
-
 from manifestctl.checking.names import NotFound, resolve
 from manifestctl.commands.set import rewrite
 from manifestctl.commands.set.request import Request
 from manifestctl.document.editing import Uneditable
-from manifestctl.store.managed_file import ManagedFile
-from manifestctl.writing.model import Change, FileChange, Operator, Outcome, Plan, Result, Workspace
-from manifestctl.writing.transaction import make_change
+from manifestctl.store.outcomes import Action, Outcome
+from manifestctl.writing import model
+from manifestctl.writing.model import Content, Ending, FileRequest, Operator, Result, Workspace
+from manifestctl.writing.plan import idle_plan
+from manifestctl.writing.transaction import run_request
 
 
 def set_values(workspace: Workspace, name: str, request: Request, operator: Operator) -> Result:
     file, on_node = resolve(workspace.site, name), workspace.site.owner is not None
-    path = os.path.join(workspace.site.directory, file)
+    path = workspace.path_of(file)
     notes: list[str] = []
 
     def rewritten(current: bytes | None) -> bytes:
@@ -27,11 +27,12 @@ def set_values(workspace: Workspace, name: str, request: Request, operator: Oper
         return result.content
 
     try:
-        result = make_change(workspace, Change(file, rewritten, "set", _summary(request)), operator)
+        result = run_request(
+            workspace, model.Request(Action.SET, (FileRequest(file, rewritten),), _summary(request)), operator
+        )
     except Uneditable as error:
-        current = ManagedFile(workspace.store, file).read()
-        plan = Plan(path, FileChange(file, current, current, "set"), refusal=str(error))
-        return Result(plan, Outcome("refused", str(error), "previous", error.hint))
+        plan = idle_plan(workspace, file, Action.SET)._replace(refusal=str(error))
+        return Result(plan, Ending(Outcome.REFUSED, str(error), Content.PREVIOUS, error.hint))
     return result._replace(plan=result.plan._replace(notices=(*notes, *result.plan.notices)))
 
 

@@ -1,46 +1,53 @@
-"""The command's end of a guard: starts it, hands the change over and relays its news.
+"""The command's end of a guard: starts it, hands the transaction over and relays its progress.
 
 The guard is started before the swap, so there is no moment at which a change is in place and nobody watches it.
-It has a session of its own, and is a new interpreter, because gRPC does not survive a fork. The two talk in
-pickles, over pipes that only they hold.
+It has a session of its own, and is a new interpreter, because gRPC does not survive a fork.
 """
 
 import pickle
 import subprocess
 import sys
+from collections.abc import Mapping
 from contextlib import suppress
-from typing import IO, Any, NamedTuple, cast
+from typing import IO, NamedTuple, cast
 
 from manifestctl.errors import ManifestctlError
-from manifestctl.node.kubelet import Kubelet
+from manifestctl.node.runtime import Runtime
+from manifestctl.store.lock import add_claim, claims, drop_claim
+from manifestctl.store.outcomes import Outcome
 from manifestctl.store.process import process_of
-from manifestctl.store.revisions import Revision
-from manifestctl.writing.model import FileChange, Operator, Outcome, Workspace
-from manifestctl.writing.swap import Swapped
+from manifestctl.store.revisions import History
+from manifestctl.writing.commit import Commit, content_of, observer_of
+from manifestctl.writing.guard.pipe import Question, receive
+from manifestctl.writing.interrupts import Interrupts
+from manifestctl.writing.model import Ending, Operator, Transaction, Workspace
+from manifestctl.writing.recording import mark_failing
 
 # The search path is handed on, since a self-contained build finds its packages only through it.
 BOOT = "import sys; sys.path[:] = sys.argv[2:]; from manifestctl.writing.guard.process import main; main()"
 ANSWER_SECONDS = 120
+LATER = "manifestctl status and manifestctl history show how it stands"
 
 
-class Order(NamedTuple):
-    """`known` are the sandboxes from before `time`, and `failing` says why the old pod did not work."""
+class Handover(NamedTuple):
+    """`failing` says, by manifest, why the old pod did not work."""
 
     workspace: Workspace
-    step: FileChange
-    revision: Revision
-    kubelet: Kubelet
-    known: frozenset[str]
-    failing: str
-    time: float
+    commit: Commit
+    failing: Mapping[str, str]
 
 
-class Question(NamedTuple):
-    text: str
+def take_over(workspace: Workspace, transaction: Transaction, operator: Operator) -> None:
+    """Ends the guards of the transaction's manifests. One that watches another file carries on."""
+    for claim in claims(workspace.store):
+        if any(change.name == claim.name for change in transaction.changes):
+            operator.tell(f"taking over from the guard of {claim.user}'s change (pid {claim.guard.pid})")
+            drop_claim(workspace.store, claim.name)
 
 
 class Guard:
-    def __init__(self) -> None:
+    def __init__(self, workspace: Workspace, transaction: Transaction, runtime: Runtime, operator: Operator) -> None:
+        self._workspace, self._transaction, self._runtime, self._operator = workspace, transaction, runtime, operator
         self._child = subprocess.Popen(
             [sys.executable, "-I", "-c", BOOT, "manifestctl-guard", *filter(None, sys.path)],
             stdin=subprocess.PIPE,
@@ -49,7 +56,7 @@ class Guard:
             start_new_session=True,
         )
         self._input, self._output = cast(IO[bytes], self._child.stdin), cast(IO[bytes], self._child.stdout)
-        self.process = process_of(self._child.pid)
+        self._process = process_of(self._child.pid)
 
     def __enter__(self) -> "Guard":
         return self
@@ -59,42 +66,58 @@ class Guard:
             with suppress(OSError):
                 pipe.close()
 
-    def brief(self, order: Order) -> None:
+    def hand_over(self, commit: Commit) -> None:
         """Returns once the guard is ready. From then on it acts by itself if we die."""
+        workspace = self._workspace
+        failing = self._note_failing_pods(commit)
+        take_over(workspace, self._transaction, self._operator)
+        for change in self._transaction.rollouts:
+            add_claim(workspace.store, change.name, self._process)
         # Findings no longer matter to it, and a site's schemas cannot be pickled.
-        workspace = order.workspace._replace(policy=order.workspace.policy._replace(schemas=()))
-        self._send(order._replace(workspace=workspace))
-        if self._receive() is not True:
+        self._send(Handover(workspace._replace(policy=workspace.policy._replace(schemas=())), commit, failing))
+        if receive(self._output) is not True:
             message = "the process that verifies a change did not start; nothing was changed"
             raise ManifestctlError(message, "--no-wait writes without it")
 
-    def release(self, swapped: Swapped) -> None:
-        self._send(swapped)
+    def release(self, commit: Commit) -> None:
+        """Tells the guard that the files are written, and makes their records the guard's."""
+        self._send(commit)
+        # The guard does the same once it has the lock, so a failure here costs nothing.
+        with suppress(OSError):
+            for name, revision in commit.records:
+                pending = revision._replace(outcome=Outcome.PENDING, process=self._process)
+                History(self._workspace.store, name).update(pending)
 
-    def follow(self, operator: Operator) -> Outcome | None:
-        """None where the guard dies without an outcome."""
-        while not isinstance(news := self._receive(), Outcome):
-            if news is None:
-                return None
-            if isinstance(news, Question):
-                self._send(bool(operator.ask(news.text, seconds=ANSWER_SECONDS)))
-            else:
-                operator.tell(news)
-        self._child.wait()
-        return news
+    def follow(self, interrupts: Interrupts) -> Ending:
+        """Relays the guard's progress until it ends, or until Ctrl-C detaches us from it."""
+        try:
+            interrupts.admit()
+            while (message := receive(self._output)) is not None:
+                if isinstance(message, Ending):
+                    self._child.wait()
+                    return message
+                if isinstance(message, Question):
+                    self._send(bool(self._operator.ask(message.text, seconds=ANSWER_SECONDS)))
+                else:
+                    self._operator.tell(str(message))
+            outcome, detail = Outcome.UNKNOWN, "the guard was killed before it saw the effect"
+        except KeyboardInterrupt:
+            outcome, detail = Outcome.PENDING, f"detached; the guard (pid {self._process.pid}) carries on by itself"
+        # The guard may have begun a rollback by now.
+        return Ending(outcome, detail, content_of(self._workspace.store, self._transaction), LATER)
+
+    def _note_failing_pods(self, commit: Commit) -> dict[str, str]:
+        """Holds the trouble of each old pod against its revision, so that nothing goes back to that."""
+        failing = {}
+        for change, (name, revision) in zip(self._transaction.changes, commit.records, strict=True):
+            if change.effects and (trouble := observer_of(self._workspace, change, self._runtime, None).old_trouble()):
+                failing[name] = trouble
+                history = History(self._workspace.store, name)
+                if change.writes and (previous := history.latest(before=revision.number)):
+                    mark_failing(history, previous, trouble)
+        return failing
 
     def _send(self, message: object) -> None:
         with suppress(BrokenPipeError):
             self._input.write(pickle.dumps(message))
             self._input.flush()
-
-    def _receive(self) -> Any:
-        return receive(self._output)
-
-
-def receive(pipe: IO[bytes]) -> Any:
-    """None once the other end has gone."""
-    try:
-        return pickle.load(pipe)
-    except (EOFError, pickle.UnpicklingError):
-        return None

@@ -167,7 +167,3 @@ def _describe_crash(container: Container, verb: str = "exited") -> str:
     if container.reason not in ("", "Error", "Completed"):
         return f"{text}: {container.reason}"
     return text
-
-
-# The guard's process still imports this name.
-Health = HealthTracker

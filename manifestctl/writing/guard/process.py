@@ -1,208 +1,199 @@
-"""The guard itself: verifies a change, rolls it back if need be, and records the outcome."""
+"""The guard's process: verifies each pod of a transaction, restores the files if one fails, and records the outcome."""
 
-import os
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple
 
 from manifestctl.checking.file import read_manifest
-from manifestctl.errors import ManifestctlError
+from manifestctl.errors import ManifestctlError, describe
 from manifestctl.node.runtime import Runtime
-from manifestctl.store.disabled import DisabledManifests
+from manifestctl.store.error_log import log_unexpected
 from manifestctl.store.files import write_whole
-from manifestctl.store.lock import claim_on, drop_claim, locked
 from manifestctl.store.managed_file import Conflict, ManagedFile
-from manifestctl.store.process import process_of
-from manifestctl.store.revisions import History, Revision
-from manifestctl.writing import recording
-from manifestctl.writing.guard.client import Order
-from manifestctl.writing.guard.health import Health, Verdict
+from manifestctl.store.outcomes import Action, Outcome
+from manifestctl.store.revisions import History
+from manifestctl.writing.commit import Commit, commit, content_of, observer_of, written_at_once
+from manifestctl.writing.effects import arrange
+from manifestctl.writing.guard.client import Handover
+from manifestctl.writing.guard.health import Verdict
+from manifestctl.writing.guard.ownership import Overtaken, OwnedManifest, Ownership
 from manifestctl.writing.guard.pipe import CommandPipe
 from manifestctl.writing.guard.rollout import Rollout
-from manifestctl.writing.model import Content, FileChange, Outcome
-from manifestctl.writing.observer import PodObserver
-from manifestctl.writing.plan import judged
+from manifestctl.writing.model import Content, Ending, FileChange, Method, Transaction, Workspace
 from manifestctl.writing.rollback_hazards import hazards
 from manifestctl.writing.swap import Swapped, swap
 
 SHOWN_LINES, SHOWN_WIDTH = 10, 1000
 # A short --timeout is meant for the new pod. The old one is known to work, and gets the time it needs.
 RESTORE_SECONDS = 120.0
+# When several pods come up, the transaction is only as good as the least proven one.
+WEAKEST_FIRST = (Outcome.FAILED, Outcome.UNKNOWN, Outcome.RUNNING, Outcome.HEALTHY, Outcome.STOPPED)
 
 
-class Overtaken(ManifestctlError):
-    """The file is no longer the guard's to verify or to write."""
+class PodVerdict(NamedTuple):
+    """The verdict on one change. `has_run` and `has_served` say how far its pod got."""
+
+    change: FileChange
+    verdict: Verdict
+    has_run: bool
+    has_served: bool
 
 
 def main() -> None:
-    line = CommandPipe()
-    order: Order | None = line.receive()
-    if order:
-        line.send(True)
-        with Runtime.of(order.kubelet) as runtime:
-            observer = PodObserver(runtime, order.kubelet, order.step, order.known)
-            line.send(Duty(order, observer, line).carry_out(line.receive()))
+    pipe = CommandPipe()
+    handover: Handover | None = pipe.receive()
+    if not (handover and handover.workspace.site.owner):
+        return
+    try:
+        pipe.send(True)
+        with Runtime.of(handover.workspace.site.owner) as runtime:
+            pipe.send(Verification(handover, runtime, pipe).run(pipe.receive()))
+    except Exception as error:
+        pipe.tell(log_unexpected(error, handover.workspace.store))
 
 
-class Duty:
-    """`step` and `revision` are those that the file is at: the change, and later its rollback."""
+class Verification:
+    def __init__(self, handover: Handover, runtime: Runtime, pipe: CommandPipe) -> None:
+        self.workspace, self.commit, self.failing = handover
+        self.runtime, self.pipe, self.store = runtime, pipe, handover.workspace.store
+        self.ownership = Ownership(self.store, self.commit)
+        self._failure: PodVerdict | None = None
 
-    def __init__(self, order: Order, observer: PodObserver, line: CommandPipe) -> None:
-        self.order, self.observer, self.line = order, observer, line
-        self.workspace, self.step, self.revision = order.workspace, order.step, order.revision
-        self.slot, self.history = (
-            ManagedFile(self.workspace.store, self.step.name),
-            History(self.workspace.store, self.step.name),
-        )
-        self.process = process_of(os.getpid())
-        self._failure: Verdict | None = None
-
-    def carry_out(self, swapped: Swapped | None) -> Outcome:
-        """`swapped` is None where the command died before it could say how the swap went."""
+    def run(self, finished: Commit | None) -> Ending:
+        """`finished` is None where the command died before it could say how the swap went."""
         try:
-            outcome = self._verify(self._take_charge(swapped))
+            self.ownership.take_charge(is_orphaned=finished is None)
+            ending = self._verify_or_restore(finished or _with_assumed_swaps(self.commit))
         except (Overtaken, Conflict) as error:
-            outcome = self._unfinished(str(error))._replace(content="other")
+            ending = self._unfinished(str(error))._replace(content=Content.OTHER)
+        except ManifestctlError as error:
+            ending = self._unfinished(str(error))
+        except OSError as error:
+            ending = self._unfinished(describe(error))
         except Exception as error:
-            # Nobody would see a traceback, and the history must not be left waiting.
-            outcome = self._unfinished(str(error) or repr(error))
-        outcome = self._with_log(outcome)
-        with suppress(OSError, ManifestctlError), locked(self.workspace.store, f"guard of {self.step.name}"):
-            self._sign_off(outcome)
-        return outcome
+            ending = self._unfinished(log_unexpected(error, self.store))
+        is_restore = self.ownership.commit.transaction != self.commit.transaction
+        is_stalled = bool(self._failure and self._failure.verdict.stalled)
+        self.ownership.release(Outcome.UNKNOWN if is_restore else ending.outcome, ending.detail, is_stalled)
+        return self._with_log(ending)
 
-    def require_turn(self) -> None:
-        if not self._has_claim():
-            raise Overtaken("another change took over")
-        if self.slot.read() != self.step.after:
-            raise Overtaken("another program changed the file, so it is left as it is")
-
-    def silence(self) -> None:
-        # This only saves time, so a full disk is no reason to give up.
-        with self._writing(), suppress(OSError):
-            if self.step.after is not None:
-                self.slot.exchange(self.step.after, self.step.after)
-
-    def announce(self) -> None:
-        with self._writing():
-            self.slot.touch()
-
-    def _has_claim(self) -> bool:
-        claim = claim_on(self.workspace.store, self.step.name)
-        return claim is not None and claim.guard == self.process
-
-    @contextmanager
-    def _writing(self) -> Iterator[None]:
-        with locked(self.workspace.store, f"guard of {self.step.name}"):
-            self.require_turn()
-            yield
-
-    def _take_charge(self, swapped: Swapped | None) -> Swapped:
-        with locked(self.workspace.store, f"guard of {self.step.name}"):
-            if swapped is None and self._has_claim():
-                # The pod may have been stopped for a file that never came.
-                self.slot.touch()
-            self.require_turn()
-            stored = self.history.get(self.revision.number)
-            if not (stored and stored.process in (self.process, self.revision.process)):
-                raise Overtaken("the change was withdrawn")
-            self._mark_pending(stored)
-        return swapped or Swapped(self.order.time, owes_touch=self.step.method == "exchange")
-
-    def _mark_pending(self, revision: Revision) -> None:
-        self.revision = revision
-        with suppress(OSError):
-            self.history.update(revision._replace(outcome="pending", process=self.process))
-
-    def _verify(self, swapped: Swapped) -> Outcome:
-        trial = Rollout(self.workspace, self.observer, swapped, self, self.line)
-        verdict = trial.run()
-        if verdict.outcome != "failed":
-            return Outcome(verdict.outcome, verdict.detail, hint=verdict.hint)
-        self._failure = verdict
-        self._save_log(verdict)
+    def _verify_or_restore(self, written: Commit) -> Ending:
+        verified = list(self._verify(self.workspace, written))
+        verdict = _overall(verified)
+        if verdict.outcome is not Outcome.FAILED:
+            return Ending(verdict.outcome, verdict.detail, hint=verdict.hint)
+        self._failure = verified[-1]._replace(verdict=verdict)
+        self._save_log(self._failure)
         if verdict.stalled:
-            return Outcome("failed", verdict.detail, hint=verdict.hint)
-        if objection := self._objection(trial.health):
+            return Ending(Outcome.FAILED, verdict.detail, hint=verdict.hint)
+        if objection := next(self._objections(verified), ""):
             hint = "mend it with manifestctl edit, or choose a revision from manifestctl history and use rollback"
-            return Outcome("failed", f"{verdict.detail}. It was not rolled back: {objection}", hint=hint)
-        return self._roll_back(verdict)
+            return Ending(Outcome.FAILED, f"{verdict.detail}. It was not rolled back: {objection}", hint=hint)
+        return self._restore(verdict, [one.change for one in verified])
 
-    def _objection(self, health: Health) -> str:
-        step = self.step
+    def _verify(self, workspace: Workspace, written: Commit) -> Iterator[PodVerdict]:
+        """Verifies one pod at a time, and stops at the first that is not seen to work."""
+        for change in written.transaction.rollouts:
+            swapped = written.swaps.get(change.name)
+            observer = observer_of(workspace, change, self.runtime, written.known if swapped else None)
+            if swapped is None:
+                self.pipe.forget_told()
+                self.pipe.tell(f"restarting {change.effects[0].pod}")
+                with self.ownership.locked():
+                    swapped = swap(workspace, change, ManagedFile(self.store, change.name), observer)
+            rollout = Rollout(workspace, observer, swapped, OwnedManifest(self.ownership, change), self.pipe)
+            verdict = rollout.run()
+            yield PodVerdict(change, verdict, rollout.health.has_run, rollout.health.has_served)
+            if verdict.outcome in (Outcome.FAILED, Outcome.UNKNOWN):
+                return
+
+    def _objections(self, verified: list[PodVerdict]) -> Iterator[str]:
+        """Yields the reasons not to restore the earlier files."""
         if not self.workspace.options.rollback:
-            return "--no-rollback was given"
-        if step.before == step.after:
-            return "the manifest did not change"
-        if step.before is not None and read_manifest(step.before, self.workspace.policy).verdict != "accepted":
-            return "the kubelet ran no pod from the earlier content"
-        if self.order.failing:
-            return f"the earlier revision was already failing ({self.order.failing})"
-        old = next((effect.old for effect in step.effects if effect.old), {})
-        return next(hazards(old, health.pod, health.has_run, health.has_served), "")
+            yield "--no-rollback was given"
+        if not any(change.writes for change in self.commit.transaction.changes):
+            yield "the manifest did not change"
+        failed = verified[-1].change
+        if failed.before is not None and read_manifest(failed.before, self.workspace.policy).verdict != "accepted":
+            yield "the kubelet ran no pod from the earlier content"
+        if trouble := self.failing.get(failed.name):
+            yield f"the earlier revision was already failing ({trouble})"
+        for change, _, has_run, has_served in verified:
+            old = next((effect.old for effect in change.effects if effect.old), {})
+            yield from hazards(old, change.starting.new if change.starting else {}, has_run, has_served)
 
-    def _roll_back(self, failure: Verdict) -> Outcome:
-        self.line.tell(f"rolling back: {failure.detail}")
-        self.line.forget_told()
-        workspace = self.workspace._replace(
-            options=self.workspace.options._replace(timeout=max(self.workspace.options.timeout, RESTORE_SECONDS))
-        )
-        with self._writing():
-            message = f"revision {self.revision.number} failed"
-            step = judged(
-                workspace, FileChange(self.step.name, self.step.after, self.step.before, "auto-rollback", message)
-            )
-            observer = PodObserver(self.observer.runtime, self.observer.kubelet, step)
-            swapped = self._restore(step, observer, failure)
-        verdict = Rollout(workspace, observer, swapped, self, self.line).run()
-        with suppress(OSError), self._writing():
-            self._close(verdict.outcome, verdict.detail)
-        if verdict.outcome in ("failed", "unknown"):
+    def _restore(self, failure: Verdict, tried: list[FileChange]) -> Ending:
+        """Runs the engine on the earlier content. A pod that has not been restarted yet is left alone."""
+        self.pipe.tell(f"rolling back: {failure.detail}")
+        self.pipe.forget_told()
+        options = self.workspace.options._replace(timeout=max(self.workspace.options.timeout, RESTORE_SECONDS))
+        workspace = self.workspace.refreshed()._replace(options=options)
+        undone = [_reversed(change) for change in self.commit.transaction.changes if change.writes or change in tried]
+        with self.ownership.locked():
+            message = f"revision {self.commit.revision_of(tried[-1].name).number} failed"
+            transaction = Transaction(Action.AUTO_ROLLBACK, message, arrange(workspace, self._with_metadata(undone)))
+            restored = commit(workspace, transaction, self.runtime, lambda _: None)
+            self.ownership.close(Outcome.ROLLED_BACK, failure.detail)
+            self.ownership.adopt(restored)
+        verdict = _overall(list(self._verify(workspace, restored)))
+        with suppress(OSError), self.ownership.locked():
+            self.ownership.close(verdict.outcome, verdict.detail)
+        if verdict.outcome in (Outcome.FAILED, Outcome.UNKNOWN):
             detail = f"{failure.detail}. The rollback did not help: {verdict.detail}"
-            return Outcome("failed", detail, "previous", verdict.hint)
-        state = (
-            "The pod has stopped" if verdict.outcome == "stopped" else f"The earlier pod is back, and {verdict.outcome}"
-        )
-        return Outcome("rolled-back", f"{failure.detail}. {state}", "previous")
+            return Ending(Outcome.FAILED, detail, Content.PREVIOUS, verdict.hint)
+        if verdict.outcome is Outcome.STOPPED:
+            return Ending(Outcome.ROLLED_BACK, f"{failure.detail}. The pod has stopped", Content.PREVIOUS)
+        detail = f"{failure.detail}. The earlier pod is back, and {verdict.outcome}"
+        return Ending(Outcome.ROLLED_BACK, detail, Content.PREVIOUS)
 
-    def _restore(self, step: FileChange, observer: PodObserver, failure: Verdict) -> Swapped:
-        with recording.explained(self.slot, step):
-            if self.step.action == "enable" and step.before is not None:
-                DisabledManifests(self.workspace.store).put(step.name, step.before)
-            with recording.recorded(self.history, self.slot, step) as revision:
-                swapped = swap(self.workspace, step, self.slot, observer, recording.former_traits(self.history, step))
-        with suppress(OSError):
-            self._close("rolled-back", failure.detail)
-        self.step = step
-        self._mark_pending(revision)
-        with suppress(OSError):
-            self.slot.sync()
-        return swapped
+    def _with_metadata(self, changes: list[FileChange]) -> list[FileChange]:
+        """A file that was taken out comes back with its owner and mode."""
+        return [change._replace(metadata=self.commit.revision_of(change.name).metadata) for change in changes]
 
-    def _unfinished(self, reason: str) -> Outcome:
-        content: Content = "new" if self.step is self.order.step else "previous"
+    def _unfinished(self, reason: str) -> Ending:
+        content = Content.OTHER
+        with suppress(ManifestctlError):
+            content = content_of(self.store, self.commit.transaction)
         if self._failure:
-            return Outcome("failed", f"{self._failure.detail}. No rollback was seen through: {reason}", content)
-        return Outcome("unknown", f"the change was not verified: {reason}", content)
+            detail = f"{self._failure.verdict.detail}. No rollback was seen through: {reason}"
+            return Ending(Outcome.FAILED, detail, content)
+        return Ending(Outcome.UNKNOWN, f"the change was not verified: {reason}", content)
 
-    def _save_log(self, verdict: Verdict) -> None:
-        text = "".join(f"{line[:SHOWN_WIDTH]}\n" for line in verdict.log or (verdict.detail,))
+    def _log_path(self, failure: PodVerdict) -> Path:
+        name = failure.change.name
+        return History(self.store, name).path(self.commit.revision_of(name).number, "log")
+
+    def _save_log(self, failure: PodVerdict) -> None:
+        text = "".join(f"{line[:SHOWN_WIDTH]}\n" for line in failure.verdict.log or (failure.verdict.detail,))
         with suppress(OSError):
-            write_whole(self.history.path(self.revision.number, "log"), text.encode(errors="replace"))
+            write_whole(self._log_path(failure), text.encode(errors="replace"))
 
-    def _with_log(self, outcome: Outcome) -> Outcome:
-        path = self.history.path(self.order.revision.number, "log")
-        if not (self._failure and self._failure.log):
-            return outcome
-        lines = tuple(line[:SHOWN_WIDTH] for line in self._failure.log[-SHOWN_LINES:])
-        return outcome._replace(log=lines, log_file=str(path) if path.exists() else "")
+    def _with_log(self, ending: Ending) -> Ending:
+        if not (self._failure and self._failure.verdict.log):
+            return ending
+        lines = tuple(line[:SHOWN_WIDTH] for line in self._failure.verdict.log[-SHOWN_LINES:])
+        path = self._log_path(self._failure)
+        return ending._replace(log=lines, log_file=str(path) if path.exists() else "")
 
-    def _close(self, outcome: str, detail: str) -> None:
-        """Only a record that is still ours: a withdrawn revision's number is given out again."""
-        stored = self.history.get(self.revision.number)
-        if stored and stored.process == self.process:
-            self.history.close(stored, outcome, detail, stalled=bool(self._failure and self._failure.stalled))
 
-    def _sign_off(self, outcome: Outcome) -> None:
-        if self._has_claim():
-            drop_claim(self.workspace.store, self.step.name)
-        self._close(outcome.name if self.step is self.order.step else "unknown", outcome.detail)
+def _with_assumed_swaps(started: Commit) -> Commit:
+    swapped = written_at_once(started.transaction)
+    swaps = {change.name: Swapped(started.time, owes_touch=change.method is Method.EXCHANGE) for change in swapped}
+    return started._replace(swaps=swaps)
+
+
+def _reversed(change: FileChange) -> FileChange:
+    return FileChange(change.name, change.after, change.before, restarts=change.restarts, disables=change.enables)
+
+
+def _overall(verified: list[PodVerdict]) -> Verdict:
+    """Returns the weakest verdict. Among several pods, it names its pod."""
+    if not verified:
+        return Verdict(Outcome.UNKNOWN, "no pod was affected")
+    change, verdict, _, _ = min(verified, key=lambda one: WEAKEST_FIRST.index(one.verdict.outcome))
+    if len(verified) == 1:
+        return verdict
+    if verdict.outcome in (Outcome.FAILED, Outcome.UNKNOWN):
+        return verdict._replace(detail=f"{change.effects[0].pod}: {verdict.detail}")
+    return verdict._replace(detail="; ".join(f"{one.change.effects[0].pod}: {one.verdict.detail}" for one in verified))

@@ -1,0 +1,99 @@
+"""Writes a transaction: record, swap, sync. A command and the guard's restore both come here, holding the lock."""
+
+import time
+from collections.abc import Callable, Mapping, Sequence
+from typing import NamedTuple
+
+from manifestctl.errors import ManifestctlError, describe
+from manifestctl.node.runtime import Runtime
+from manifestctl.store.managed_file import ManagedFile
+from manifestctl.store.revisions import Revision
+from manifestctl.store.state import Store
+from manifestctl.writing.model import Content, FileChange, Method, Transaction, Workspace
+from manifestctl.writing.observer import PodObserver
+from manifestctl.writing.placeholder import PLACEHOLDER
+from manifestctl.writing.recording import recorded
+from manifestctl.writing.recovery import Recorded
+from manifestctl.writing.swap import Swapped, swap
+
+
+class Commit(NamedTuple):
+    """A transaction on record. `known` are the sandboxes from before it, and `time` is just before its first write.
+
+    `swaps` lacks the pods whose restart is left to the guard.
+    """
+
+    transaction: Transaction
+    records: Sequence[Recorded]
+    known: frozenset[str]
+    time: float
+    swaps: Mapping[str, Swapped] = {}
+
+    def revision_of(self, name: str) -> Revision:
+        return dict(self.records)[name]
+
+
+def commit(
+    workspace: Workspace,
+    transaction: Transaction,
+    runtime: Runtime | None,
+    tell: Callable[[str], None],
+    before_swap: Callable[[Commit], None] = lambda _: None,
+) -> Commit:
+    """Leaves the files all old or all new. `runtime` is None where nothing will verify the pods."""
+    store, swaps = workspace.store, {}
+    known = frozenset(sandbox.id for sandbox in runtime.sandboxes()) if runtime else frozenset()
+    file = ManagedFile(store, transaction.changes[0].name)
+    try:
+        with recorded(store, transaction) as records:
+            started = Commit(transaction, records, known, time.time())
+            before_swap(started)
+            for change in written_at_once(transaction) if runtime else transaction.changes:
+                file = ManagedFile(store, change.name)
+                observer = observer_of(workspace, change, runtime, known) if runtime and change.effects else None
+                if observer and change.method is Method.EXCHANGE:
+                    tell("stopping the old pod")
+                swaps[change.name] = swap(workspace, change, file, observer)
+                if file.staged_inside and change.is_manifest:
+                    tell("staged under a dot name beside the manifest, since a rename cannot cross mounts")
+                # Each file is on disk before the next is written, so that the order holds through a power cut.
+                file.sync()
+    except OSError as error:
+        hint = "try sudo" if isinstance(error, PermissionError) else ""
+        message = f"cannot write {file.path}: {describe(error)}; {_state(store, transaction)}"
+        raise ManifestctlError(message, hint) from None
+    return started._replace(swaps=swaps)
+
+
+def observer_of(
+    workspace: Workspace, change: FileChange, runtime: Runtime, known: frozenset[str] | None
+) -> PodObserver:
+    assert workspace.site.owner, "only a directory with a kubelet has a runtime"
+    return PodObserver(runtime, workspace.site.owner, change, known)
+
+
+def content_of(store: Store, transaction: Transaction) -> Content:
+    """Returns what the files hold now."""
+    held = [(change, ManagedFile(store, change.name).read()) for change in transaction.changes]
+    if all(content == change.after for change, content in held):
+        return Content.NEW
+    return Content.PREVIOUS if all(content == change.before for change, content in held) else Content.OTHER
+
+
+def written_at_once(transaction: Transaction) -> list[FileChange]:
+    """Leaves out each pod that only restarts, but the first. The guard restarts those in turn."""
+    waiting = [change for change in transaction.rollouts[1:] if not change.writes]
+    return [change for change in transaction.changes if change not in waiting]
+
+
+def _state(store: Store, transaction: Transaction) -> str:
+    held = [(change, ManagedFile(store, change.name).read()) for change in transaction.changes]
+    if all(content == change.before for change, content in held):
+        if len(held) > 1:
+            return "every file has its previous content"
+        return "it was not created" if held[0][1] is None else "it is untouched"
+    if any(content == PLACEHOLDER for _, content in held):
+        return "it holds a harmless placeholder, which the next change removes"
+    if all(content == change.after for change, content in held):
+        return "the change was made, but may not have reached the disk"
+    return "only some files were written, and the next command puts them back"
