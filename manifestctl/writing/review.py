@@ -17,13 +17,15 @@ from manifestctl.writing.model import FileChange, Request, Transaction, Workspac
 Located = tuple[str, Finding]
 
 
-class Review(NamedTuple):
+class PlanReview(NamedTuple):
     findings: tuple[Located, ...]
     blockers: tuple[Finding, ...] = ()
     refusal: str = ""
 
 
-def review(workspace: Workspace, request: Request, requested: Sequence[FileChange], transaction: Transaction) -> Review:
+def review(
+    workspace: Workspace, request: Request, requested: Sequence[FileChange], transaction: Transaction
+) -> PlanReview:
     """Shows every finding of the files concerned, and of the others only those that the transaction brings in."""
     changes = {change.name: change for change in (*requested, *transaction.changes)}
     manifests = [change for change in changes.values() if change.is_manifest]
@@ -41,7 +43,7 @@ def review(workspace: Workspace, request: Request, requested: Sequence[FileChang
     added = list(_introduced(old, new))
     paths = set(map(workspace.path_of, changes))
     shown = tuple(located for located in new if located[0] in paths or located in added)
-    return Review(shown, *_objections(workspace, request, [one for one in after if one.name in changes], added))
+    return PlanReview(shown, *_objections(workspace, request, [one for one in after if one.name in changes], added))
 
 
 def _findings(reports: Sequence[FileReport]) -> list[Located]:

@@ -12,7 +12,7 @@ import traceback
 import filelock  # noqa: F401 (its import tries calls of its own, which are not steps of a write)
 
 from manifestctl import __main__
-from manifestctl.cli import apply, disable, enable, main, tidy  # noqa: F401 (loaded once, for every fork)
+from manifestctl.cli import apply, disable, enable, history, main, tidy  # noqa: F401 (loaded once, for every fork)
 
 CALLS = {"open", "write", "flush", "fsync", "replace", "unlink", "mkdir", "chmod", "fchmod", "chown", "setxattr"}
 CALLS |= {"symlink", "utime", "flock"}

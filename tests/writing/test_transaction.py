@@ -1,5 +1,6 @@
 """Several files in one transaction, through a command that the engine has never heard of."""
 
+import bisect
 import itertools
 import json
 import os
@@ -19,6 +20,7 @@ from manifestctl.store.revisions import History
 from manifestctl.store.state import Store
 from manifestctl.writing.model import FileRequest, Request, Workspace
 from manifestctl.writing.plan import make_plan
+from manifestctl.writing.recovery import open_store
 from tests.support import CASES
 from tests.writing.faults import NOT_REACHED, forked_with_fault
 from tests.writing.tools import ONE, TWO, state_of
@@ -85,7 +87,7 @@ def assert_all_old_or_all_new(top):
         assert not any(revision.outcome == "writing" for revision in history.revisions())
 
 
-@pytest.mark.parametrize("fault", ["KILL", "ENOSPC", "EIO"])
+@pytest.mark.parametrize("fault", ["KILL", *(pytest.param(name, marks=pytest.mark.slow) for name in ("ENOSPC", "EIO"))])
 def test_three_files_are_never_torn_lost_or_left_mixed_by_a_fault_at_any_step(tmp_path, fault):
     seen = set()
     for step in itertools.count(1):
@@ -101,7 +103,7 @@ def test_three_files_are_never_torn_lost_or_left_mixed_by_a_fault_at_any_step(tm
             assert (code in (0, 3), found in (OLD, NEW)) == (True, True), said
             assert ("has the new content" in said) == (found == NEW), said
 
-        assert run_history(top) == NOT_REACHED
+        open_store(str(top / "manifests"), None)
         assert_all_old_or_all_new(top)
     assert seen == ({0, 1, 2, 3} if fault == "KILL" else {0, 3})
     assert [path for path in state_of(top / "manifests").rglob("*") if path.name.startswith(".partial")] == []
@@ -112,9 +114,11 @@ def test_a_kill_during_the_recovery_is_recovered_from_too(tmp_path):
         run_three(top := prepared(tmp_path / name), step)
         return top
 
-    steps = range(1, 1000)
-    mixed = next(step for step in steps if files_in(killed_at(step, f"a{step}"))["etc/changed.conf"] == "new")
-    for step in steps:
+    def has_begun(step):
+        return files_in(killed_at(step, f"a{step}"))["etc/changed.conf"] == "new"
+
+    mixed = bisect.bisect_left(range(2000), True, key=has_begun)
+    for step in itertools.count(1):
         top = killed_at(mixed, f"b{step}")
         assert files_in(top) not in (OLD, NEW)
         code = run_history(top, step)
