@@ -1,4 +1,4 @@
-"""The few protobuf messages that we exchange: CRI v1 and gRPC's health check.
+"""The few protobuf messages that we exchange: CRI v1, gRPC's health check and etcd's v3 API.
 
 Each has only the fields that are read or sent; protobuf skips the rest. Enums travel as integers.
 """
@@ -56,6 +56,21 @@ MESSAGES: dict[str, dict[str, tuple[int, str]]] = {
     "ImageAnswer": {"image": (1, "Image")},
     "HealthQuery": {"service": (1, "string")},
     "HealthAnswer": {"status": (1, "int32")},
+    "EtcdHeader": {"member_id": (2, "uint64"), "revision": (3, "int64")},
+    "EtcdMember": {"id": (1, "uint64"), "name": (2, "string"), "urls": (4, "string[]"), "is_learner": (5, "bool")},
+    "EtcdMembers": {"members": (2, "EtcdMember[]")},
+    "EtcdStatus": {
+        "header": (1, "EtcdHeader"),
+        "size": (3, "int64"),
+        "leader": (4, "uint64"),
+        "committed": (5, "uint64"),
+        "applied": (7, "uint64"),
+    },
+    "EtcdSuccessor": {"id": (1, "uint64")},
+    "EtcdChunk": {"blob": (3, "bytes")},
+    "EtcdRange": {"key": (1, "bytes"), "end": (2, "bytes"), "limit": (3, "int64"), "revision": (4, "int64")},
+    "EtcdEntry": {"key": (1, "bytes"), "value": (5, "bytes")},
+    "EtcdPage": {"header": (1, "EtcdHeader"), "entries": (2, "EtcdEntry[]"), "more": (3, "bool")},
 }
 
 

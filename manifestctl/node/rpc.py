@@ -1,12 +1,13 @@
-"""Unary gRPC calls. grpc is loaded at the first one, so a process may fork freely until then."""
+"""gRPC calls. grpc is loaded at the first one, so a process may fork freely until then."""
 
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import cache
-from typing import Any
+from typing import Any, NamedTuple
 
 OPTIONS = (
     ("grpc.enable_http_proxy", 0),
-    ("grpc.default_authority", "localhost"),
     ("grpc.max_receive_message_length", 64 << 20),
     # Notice a restarted server soon, and never inherit another channel's back-off.
     ("grpc.initial_reconnect_backoff_ms", 200),
@@ -23,23 +24,43 @@ class CallFailed(Exception):
         self.code = code
 
 
+class Tls(NamedTuple):
+    """The authority to trust and the client's own identity, in PEM."""
+
+    authority: bytes | None = None
+    key: bytes | None = None
+    certificate: bytes | None = None
+
+
 class Channel:
-    def __init__(self, target: str) -> None:
-        self._target = target
+    def __init__(self, target: str, tls: Tls | None = None) -> None:
+        self._target, self._tls = target, tls
         self._channel: Any = None
 
     def call(self, method: str, request: str, answer: str, timeout: float, /, **fields: object) -> Any:
         """`request` and `answer` name messages of `messages.py`."""
+        with self._connected() as (channel, message):
+            stub = channel.unary_unary(method, message(request).SerializeToString, message(answer).FromString)
+            return stub(message(request)(**fields), timeout=timeout)
+
+    def stream(self, method: str, answer: str, timeout: float) -> Iterator[Any]:
+        """Yields the answers to an empty request. `timeout` is for all of them."""
+        with self._connected() as (channel, message):
+            yield from channel.unary_stream(method, bytes, message(answer).FromString)(b"", timeout=timeout)
+
+    @contextmanager
+    def _connected(self) -> Iterator[tuple[Any, Any]]:
         grpc, loader = _load()
         if loader != os.getpid():
             raise CallFailed("FAILED_PRECONDITION", "gRPC cannot be used in a process forked after its first use")
         from manifestctl.node.messages import message
 
-        if self._channel is None:
-            self._channel = grpc.insecure_channel(self._target, OPTIONS)
-        stub = self._channel.unary_unary(method, message(request).SerializeToString, message(answer).FromString)
+        if self._channel is None and self._tls:
+            self._channel = grpc.secure_channel(self._target, grpc.ssl_channel_credentials(*self._tls), OPTIONS)
+        elif self._channel is None:
+            self._channel = grpc.insecure_channel(self._target, (*OPTIONS, ("grpc.default_authority", "localhost")))
         try:
-            return stub(message(request)(**fields), timeout=timeout)
+            yield self._channel, message
         except grpc.RpcError as error:
             raise CallFailed(error.code().name, error.details()) from None
 
