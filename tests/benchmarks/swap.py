@@ -1,66 +1,83 @@
-"""The gap from a pod's old process to its new one, with `manifestctl apply` and with a plain `mv`. Needs root.
+"""How long the API is away during a change, with `manifestctl apply` and with a plain `mv`. Needs root.
 
-    python -m tests.benchmarks.swap [RUNS [RELEASE...]]
+    python -m tests.benchmarks.swap [--runs N] [kube-apiserver] [etcd]
 
-The two methods alternate on one lab node for each release, at random moments of the kubelet's 20 s rescan cycle. The
-container itself notes when it starts and when it is told to end.
+Each component gets a lab control plane of its own, and they run side by side. The two methods alternate, at random
+moments of the kubelet's 20 s rescan cycle, while a client polls /readyz and writes. The exit code is 1 where a ratio
+misses its target, or an acknowledged write is missing from etcd or from the audit log.
 """
 
+import argparse
+import json
+import os
 import random
 import statistics
 import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
 
-from tests.lab import machine
-from tests.support import pod, wait_until
+from tests.lab import cluster, machine
+from tests.support import wait_until
 
-TARGET = 0.25
-NOTE = "note() { read now _ </proc/uptime; echo $now >>/out/times; }"
-VOLUME = """\
-    volumeMounts: [{name: out, mountPath: /out}]
-  volumes: [{name: out, hostPath: {path: /var/log, type: Directory}}]
-"""
+TARGET = 0.3
+FLAGS = {"kube-apiserver": "--event-ttl={}h", "etcd": "--snapshot-count=1000{}"}
 
 
-def edition(number):
-    return pod(command=f"{NOTE}; trap 'note; exit' TERM; note; sleep {9000 + number}") + VOLUME
+def change(node, traffic, component, method, number):
+    """Makes one change, and returns the seconds for which the API was away."""
+    text, since = cluster.with_flag(node, component, FLAGS[component].format(number)), time.time()
+    reported = ""
+    if method == "mv":
+        node.put(f"{component}.yaml", text)
+        wait_until(lambda: traffic.has_failed(since) or time.sleep(0.5), 120)
+    else:
+        result = node.manifestctl("apply", "-f", "-", "-y", "-o", "json", input=text)
+        assert result.returncode == 0, result.stdout + result.stderr
+        reported = f", and it reported {json.loads(result.stdout)['outageSeconds']}"
+    traffic.wait_until_steady(10)
+    seconds = traffic.outage(since)
+    print(f"{component} {method}: {seconds:.1f} s at load {os.getloadavg()[0]:.1f}{reported}", file=sys.stderr)
+    return seconds
 
 
-def measure(release, runs):
-    gaps = {"manifestctl": [], "mv": []}
-    chance = random.Random(release)
-    with machine.started(release) as node:
-        (record := node.folder / "log/times").touch()
-        node.put("web.yaml", edition(0))
-        wait_until(record.read_text)
-        for number, method in enumerate([*gaps] * runs, 1):
-            time.sleep(chance.uniform(2, 6))
-            before = len(record.read_text().split())
-            if method == "mv":
-                node.put("web.yaml", edition(number))
-            else:
-                node.manifestctl("apply", "-f", "-", "-y", input=edition(number)).check_returncode()
-            wait_until(lambda before=before: len(record.read_text().split()) >= before + 2)
-            # From the first end to the last start, should a rescan have run the old pod once more in between.
-            times = [float(word) for word in record.read_text().split()[before:]]
-            gaps[method].append(times[-1] - times[0])
-    return gaps
+def measure(component, runs):
+    """Returns the lines of the report, and whether the targets were met."""
+    outages = {"manifestctl": [], "mv": []}
+    chance = random.Random(component)
+    with machine.started() as node:
+        node.call("control-plane")
+        cluster.enable_audit(node)
+        with cluster.traffic(node) as traffic:
+            for number, method in enumerate([*outages] * runs, 2):
+                time.sleep(chance.uniform(0, 20))
+                outages[method].append(change(node, traffic, component, method, number))
+            writes, lost, unaudited = len(traffic.writes()), traffic.lost_writes(), traffic.unaudited_writes()
+    lines = [
+        f"{method:12} median {statistics.median(seconds):.1f} s, from {min(seconds):.1f} to {max(seconds):.1f} s"
+        for method, seconds in outages.items()
+    ]
+    median, mean = (of(outages["manifestctl"]) / of(outages["mv"]) for of in (statistics.median, statistics.mean))
+    lines.append(f"ratio        {median:.2f} of medians, {mean:.2f} of means, {runs} runs (target: at most {TARGET})")
+    lines.append(f"writes       {writes} acknowledged, {len(lost)} lost, {len(unaudited)} not in the audit log")
+    return [f"{component:14} {line}" for line in lines], median <= TARGET and not lost and not unaudited
 
 
-def main(runs="10", *releases):
-    releases = releases or (machine.NEWEST, "1.29.4")
-    if reason := next(filter(None, map(machine.unavailable, releases)), ""):
+def main():
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("components", nargs="*", metavar="COMPONENT", help=f"Default: {' and '.join(FLAGS)}.")
+    parser.add_argument("--runs", type=int, default=5, help="Changes for each method. Default: 5.")
+    given = parser.parse_args()
+    if unknown := set(given.components) - set(FLAGS):
+        parser.error(f"there is no benchmark for {', '.join(sorted(unknown))}")
+    if reason := machine.unavailable():
         sys.exit(reason)
+    # A node ends by itself, and one pair of changes can take over five minutes on a loaded machine.
+    os.environ.setdefault("NODE_SECONDS", str(600 * (given.runs + 1)))
     with ThreadPoolExecutor() as pool:
-        results = list(pool.map(measure, releases, [int(runs)] * len(releases)))
-    for release, gaps in zip(releases, results, strict=True):
-        for method, seconds in gaps.items():
-            figures = f"median {statistics.median(seconds):.1f} s, from {min(seconds):.1f} to {max(seconds):.1f} s"
-            print(f"{release} {method:12} {figures}, {len(seconds)} runs")
-        median, mean = (of(gaps["manifestctl"]) / of(gaps["mv"]) for of in (statistics.median, statistics.mean))
-        print(f"{release} ratio        {median:.2f} of medians, {mean:.2f} of means (target: at most {TARGET})")
+        results = list(pool.map(lambda component: measure(component, given.runs), given.components or FLAGS))
+    print(*(line for lines, _ in results for line in lines), sep="\n")
+    sys.exit(not all(is_met for _, is_met in results))
 
 
 if __name__ == "__main__":
-    main(*sys.argv[1:])
+    main()
