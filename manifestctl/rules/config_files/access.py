@@ -1,0 +1,62 @@
+"""What the schemas of the authentication and authorization configs cannot say, mostly because flags decide it."""
+
+import re
+from collections.abc import Iterator
+
+from manifestctl.findings import Finding
+from manifestctl.rules.config_files.config import ConfigValue, select
+
+CLAIM = r"(?<![\w.'\"])claims\s*\.\??\s*{}\b"
+
+
+def authentication_faults(config: ConfigValue) -> Iterator[Finding]:
+    reader, line = config.reader, config.reader.line
+    gate = "StructuredAuthenticationConfiguration"
+    yield from config.needs_gate(config.field, "is an authentication config", gate, reader.minor >= 30)
+    for field, _ in config.select("anonymous") if reader.minor >= 31 else ():
+        yield from config.needs_gate(field, "is set", "AnonymousAuthConfigurableEndpoints", reader.minor >= 32)
+        if line and line.flag("anonymous-auth"):
+            fix = "remove the flag --anonymous-auth from the manifest"
+            yield config.fatal(field, "cannot be set together with the flag --anonymous-auth", fix, "config-flag")
+    if reader.minor >= 30:
+        yield from _issuers(config)
+        yield from _unverified_email(config)
+    elif not config.get("jwt"):
+        yield config.fatal((*config.field, "jwt"), "must have one issuer in 1.29", "add one")
+
+
+def _issuers(config: ConfigValue) -> Iterator[Finding]:
+    line = config.reader.line
+    own = {use.value for use in line.uses("service-account-issuer")} if line else set()
+    for field, issuer in config.select("jwt.*.issuer"):
+        url, discovery = issuer.get("url") or "", issuer.get("discoveryURL")
+        if url in own:
+            problem = "is also the --service-account-issuer"
+            yield config.fatal((*field, "url"), problem, "remove this issuer: its tokens work already", "config-flag")
+        if discovery and discovery.rstrip("/") == url.rstrip("/"):
+            fix = "remove it, or give the whole address of the discovery document"
+            yield config.fatal((*field, "discoveryURL"), "must differ from url", fix)
+
+
+def _unverified_email(config: ConfigValue) -> Iterator[Finding]:
+    places = ("claimMappings.username.expression", "claimMappings.extra.*.valueExpression")
+    for field, jwt in config.select("jwt.*"):
+        texts = [text for path in (*places, "claimValidationRules.*.expression") for _, text in select(jwt, path)]
+        is_verified = any("email_verified" in text for text in texts)
+        for name_field, name in select(jwt, places[0], field):
+            if re.search(CLAIM.format("email"), name) and not is_verified:
+                fix = "add the claimValidationRule with the expression claims.?email_verified.orValue(true) == true"
+                yield config.fatal(name_field, "uses claims.email, and nothing checks claims.email_verified", fix)
+
+
+def authorization_faults(config: ConfigValue) -> Iterator[Finding]:
+    reader, seen = config.reader, set()
+    gate = "StructuredAuthorizationConfiguration"
+    yield from config.needs_gate(config.field, "is an authorization config", gate, reader.minor >= 30)
+    for field, name in config.select("authorizers.*.type"):
+        if str(name) in seen and name != "Webhook":
+            yield config.fatal(field, "is there twice, and only Webhook may be", "remove one")
+        if name == "ABAC" and reader.items("authorization-policy-file") == []:
+            fix = "add the flag, or remove this authorizer"
+            yield config.fatal(field, "is ABAC, which needs --authorization-policy-file", fix, "config-flag")
+        seen.add(str(name))

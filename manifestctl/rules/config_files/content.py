@@ -1,0 +1,96 @@
+"""Checks what one config file holds: its syntax, its shape, and then what only code can tell."""
+
+from collections.abc import Callable, Iterator
+from itertools import islice
+from typing import Any
+
+from manifestctl.document.document import Document
+from manifestctl.findings import Finding, Json
+from manifestctl.rules.config_files import access, admission, encryption, kubeconfig, scheduler
+from manifestctl.rules.config_files.config import ConfigValue, unsure
+from manifestctl.rules.config_files.file import ConfigFile
+from manifestctl.rules.config_files.formats import FORMATS
+from manifestctl.rules.config_files.kinds import ConfigKind
+from manifestctl.rules.config_files.schemas import schema_for
+
+# A file with more faults than this is the wrong file.
+MOST_FINDINGS = 50
+RULES: dict[ConfigKind, Callable[[ConfigValue], Iterator[Finding]]] = {
+    ConfigKind.ENCRYPTION: encryption.faults,
+    ConfigKind.AUTHENTICATION: access.authentication_faults,
+    ConfigKind.AUTHORIZATION: access.authorization_faults,
+    ConfigKind.ADMISSION: admission.faults,
+    ConfigKind.SCHEDULER: scheduler.faults,
+    ConfigKind.KUBECONFIG: kubeconfig.faults,
+}
+PLAIN_TYPES = {"object": dict, "array": list, "string": str, "boolean": bool}
+
+
+def content_faults(file: ConfigFile) -> list[Finding]:
+    """Returns findings without their places, which `ConfigFile.placed` adds."""
+    if file.refusal:
+        return [file.refusal]
+    findings = []
+    for plugin, config in file.configs():
+        found = _faults(config)
+        if plugin and admission.is_enabled(file.reader, plugin) is None:
+            found = [unsure(finding, f"{plugin} is not enabled") for finding in found]
+        findings += found
+    if file.document:
+        findings += islice(_unread_text(file, file.document), MOST_FINDINGS)
+    return findings
+
+
+def _faults(config: ConfigValue) -> list[Finding]:
+    schema = schema_for(config.kind, config.reader.modelled_minor)
+    is_plain = config.kind is ConfigKind.KUBECONFIG and fits_plainly(config.value, schema)
+    findings = []
+    if not is_plain and not admission.is_bare(config):
+        from manifestctl.rules.config_files.shapes import shape_faults
+
+        findings = list(islice(shape_faults(config, schema), MOST_FINDINGS))
+        # In a file of another kind, everything else is wrong as well.
+        if wrong_kind := [found for found in findings if found.field == (*config.field, "kind") and not found.at_key]:
+            if config.get("kind") or len(findings) > 3:
+                return wrong_kind
+    # The rules rely on the types of the values.
+    is_typed = len(findings) < MOST_FINDINGS and not any(found.rule == "config-type" for found in findings)
+    if is_typed and config.kind in RULES:
+        findings += islice(RULES[config.kind](config), MOST_FINDINGS)
+    return findings
+
+
+def fits_plainly(value: Any, schema: Json) -> bool:
+    """Whether a value surely fits the kubeconfig's schema, so that a healthy node need not load jsonschema."""
+    if value is None:
+        return True
+    if type(value) is not PLAIN_TYPES[schema["type"]] or value not in schema.get("enum", (value,)):
+        return False
+    if "properties" in schema:
+        known = schema["properties"]
+        return all(key in known and fits_plainly(item, known[key]) for key, item in value.items())
+    if "items" in schema:
+        is_unique = len(value) < 2 or "x-unique" not in schema
+        return is_unique and all(fits_plainly(item, schema["items"]) for item in value)
+    return "format" not in schema or FORMATS[schema["format"]](value) is None
+
+
+def _unread_text(file: ConfigFile, document: Document) -> Iterator[Finding]:
+    program, source = file.reader.program, document.source
+    if (offset := document.unread) is not None:
+        effect = f"{program} reads only the first document, and ignores everything from here on"
+        fix, place = "join it to the first document, or remove it", source.place(offset, len(source.text))
+        yield Finding("config-ignored", "warning", "the first YAML document ends above this", (), fix, effect, place=place)
+    since = schema_for(file.kind, file.reader.modelled_minor).get("x-strict-since")
+    for _, node in document.layout.walk() if document.repeats_keys else ():
+        lines: dict[str, int] = {}
+        for key, _ in node.pairs() if node.kind == "mapping" else ():
+            place = source.place(key.start, key.end)
+            if key.key in lines and key.word != "<<":
+                message, fix = f"this key is already set on line {lines[key.key]}", 'join the two, or add a missing "- "'
+                if since and file.reader.minor >= since:
+                    yield Finding("config-syntax", "error", message, (), fix, f"{program} exits at start", place=place)
+                else:
+                    effect = f"{program} ignores the earlier one"
+                    yield Finding("config-ignored", "warning", message, (), fix, effect, place=place)
+            lines[key.key] = place.line

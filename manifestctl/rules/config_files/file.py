@@ -1,0 +1,108 @@
+"""A config file's bytes, parsed as its program parses them, and the places of findings in it."""
+
+import codecs
+import re
+from collections.abc import Iterator
+from functools import cached_property
+from typing import Any
+
+from manifestctl.document.document import Document
+from manifestctl.document.source import Refused
+from manifestctl.findings import Finding, Json
+from manifestctl.rules.config_files import admission
+from manifestctl.rules.config_files.config import ConfigReader, ConfigValue
+from manifestctl.rules.config_files.kinds import ConfigKind, recognise
+from manifestctl.rules.config_files.schemas import schema_for
+
+# Real ones have a few kilobytes. This bounds the time that jsonschema takes.
+MAX_CONFIG_BYTES = 1 << 20
+HIDDEN = "<hidden>"
+SECRET_SIGN = rb"""(?i)(?:secret|token|password|key-?data)["']?\s*[:=]|PRIVATE KEY|://[^/\s]{0,300}@|[\w+/]{40}"""
+SECRET_KINDS = (ConfigKind.ENCRYPTION, ConfigKind.KUBECONFIG)
+
+
+class ConfigFile:
+    """`config` is None where the bytes give no value, and `refusal` then says why."""
+
+    def __init__(self, content: bytes, kind: ConfigKind, reader: ConfigReader, is_in_use: bool = True) -> None:
+        self.content, self.kind, self.reader = content, kind, reader
+        self.document: Document | None = None
+        self.config: ConfigValue | None = None
+        self.refusal: Finding | None = None
+        if len(content) > MAX_CONFIG_BYTES:
+            self.refusal = too_large()
+            return
+        # Only a kubeconfig is read as YAML even if it starts with a brace. A byte order mark has that effect.
+        is_yaml = kind is ConfigKind.KUBECONFIG and content.lstrip().startswith(b"{")
+        try:
+            self.document = Document(codecs.BOM_UTF8 + content if is_yaml else content)
+        except Refused as refused:
+            self.refusal = self._reworded(refused.finding)
+            return
+        value = self.document.value
+        self.config = _as_decoded(ConfigValue(kind, {} if value is None else value, reader, (), is_in_use))
+
+    def configs(self) -> Iterator[tuple[str, ConfigValue]]:
+        """Yields the file's own config, then those of the admission plugins inside it, with their names."""
+        if self.config is not None:
+            yield "", self.config
+            for plugin, inner in admission.inner_configs(self.config):
+                yield plugin, _as_decoded(inner)
+
+    @cached_property
+    def may_hold_secrets(self) -> bool:
+        """A flag can name the wrong file, so one that does not look like its kind counts too."""
+        if self.kind in SECRET_KINDS or re.search(SECRET_SIGN, self.content):
+            return True
+        return not recognise(self.document.value) if self.document else b"apiVersion" not in self.content
+
+    def placed(self, finding: Finding) -> Finding:
+        place = finding.place
+        if place is None and self.document:
+            place = self.document.locate(finding.field, finding.at_key)
+        if not self.may_hold_secrets:
+            return finding._replace(place=place)
+        # A slip can turn a secret into a key.
+        is_key_hidden = finding.at_key and f'"{finding.field[-1]}"' not in finding.message
+        field = finding.field[:-1] if is_key_hidden else finding.field
+        return finding._replace(field=field, place=place and place._replace(source=""))
+
+    def _reworded(self, finding: Finding) -> Finding:
+        """The parser's findings speak of manifests, and a few of them quote the text."""
+        message, fix = (self._for_config(text) for text in (finding.message, finding.fix))
+        if finding.rule == "too-complex":
+            return too_large()._replace(message=message, place=finding.place)
+        effect = f"{self.reader.program} exits at start"
+        return Finding("config-syntax", "error", message, (), fix or "correct the file", effect, place=finding.place)
+
+    def _for_config(self, text: str) -> str:
+        text = text.replace("the kubelet", self.reader.program).replace("manifest", "config").replace("pod", "config")
+        text = text.replace("configctl", "manifestctl")
+        if not self.may_hold_secrets:
+            return text
+        return re.sub(r'(?<=&)\S+|(?<=^write )".*|^".*"(?= is not a )', HIDDEN, text, flags=re.DOTALL)
+
+
+def too_large() -> Finding:
+    message = f"the file has more than {MAX_CONFIG_BYTES >> 20} MiB, far more than any real config"
+    return Finding("config-unchecked", "warning", message, (), "see that it is the right file", "it was not checked")
+
+
+def _as_decoded(config: ConfigValue) -> ConfigValue:
+    """A few configs go through Go's plain JSON decoder, which takes keys in any case."""
+    if config.kind not in (ConfigKind.EGRESS, ConfigKind.IMAGE_POLICY):
+        return config
+    schema = schema_for(config.kind, config.reader.modelled_minor)
+    if config.reader.modelled_minor > schema["x-any-case-until"]:
+        return config
+    return config._replace(value=_respelt(config.value, schema))
+
+
+def _respelt(value: Any, schema: Json) -> Any:
+    if isinstance(value, list):
+        return [_respelt(item, schema.get("items", {})) for item in value]
+    if not isinstance(value, dict) or "properties" not in schema:
+        return value
+    known = {key.lower(): key for key in schema["properties"]}
+    pairs = ((known.get(key.lower(), key), item) for key, item in value.items())
+    return {key: _respelt(item, schema["properties"].get(key, {})) for key, item in pairs}

@@ -1,0 +1,126 @@
+"""What the schema of the scheduler's config cannot say: plugins, leases, and how flags and file combine."""
+
+from collections.abc import Iterator
+from itertools import pairwise
+
+from manifestctl.findings import FieldPath, Finding, Json, quoted
+from manifestctl.kubelet.releases import NEWEST_RECORDED
+from manifestctl.rules.config_files.config import ConfigValue, select, unsure
+from manifestctl.rules.control_plane.forms import seconds
+from manifestctl.rules.control_plane.inspection import FALSE
+
+FILTERS, SCORES = "preFilter filter", "preScore score"
+# Each plugin's extension points, as of NEWEST_RECORDED.
+PLUGINS = {
+    "DefaultBinder": "bind",
+    "DefaultPreemption": "preEnqueue postFilter",
+    "DynamicResources": f"preEnqueue {FILTERS} postFilter reserve preBind",
+    "ImageLocality": "score",
+    "InterPodAffinity": f"{FILTERS} {SCORES}",
+    "NodeAffinity": f"{FILTERS} {SCORES}",
+    "NodeName": "filter",
+    "NodePorts": FILTERS,
+    "NodeResourcesBalancedAllocation": SCORES,
+    "NodeResourcesFit": f"{FILTERS} {SCORES}",
+    "NodeUnschedulable": "filter",
+    "NodeVolumeLimits": FILTERS,
+    "PodTopologySpread": f"{FILTERS} {SCORES}",
+    "PrioritySort": "queueSort",
+    "SchedulingGates": "preEnqueue",
+    "TaintToleration": f"filter {SCORES}",
+    "VolumeBinding": f"{FILTERS} {SCORES} reserve preBind",
+    "VolumeRestrictions": FILTERS,
+    "VolumeZone": FILTERS,
+}
+# The last minor release that has each, and what took its place.
+REMOVED = {
+    **dict.fromkeys(("AzureDiskLimits", "CinderLimits", "EBSLimits", "GCEPDLimits"), (31, "NodeVolumeLimits")),
+    **dict.fromkeys(("NodeResourcesLeastAllocated", "NodeResourcesMostAllocated"), (22, "NodeResourcesFit")),
+    "RequestedToCapacityRatio": (22, "NodeResourcesFit"),
+    "SelectorSpread": (28, "PodTopologySpread"),
+}
+SOLE_PLUGINS = {"queueSort": "PrioritySort", "bind": "DefaultBinder"}
+LEASE = (("lease-duration", "leaseDuration", 15), ("renew-deadline", "renewDeadline", 10), ("retry-period", "retryPeriod", 2))
+RETRY_JITTER = 1.2
+
+
+def faults(config: ConfigValue) -> Iterator[Finding]:
+    yield from _connection(config)
+    yield from _leader_election(config)
+    if config.get("podMaxBackoffSeconds", 10) < config.get("podInitialBackoffSeconds", 1):
+        problem = "must be at least podInitialBackoffSeconds; without a value it is 10"
+        yield config.fatal((*config.field, "podMaxBackoffSeconds"), problem, "raise it")
+    for field, plugins in config.select("profiles.*.plugins"):
+        yield from _plugins(config, field, plugins)
+    for field, shape in config.select("profiles.*.pluginConfig.*.args.scoringStrategy.requestedToCapacityRatio.shape"):
+        points = [point.get("utilization") or 0 for _, point in select(shape, "*") if isinstance(point, dict)]
+        if all(isinstance(point, int) for point in points) and any(low >= high for low, high in pairwise(points)):
+            yield config.fatal(field, "must rise in utilization from point to point", "sort the points")
+
+
+def _connection(config: ConfigValue) -> Iterator[Finding]:
+    line = config.reader.line
+    if line is None or config.get("clientConnection.kubeconfig") or config.reader.items("master") != []:
+        return
+    if not any(entry.get("name") == "KUBERNETES_MASTER" for entry in line.container.get("env", ())):
+        problem = "is not set, and beside --config the scheduler ignores --kubeconfig"
+        fix = f"add clientConnection.kubeconfig: {line.value('kubeconfig') or '/etc/kubernetes/scheduler.conf'}"
+        yield config.fatal((*config.field, "clientConnection", "kubeconfig"), problem, fix, "config-flag")
+
+
+def _leader_election(config: ConfigValue) -> Iterator[Finding]:
+    """These flags, unlike the others, win over the file."""
+    line, field = config.reader.line, (*config.field, "leaderElection")
+
+    def setting(flag: str, key: str) -> str:
+        given = line.flag(f"leader-elect{flag}") if line else None
+        return (given.value or "true") if given else str(config.get(f"leaderElection.{key}", ""))
+
+    if setting("", "leaderElect") in FALSE:
+        return
+    lease, renew, retry = (seconds(setting(f"-{flag}", key)) or default for flag, key, default in LEASE)
+    if lease <= renew:
+        problem = f"is {lease:g} s, and must be more than the renewDeadline of {renew:g} s"
+        yield config.fatal((*field, "leaseDuration"), problem, "raise it")
+    elif not 0 < retry * RETRY_JITTER < renew:
+        problem = f"is {retry:g} s; it must be above 0, and 1.2 times it below the renewDeadline of {renew:g} s"
+        yield config.fatal((*field, "retryPeriod"), problem, "lower it, or raise renewDeadline")
+    if setting("-resource-lock", "resourceLock") not in ("", "leases"):
+        yield config.fatal((*field, "resourceLock"), "must be leases", "write leases, or remove it")
+
+
+def _plugins(config: ConfigValue, field: FieldPath, plugins: Json) -> Iterator[Finding]:
+    def names(path: str) -> set[str]:
+        return {name for _, name in select(plugins, f"{path}.*.name")}
+
+    for point in plugins:
+        for name_field, name in select(plugins, f"{point}.enabled.*.name", field):
+            if isinstance(name, str) and (finding := _misplaced(config, name_field, name, point)):
+                yield finding
+    for point, name in SOLE_PLUGINS.items():
+        is_off = {name, "*"} & names(f"{point}.disabled") or (
+            {name, "*"} & names("multiPoint.disabled") and name not in names("multiPoint.enabled")
+        )
+        if is_off and not names(f"{point}.enabled") and names("multiPoint.enabled") <= PLUGINS.keys():
+            yield config.fatal(field, f"leaves no {point} plugin", f"enable {name}")
+
+
+def _misplaced(config: ConfigValue, field: FieldPath, name: str, point: str) -> Finding | None:
+    from manifestctl.rules.config_files.shapes import nearest
+
+    reader = config.reader
+    if name in PLUGINS:
+        if point == "multiPoint" or point in PLUGINS[name].split():
+            return None
+        fix = f"enable it under multiPoint, or one of {', '.join(PLUGINS[name].split())}"
+        finding = config.fatal(field, f"is {name}, which is no {point} plugin", fix)
+        return finding if reader.minor <= NEWEST_RECORDED.minor else unsure(finding, "this release made it one")
+    last, successor = REMOVED.get(name, (0, ""))
+    if reader.minor <= last:
+        return None
+    near = nearest(name, PLUGINS)
+    fix = f"use {successor}" if successor else f"did you mean {near}?" if near else "remove it"
+    finding = config.fatal(field, f"is {quoted(name)}, which is no plugin of {reader.label}", fix)
+    if successor or (reader.is_stock and reader.minor <= NEWEST_RECORDED.minor):
+        return finding
+    return unsure(finding, "this build has such a plugin")

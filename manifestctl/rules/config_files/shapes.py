@@ -1,0 +1,146 @@
+"""Turns a config's violations of its schema into findings. No message quotes a value that could be a secret."""
+
+import re
+from collections.abc import Iterable, Iterator
+from difflib import get_close_matches
+from typing import Any, cast
+
+from manifestctl.findings import FieldPath, Finding, Json, dotted, quoted
+from manifestctl.kubelet.releases import NEWEST
+from manifestctl.rules.config_files.config import ConfigValue, unsure
+from manifestctl.rules.config_files.keywords import violations
+from manifestctl.rules.json_schema import ValidationError
+
+TYPES = {
+    "object": "a mapping",
+    "array": "a list",
+    "string": "text",
+    "integer": "a whole number",
+    "number": "a number",
+    "boolean": "true or false",
+}
+FOUND_TYPES = {dict: "a mapping", list: "a list", str: "text", bool: "true or false", int: "a number"}
+BOUNDS = {"minimum": "must be at least {}", "maximum": "must be at most {}", "maxItems": "can have at most {} items"}
+# A slip can turn a secret into a key or put it into another field. These are words, which a secret hardly is.
+WORD = r"(?:[A-Za-z][a-z]{1,14}|[A-Z]{2,5}|v[0-9](?:(?:alpha|beta)[0-9])?|k8s|[-./_ ]){1,12}"
+
+
+def shape_faults(config: ConfigValue, schema: Json) -> Iterator[Finding]:
+    """Yields at most one finding for each field."""
+    seen = set()
+    for error in violations(schema, config.value):
+        finding = _finding(config, error, schema)
+        if (key := (finding.field, error.validator == "required" and error.message)) not in seen:
+            seen.add(key)
+            yield finding
+
+
+def _finding(config: ConfigValue, error: ValidationError, root: Json) -> Finding:
+    field: FieldPath = (*config.field, *error.absolute_path)
+    part, keyword = cast(Json, error.schema), str(error.validator)
+    if keyword == "additionalProperties":
+        return _unknown_key(config, field, part, root)
+    if keyword == "type":
+        return _wrong_type(config, field, part["type"], error.instance)
+    if keyword == "enum":
+        return _unknown_value(config, field, part, error.instance)
+    if keyword in ("x-unique", "uniqueItems"):
+        return config.fatal(field, f"repeats that of item {error.message} in its list", "remove or change one of them")
+    if keyword == "required" and ("errorMessage" not in part or "type" in part):
+        return _missing_key(config, field, error.message, part, error.instance)
+    if keyword in BOUNDS and "errorMessage" not in part:
+        return config.fatal(field, BOUNDS[keyword].format(error.validator_value), "correct it")
+    problem = part.get("errorMessage", "cannot be empty")
+    if keyword == "format" and error.message:
+        problem += f": {error.message}"
+    return config.fatal(field, problem, part.get("x-fix", "correct it"))
+
+
+def _missing_key(config: ConfigValue, field: FieldPath, key: str, part: Json, mapping: Json) -> Finding:
+    choices = part.get("properties", {}).get(key, {}).get("enum", ())
+    fix = f"add {key}: {choices[0]}" if len(choices) == 1 or key in ("apiVersion", "kind") and choices else f"add {key}"
+    if fix == f"add {key}" and choices:
+        fix += f", one of {', '.join(choices)}"
+    finding = config.fatal(field, f"has no {key}", fix)
+    return finding._replace(field=(*field, key))
+
+
+def _wrong_type(config: ConfigValue, field: FieldPath, wanted: str, value: Any) -> Finding:
+    found = FOUND_TYPES.get(type(value), "a fraction")
+    fix = f"write {TYPES[wanted]}"
+    if wanted == "array":
+        fix = 'start each item with "- ", or put the items in [ ]'
+    elif wanted == "string" and not isinstance(value, dict | list):
+        fix = "quote it"
+    elif wanted == "object" and isinstance(value, list):
+        fix = 'remove the "- "'
+    elif wanted != "object" and isinstance(value, str):
+        fix += ", without quotes or a unit"
+    return config.fatal(field, f"must be {TYPES[wanted]}, not {found}", fix, "config-type")
+
+
+def _unknown_value(config: ConfigValue, field: FieldPath, part: Json, value: Any) -> Finding:
+    shown = quoted(value) if _is_word(value) else "something"
+    problem = f"is {shown}, which {config.reader.label} does not take"
+    if since := part.get("x-values-since", {}).get(str(value)):
+        problem += f": it arrives in 1.{since}"
+    choices = part["enum"]
+    if len(choices) == 1 or field[-1] in ("apiVersion", "kind"):
+        return _if_modelled(config, config.fatal(field, problem, f"write {choices[0]}"))
+    near = nearest(str(value), choices)
+    fix = f"did you mean {near}?" if near else f"write one of {', '.join(choices)}"
+    return _if_modelled(config, config.fatal(field, problem, fix))
+
+
+def _unknown_key(config: ConfigValue, field: FieldPath, part: Json, root: Json) -> Finding:
+    key, holder = str(field[-1]), dotted(field[:-1]) or "the file"
+    near = nearest(key, part["properties"])
+    fix = f"did you mean {near}?" if near else "remove it"
+    owner = next(_owners(root, key, ""), None)
+    if owner is not None and near.lower() != key.lower():
+        fix = f"correct its indentation: it belongs {f'under {owner}' if owner else 'at the top'}"
+    is_shown = owner is not None or _is_word(key)
+    message = f"{holder} has {f'the key {quoted(key)}' if is_shown else 'a key'}, which {config.reader.label} "
+    if since := part.get("x-keys-since", {}).get(key):
+        message, fix = f"{message}does not know: it arrives in 1.{since}", "remove it until then"
+    else:
+        message += "does not know"
+    finding = config.fatal(field, "", fix, "config-unknown-key")._replace(message=message, at_key=True)
+    if not is_strict(root, config):
+        return finding._replace(severity="warning", effect=_ignored(root, config))
+    return _if_modelled(config, finding)
+
+
+def is_strict(schema: Json, config: ConfigValue) -> bool:
+    return "x-strict-since" in schema and config.reader.minor >= schema["x-strict-since"]
+
+
+def _ignored(schema: Json, config: ConfigValue) -> str:
+    effect = f"{config.reader.program} ignores it"
+    return f"{effect}; from 1.{schema['x-strict-since']} it exits" if "x-strict-since" in schema else effect
+
+
+def _if_modelled(config: ConfigValue, finding: Finding) -> Finding:
+    return unsure(finding, "it is new in this release") if config.reader.minor > NEWEST.minor else finding
+
+
+def _owners(part: Json, key: str, name: str) -> Iterator[str]:
+    """Yields the names of the mappings that do have the key."""
+    if key in part.get("properties", ()):
+        yield name
+    for inner_name, inner in part.get("properties", {}).items():
+        yield from _owners(inner.get("items", inner), key, inner_name)
+
+
+def _is_word(value: object) -> bool:
+    return isinstance(value, str) and len(value) <= 60 and not re.sub(WORD, "", value) and _has_long_words(value)
+
+
+def _has_long_words(text: str) -> bool:
+    """Random letters change case far more often than names do."""
+    return len(re.findall("[A-Z][a-z]", text)) <= 1 + len(text) // 6
+
+
+def nearest(word: str, known: Iterable[str]) -> str:
+    by_letters = {name.lower(): name for name in known}
+    return next((by_letters[near] for near in get_close_matches(word[:80].lower(), by_letters, 1, 0.75)), "")
