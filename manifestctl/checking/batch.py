@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from manifestctl.checking.directory import check_member, read_member, relate, unreadable
 from manifestctl.checking.file import FileReport, Policy
-from manifestctl.checking.hosts import NO_HOST, NodeHost
+from manifestctl.checking.hosts import NO_HOST, NodeHost, RootHost
 from manifestctl.checking.parallel import in_batches
 from manifestctl.checking.targets import Selection, Target, find_targets
 from manifestctl.errors import Exit, ManifestctlError
@@ -82,7 +82,7 @@ def validate(
     targets = [target for target in found if isinstance(target, Target)]
     troubles = [trouble for trouble in found if isinstance(trouble, ManifestctlError)]
     policies = [policy._replace(release=site.release) for site in sites]
-    outcomes = _outcomes(list(_jobs(targets, sites[0])), policies, progress)
+    outcomes = _outcomes(list(_jobs(targets, sites[0], policy.host)), policies, progress)
     files: list[Sequence[FileReport]] = []
     for target in targets:
         judged = list(islice(outcomes, len(target.paths)))
@@ -103,14 +103,16 @@ def _was_read(report: FileReport) -> bool:
     return report.verdict != "ignored" or report.pod is not None or fails(report.findings)
 
 
-def _jobs(targets: Sequence[Target], site: Site) -> Iterator[Job]:
+def _jobs(targets: Sequence[Target], site: Site, host: Host) -> Iterator[Job]:
+    """A root directory stands for the node of every file. Otherwise only a kubelet's own files have a host."""
     owner_of, node = cache(site.owner_of), NodeHost(site.kubelet)
     for target in targets:
         for path in target.paths:
             on_node = (
                 site.kubelet is not None and target.streamed is None and bool(owner_of(os.path.dirname(path) or "."))
             )
-            yield Job(path, target.directory is not None, node if on_node else NO_HOST, target.streamed)
+            own = node if on_node else NO_HOST
+            yield Job(path, target.directory is not None, host if isinstance(host, RootHost) else own, target.streamed)
 
 
 def _outcomes(

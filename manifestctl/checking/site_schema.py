@@ -7,13 +7,13 @@ from typing import Any, cast
 from urllib.parse import urlsplit
 from urllib.request import url2pathname
 
-from jsonschema import Draft202012Validator, SchemaError, ValidationError, validators
 from referencing import Registry, Resource
 from referencing.exceptions import Unresolvable
 from referencing.jsonschema import DRAFT202012, Schema, specification_with
 
 from manifestctl.errors import UsageError
 from manifestctl.findings import FieldPath, Finding, dotted
+from manifestctl.rules.json_schema import Draft202012Validator, SchemaError, ValidationError, validators
 from manifestctl.store.settings_file import read_settings_file
 
 MESSAGE_LIMIT = 300

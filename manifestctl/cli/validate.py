@@ -1,3 +1,4 @@
+import os
 import sys
 from collections.abc import Callable, Iterator
 
@@ -6,9 +7,10 @@ import click
 from manifestctl.checking.batch import Validation, validate
 from manifestctl.checking.config import find_config, load_config
 from manifestctl.checking.file import policy_for
+from manifestctl.checking.hosts import RootHost
 from manifestctl.checking.targets import Selection
 from manifestctl.cli import options
-from manifestctl.node.site import find_sites
+from manifestctl.node.site import DEFAULT_DIRECTORY, find_sites
 from manifestctl.output.github import github_lines
 from manifestctl.output.progress import Counter
 from manifestctl.output.style import Style, complaint
@@ -33,6 +35,13 @@ from manifestctl.output.validation import json_lines, text_lines
 @options.option("-r", "--recursive", is_flag=True, help="Judge each folder of a tree as one node's directory.")
 @options.option("--exclude", multiple=True, metavar="GLOB", help="Leave out matching files and folders. Repeatable.")
 @options.option("--whole-directory", is_flag=True, help="For a file, judge the directory that holds it.")
+@options.option(
+    "--root",
+    type=click.Path(exists=True, file_okay=False),
+    metavar="DIR",
+    help="Stands for the node's /: the files that flags name are read below it, and an absent one is a note. "
+    "Without a PATH, its manifest directory is checked.",
+)
 @options.option("--config", type=click.Path(readable=False), metavar="FILE", help="Default: .manifestctl.yaml, if any.")
 @options.output("sarif", "junit", "github")
 def command(
@@ -46,6 +55,7 @@ def command(
     recursive: bool,
     exclude: tuple[str, ...],
     whole_directory: bool,
+    root: str | None,
     config: str | None,
     output: str,
 ) -> int:
@@ -59,11 +69,15 @@ def command(
       manifestctl validate
       manifestctl validate -k 1.33 -k 1.34 manifests/
       manifestctl validate --recursive --strict -o sarif nodes/
+      manifestctl validate --root nodes/cp1
       render-manifest | manifestctl validate -
     """
     settings = load_config(config or find_config())
     sites = find_sites(directory, versions or settings.versions, node_name or settings.node_name)
     policy = policy_for(sites[0], settings.ignore + ignore, settings.schemas + schemas)
+    if root:
+        policy = policy._replace(host=RootHost(root))
+        paths = paths or (directory or os.path.join(root, DEFAULT_DIRECTORY.lstrip("/")),)
     selection = Selection(recursive, whole_directory, settings.exclude + exclude)
     counter = Counter(sys.stderr)
     try:

@@ -23,7 +23,7 @@ RULES: dict[ConfigKind, Callable[[ConfigValue], Iterator[Finding]]] = {
     ConfigKind.SCHEDULER: scheduler.faults,
     ConfigKind.KUBECONFIG: kubeconfig.faults,
 }
-PLAIN_TYPES = {"object": dict, "array": list, "string": str, "boolean": bool}
+PLAIN_TYPES = {"object": "dict", "array": "list", "string": "str", "boolean": "bool"}
 
 
 def content_faults(file: ConfigFile) -> list[Finding]:
@@ -50,9 +50,9 @@ def _faults(config: ConfigValue) -> list[Finding]:
 
         findings = list(islice(shape_faults(config, schema), MOST_FINDINGS))
         # In a file of another kind, everything else is wrong as well.
-        if wrong_kind := [found for found in findings if found.field == (*config.field, "kind") and not found.at_key]:
-            if config.get("kind") or len(findings) > 3:
-                return wrong_kind
+        wrong_kind = [found for found in findings if found.field == (*config.field, "kind")]
+        if wrong_kind and (config.get("kind") or len(findings) > 3):
+            return wrong_kind
     # The rules rely on the types of the values.
     is_typed = len(findings) < MOST_FINDINGS and not any(found.rule == "config-type" for found in findings)
     if is_typed and config.kind in RULES:
@@ -64,7 +64,7 @@ def fits_plainly(value: Any, schema: Json) -> bool:
     """Whether a value surely fits the kubeconfig's schema, so that a healthy node need not load jsonschema."""
     if value is None:
         return True
-    if type(value) is not PLAIN_TYPES[schema["type"]] or value not in schema.get("enum", (value,)):
+    if type(value).__name__ != PLAIN_TYPES[schema["type"]] or value not in schema.get("enum", (value,)):
         return False
     if "properties" in schema:
         known = schema["properties"]
@@ -80,14 +80,19 @@ def _unread_text(file: ConfigFile, document: Document) -> Iterator[Finding]:
     if (offset := document.unread) is not None:
         effect = f"{program} reads only the first document, and ignores everything from here on"
         fix, place = "join it to the first document, or remove it", source.place(offset, len(source.text))
-        yield Finding("config-ignored", "warning", "the first YAML document ends above this", (), fix, effect, place=place)
+        yield Finding(
+            "config-ignored", "warning", "the first YAML document ends above this", (), fix, effect, place=place
+        )
     since = schema_for(file.kind, file.reader.modelled_minor).get("x-strict-since")
     for _, node in document.layout.walk() if document.repeats_keys else ():
         lines: dict[str, int] = {}
         for key, _ in node.pairs() if node.kind == "mapping" else ():
             place = source.place(key.start, key.end)
             if key.key in lines and key.word != "<<":
-                message, fix = f"this key is already set on line {lines[key.key]}", 'join the two, or add a missing "- "'
+                message, fix = (
+                    f"this key is already set on line {lines[key.key]}",
+                    'join the two, or add a missing "- "',
+                )
                 if since and file.reader.minor >= since:
                     yield Finding("config-syntax", "error", message, (), fix, f"{program} exits at start", place=place)
                 else:

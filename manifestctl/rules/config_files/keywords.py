@@ -34,7 +34,7 @@ def _additional_properties(_: Any, __: bool, value: Any, schema: Json) -> Errors
 
 
 def _required(_: Any, keys: list[str], value: Any, schema: Json) -> Errors:
-    unset = (None,) if schema.get("x-may-be-empty") else (None, "", [])
+    unset: tuple[object, ...] = (None,) if schema.get("x-may-be-empty") else (None, "", [])
     for key in keys if isinstance(value, dict) else ():
         if value.get(key) in unset:
             yield ValidationError(key)

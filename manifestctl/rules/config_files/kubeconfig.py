@@ -95,10 +95,10 @@ def _pem(config: ConfigValue, field: FieldPath, entry: Json, key: str, is_tls: b
     data, label = entry.get(f"{key}-data"), PEM_LABELS[key]
     if data and entry.get(key):
         yield config.fatal((*field, key), f"cannot stand beside {key}-data", "remove one")
-    elif data and is_tls and (pem := decoded_base64(data)) is not None:
-        if not re.search(f"(?m)^-----END [A-Z ]*{label}-----".encode(), pem):
-            fix = "encode the whole PEM file once, with base64 -w0"
-            yield config.fatal((*field, f"{key}-data"), f"does not decode to a {label.lower()} in PEM", fix)
+    pem = decoded_base64(data) if data and is_tls else None
+    if pem is not None and not re.search(f"(?m)^-----END [A-Z ]*{label}-----".encode(), pem):
+        fix = "encode the whole PEM file once, with base64 -w0"
+        yield config.fatal((*field, f"{key}-data"), f"does not decode to a {label.lower()} in PEM", fix)
 
 
 def _has(entry: Json, key: str) -> bool:

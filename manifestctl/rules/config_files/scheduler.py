@@ -40,7 +40,11 @@ REMOVED = {
     "SelectorSpread": (28, "PodTopologySpread"),
 }
 SOLE_PLUGINS = {"queueSort": "PrioritySort", "bind": "DefaultBinder"}
-LEASE = (("lease-duration", "leaseDuration", 15), ("renew-deadline", "renewDeadline", 10), ("retry-period", "retryPeriod", 2))
+LEASE = (
+    ("lease-duration", "leaseDuration", 15),
+    ("renew-deadline", "renewDeadline", 10),
+    ("retry-period", "retryPeriod", 2),
+)
 RETRY_JITTER = 1.2
 
 

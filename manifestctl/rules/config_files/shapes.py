@@ -47,7 +47,7 @@ def _finding(config: ConfigValue, error: ValidationError, root: Json) -> Finding
     if keyword in ("x-unique", "uniqueItems"):
         return config.fatal(field, f"repeats that of item {error.message} in its list", "remove or change one of them")
     if keyword == "required" and ("errorMessage" not in part or "type" in part):
-        return _missing_key(config, field, error.message, part, error.instance)
+        return _missing_key(config, field, error.message, part)
     if keyword in BOUNDS and "errorMessage" not in part:
         return config.fatal(field, BOUNDS[keyword].format(error.validator_value), "correct it")
     problem = part.get("errorMessage", "cannot be empty")
@@ -56,13 +56,13 @@ def _finding(config: ConfigValue, error: ValidationError, root: Json) -> Finding
     return config.fatal(field, problem, part.get("x-fix", "correct it"))
 
 
-def _missing_key(config: ConfigValue, field: FieldPath, key: str, part: Json, mapping: Json) -> Finding:
-    choices = part.get("properties", {}).get(key, {}).get("enum", ())
-    fix = f"add {key}: {choices[0]}" if len(choices) == 1 or key in ("apiVersion", "kind") and choices else f"add {key}"
-    if fix == f"add {key}" and choices:
+def _missing_key(config: ConfigValue, field: FieldPath, key: str, part: Json) -> Finding:
+    choices, fix = part.get("properties", {}).get(key, {}).get("enum", ()), f"add {key}"
+    if len(choices) == 1 or (choices and key in ("apiVersion", "kind")):
+        fix += f": {choices[0]}"
+    elif choices:
         fix += f", one of {', '.join(choices)}"
-    finding = config.fatal(field, f"has no {key}", fix)
-    return finding._replace(field=(*field, key))
+    return config.fatal(field, f"has no {key}", fix)._replace(field=(*field, key))
 
 
 def _wrong_type(config: ConfigValue, field: FieldPath, wanted: str, value: Any) -> Finding:

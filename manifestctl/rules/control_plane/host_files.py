@@ -2,20 +2,21 @@
 
 import posixpath
 
-from manifestctl.findings import Finding, quoted
+from manifestctl.findings import FieldPath, Finding, quoted
 from manifestctl.pod.command_line import Flag
 from manifestctl.pod.mounts import Mount, Mounts, clean
 from manifestctl.rules.control_plane.inspection import Inspection
 from manifestctl.rules.host import FileKind, Host
 
 MOST_LINKS = 16
+ABSENT = "does not exist"
 # An empty one of these is fatal. An empty token file or CA bundle can be meant.
 NEVER_EMPTY = ("kubeconfig", "audit-policy-file", "encryption-provider-config", "cert-file", "key-file")
 
 
 def missing_on_host(inspection: Inspection, flag: Flag, path: str, mounts: Mounts) -> Finding | None:
     node = inspection.subject.host
-    reached = _follow_links(node, path, mounts)
+    reached = follow_links(node, path, mounts)
     mount = mounts.covering(reached)
     if mount is None:
         message = f"--{flag.name} names a link to {quoted(reached, 200)}, which no volumeMount covers"
@@ -23,18 +24,20 @@ def missing_on_host(inspection: Inspection, flag: Flag, path: str, mounts: Mount
             "flag-file-missing", message, flag.value_field, "copy the file there, or mount the target"
         )
     host = mount.on_host(reached)
-    state = _state(node, host, flag.name) if host else ""
-    if not state:
+    state = file_state(node, host, flag.name.endswith(NEVER_EMPTY)) if host else ""
+    if not host or not state:
         return None
-    message = f"--{flag.name} reads {quoted(host, 200)}, which {state} on this node"
-    if state == "does not exist" and _is_checked_by_kubelet(node, mount):
+    if state == ABSENT and not node.is_node:
+        return absent_from_root(f"--{flag.name}", host, flag.value_field)
+    message = f"--{flag.name} reads {quoted(host, 200)}, which {state}" + " on this node" * node.is_node
+    if state == ABSENT and _is_checked_by_kubelet(node, mount):
         message = f"{quoted(mount.source, 200)} does not exist on this node, and --{flag.name} needs it"
         effect = "the volume cannot be mounted, so no container starts"
         return Finding("flag-file-missing", "error", message, (*mount.field, "hostPath", "path"), "create it", effect)
     return inspection.fatal("flag-file-missing", message, flag.value_field, "put the file there, or correct the path")
 
 
-def _follow_links(node: Host, path: str, mounts: Mounts) -> str:
+def follow_links(node: Host, path: str, mounts: Mounts) -> str:
     """A link below a mount is followed inside the container, where the host's other paths do not exist."""
     for _ in range(MOST_LINKS):
         mount = mounts.covering(path)
@@ -50,18 +53,26 @@ def _first_link(node: Host, path: str, mount: Mount) -> str | None:
     return next((path[:end] for end in ends if node.link(mount.on_host(path[:end]) or "")), None)
 
 
-def _state(node: Host, path: str, name: str) -> str:
+def file_state(node: Host, path: str, needs_content: bool = False) -> str:
+    """Says why a program cannot read the path as a file, or nothing if it can or if that is not known."""
     status = node.status(path)
     match status.kind:
         case FileKind.ABSENT:
-            return "does not exist"
+            return ABSENT
         case FileKind.UNREACHABLE:
             return f"cannot be reached ({status.reason})"
-        case FileKind.DIRECTORY:
-            return "is a directory"
-        case FileKind.FILE if not status.size and name.endswith(NEVER_EMPTY):
-            return "is empty"
-    return ""
+        case FileKind.FILE:
+            return "is empty" if needs_content and not status.size else ""
+        case FileKind.UNKNOWN:
+            return ""
+        case _:
+            return "" if path == "/dev/null" else f"is {status.kind}"
+
+
+def absent_from_root(name: str, path: str, field: FieldPath) -> Finding:
+    """A repository rarely holds all of a node's files, least of all its keys."""
+    message = f"{name} reads {quoted(path, 200)}, which is not below the root"
+    return Finding("flag-file-missing", "note", message, field, "see that the node has it", "it was not checked")
 
 
 def _is_checked_by_kubelet(node: Host, mount: Mount) -> bool:

@@ -1,8 +1,9 @@
 """Holds a command line with its pod and its table of flags, for the rules of this package."""
 
-from manifestctl.findings import FieldPath, Finding, Severity
+from manifestctl.findings import FieldPath, Finding, Json, Severity
 from manifestctl.pod.command_line import CommandLine, Flag
 from manifestctl.rules.control_plane.table import table_for, version_text
+from manifestctl.rules.host import FileKind
 from manifestctl.rules.subject import Subject
 
 TRUE = ("true", "True", "TRUE", "t", "T", "1")
@@ -21,6 +22,9 @@ class Inspection:
         self.table = table_for(line.program, line.build)
         self.faulty: set[str] = set()
         self.searches = 0
+        # The config files that were read and have no error, by flag.
+        self.configs: dict[str, Json] = {}
+        self.sees_files = subject.host.status("/").kind is not FileKind.UNKNOWN
         self.config_flag = next(filter(line.flag, (OPENSHIFT_CONFIG, CONFIG_FILES.get(line.program, ""))), None)
 
     @property

@@ -21,7 +21,7 @@ LOSSES = {
 
 def paths(inspection: Inspection) -> Iterator[Finding]:
     mounts = Mounts(inspection.subject.pod, inspection.line.container)
-    for flag, role, written in islice(_named_paths(inspection), MOST_PATHS):
+    for flag, role, written in islice(named_paths(inspection), MOST_PATHS):
         path = mounts.absolute(written)[:PATH_MAX]
         mount = mounts.covering(path)
         if mount is None:
@@ -33,7 +33,8 @@ def paths(inspection: Inspection) -> Iterator[Finding]:
             yield finding
 
 
-def _named_paths(inspection: Inspection) -> Iterator[tuple[Flag, str, str]]:
+def named_paths(inspection: Inspection) -> Iterator[tuple[Flag, str, str]]:
+    """Yields each flag whose path the program uses, with its role in the table and the path as it is written."""
     line, roles, config = inspection.line, inspection.table.paths, inspection.config_flag
     has_repeats = line.has_repeats
     for flag in line.flags:
@@ -60,9 +61,9 @@ def _is_unused(inspection: Inspection, name: str) -> bool:
 def _unmounted(inspection: Inspection, flag: Flag, role: str, written: str, mounts: Mounts) -> Finding | None:
     path = mounts.absolute(written)
     is_made = role == "reads" and _script_may_make(inspection, written)
-    if is_made or path.startswith(IN_EVERY_IMAGE) or _has_unclear_mount(inspection):
+    if is_made or path.startswith(IN_EVERY_IMAGE) or has_unclear_mount(inspection):
         return None
-    fix = _mount_command(inspection, role, path) if written[:1] == "/" else "write the whole path, from /"
+    fix = mount_command(inspection, role, path) if written[:1] == "/" else "write the whole path, from /"
     message = f"--{flag.name} names {quoted(written, 200)}, which no volumeMount covers{_elsewhere(path, mounts)}"
     if role == "reads":
         return _absent_file(inspection, flag, inspection.fatal("unmounted-path", message, flag.value_field, fix))
@@ -81,7 +82,7 @@ def _absent_file(inspection: Inspection, flag: Flag, finding: Finding) -> Findin
     return finding._replace(severity="warning", effect=f"{finding.effect}, unless its image holds the file")
 
 
-def _has_unclear_mount(inspection: Inspection) -> bool:
+def has_unclear_mount(inspection: Inspection) -> bool:
     """A mount that is mistyped or a template may well be meant for the path, and has a finding of its own."""
     targets = (entry.get("mountPath", "") for entry in inspection.line.container.get("volumeMounts", ()))
     keys = (str(misfit.field[-1]).lower() for misfit in inspection.subject.dropped)
@@ -117,7 +118,7 @@ def _misshapen(inspection: Inspection, flag: Flag, role: str, written: str, moun
 
 def _unreadable(inspection: Inspection, flag: Flag, path: str, mount: Mount, mounts: Mounts) -> Finding | None:
     is_scratch = "emptyDir" in mount.volume
-    if not (is_scratch or inspection.subject.host.is_node) or _may_be_filled(inspection, flag, mount):
+    if not (is_scratch or inspection.sees_files) or may_be_filled(inspection, flag, mount):
         return None
     if not is_scratch:
         from manifestctl.rules.control_plane.host_files import missing_on_host
@@ -126,7 +127,7 @@ def _unreadable(inspection: Inspection, flag: Flag, path: str, mount: Mount, mou
     if not _is_written_as_empty(inspection, mount):
         return None
     message = f"--{flag.name} names {quoted(path, 200)} in an emptyDir, and no container puts a file there"
-    return inspection.fatal("unmounted-path", message, flag.value_field, _mount_command(inspection, "reads", path))
+    return inspection.fatal("unmounted-path", message, flag.value_field, mount_command(inspection, "reads", path))
 
 
 def _unwritable(inspection: Inspection, flag: Flag, path: str, mount: Mount, _: Mounts) -> Finding | None:
@@ -134,17 +135,17 @@ def _unwritable(inspection: Inspection, flag: Flag, path: str, mount: Mount, _: 
     if mount.entry.get("readOnly"):
         message = f"--{flag.name} writes to {quoted(path, 200)}, but {mount.target or '/'} is mounted read-only"
         return inspection.fatal(
-            "read-only-path", message, flag.value_field, _mount_command(inspection, role, path, mount)
+            "read-only-path", message, flag.value_field, mount_command(inspection, role, path, mount)
         )
-    is_shipped = role == "writes" and _may_be_filled(inspection, flag, mount)
+    is_shipped = role == "writes" and may_be_filled(inspection, flag, mount)
     if "emptyDir" in mount.volume and not is_shipped and _is_written_as_empty(inspection, mount):
         message = f"--{flag.name} writes to {quoted(path, 200)} in an emptyDir, which a change to the manifest empties"
-        fix = _mount_command(inspection, role, path)
+        fix = mount_command(inspection, role, path)
         return Finding("unmounted-path", "warning", message, flag.value_field, fix, LOSSES[role])
     return None
 
 
-def _mount_command(inspection: Inspection, role: str, path: str, mount: Mount | None = None) -> str:
+def mount_command(inspection: Inspection, role: str, path: str, mount: Mount | None = None) -> str:
     """A log's directory is mounted, because rotation renames the file."""
     is_file_mount = mount is not None and mount.target == path
     target = posixpath.dirname(path) if role == "writes" and not is_file_mount else path
@@ -158,7 +159,7 @@ def _mount_command(inspection: Inspection, role: str, path: str, mount: Mount | 
     return shlex.join(words)
 
 
-def _may_be_filled(inspection: Inspection, flag: Flag, mount: Mount) -> bool:
+def may_be_filled(inspection: Inspection, flag: Flag, mount: Mount) -> bool:
     """Whether another container or the script has the volume in hand."""
     others = (container for _, container in inspection.subject.containers if container is not inspection.line.container)
     is_reader = inspection.table.paths[flag.name] == "reads"

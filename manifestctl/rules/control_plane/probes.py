@@ -10,6 +10,8 @@ from manifestctl.rules.control_plane.listeners import DEFAULT_PORTS, ETCD_LISTEN
 
 # The first patch of each old etcd that serves /livez and /readyz.
 ETCD_LIVEZ = {(3, 4): 29, (3, 5): 11}
+# The first release that takes an anonymous block without a feature gate.
+ANONYMOUS_BLOCK = (1, 32)
 USE_RBAC = "use --authorization-mode=Node,RBAC, or tcpSocket probes"
 
 
@@ -110,16 +112,32 @@ def _refusal(inspection: Inspection, action: Json, listener: Listener) -> ProbeF
         if header.get("name", "").lower() == "authorization":
             return None
     if line.value("anonymous-auth") in FALSE:
-        fix = (
-            "allow anonymous requests to the probes' paths alone with --authentication-config, or use tcpSocket probes"
-        )
-        return ProbeFault("path", "with --anonymous-auth=false the answer is 401", fix)
+        return ProbeFault("path", "with --anonymous-auth=false the answer is 401", _anonymous_fix(inspection))
+    if (anonymous := inspection.configs.get("authentication-config", {}).get("anonymous")) is not None:
+        allowed = [(condition or {}).get("path") for condition in anonymous.get("conditions") or ()]
+        if not anonymous.get("enabled") or (allowed and path not in allowed):
+            problem = f"the authentication config lets no anonymous request in at {path}, so the answer is 401"
+            return ProbeFault("path", problem, f"in its anonymous block, set enabled: true and a condition for {path}")
     modes = inspection.items("authorization-mode") or ()
     if "AlwaysAllow" in modes:
         return ProbeFault("path", "the mode AlwaysAllow turns anonymous requests off, so the answer is 401", USE_RBAC)
+    authorizers = inspection.configs.get("authorization-config", {}).get("authorizers", ())
+    if authorizers and {authorizer["type"] for authorizer in authorizers} <= {"Node", "AlwaysDeny"}:
+        problem = "no authorizer lets an anonymous request in, so the answer is 403"
+        return ProbeFault("path", problem, "add RBAC to the authorization config, or use tcpSocket probes")
     if modes and {*modes} <= {"Node", "AlwaysDeny"}:
         return ProbeFault("path", "no authorization mode lets an anonymous request in, so the answer is 403", USE_RBAC)
     return None
+
+
+def _anonymous_fix(inspection: Inspection) -> str:
+    """The API server exits where the flag stands beside an anonymous block, so the flag has to go."""
+    if inspection.program != "kube-apiserver" or () < inspection.table.version < ANONYMOUS_BLOCK:
+        return "remove --anonymous-auth, or use tcpSocket probes"
+    return (
+        "remove --anonymous-auth, and allow only the probes' paths in the anonymous block of an "
+        "--authentication-config; or use tcpSocket probes"
+    )
 
 
 def _etcd_refusal(inspection: Inspection, path: str, listener: Listener) -> ProbeFault | None:

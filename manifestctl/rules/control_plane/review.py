@@ -15,6 +15,10 @@ def review(inspection: Inspection) -> Iterator[Finding]:
     is_etcd = inspection.program == "etcd"
     yield from arguments(inspection)
     yield from paths(inspection)
+    if inspection.sees_files and not is_etcd:
+        from manifestctl.rules.config_files.review import config_faults
+
+        yield from config_faults(inspection)
     if is_etcd:
         yield from etcd.shadowed_variables(inspection)
         yield from etcd.new_cluster(inspection)
