@@ -74,7 +74,7 @@ def _unreachable(inspection: Inspection, named: NamedFile, parent: NamedFile) ->
         fix = "name a file here; content goes into the key that ends in -data, where there is one"
         finding = inspection.fatal("config-value", f"{name} is not the path of a file", reference.field, fix)
     elif named.mount is None:
-        if named.path.startswith(IN_EVERY_IMAGE) or has_unclear_mount(inspection):
+        if (named.path.startswith(IN_EVERY_IMAGE) and not reference.kind) or has_unclear_mount(inspection):
             return None
         finding = _unmounted(inspection, named)
     elif missing := _missing(inspection, named):
