@@ -7,8 +7,8 @@ from tests.support import ROOT
 RULES = ROOT / "manifestctl/rules"
 MACHINE = {"os", "pathlib", "io", "glob", "shutil", "socket", "ssl", "subprocess", "tempfile", "http", "urllib.request"}
 LAYERS = {"manifestctl.node", "manifestctl.store"}
-# These load the pages and tables that ship inside the package.
-OWN_DATA = {"catalog.py", "control_plane/table.py"}
+# These load the pages, tables and schemas that ship inside the package.
+OWN_DATA = {"catalog.py", "control_plane/table.py", "config_files/schemas.py"}
 
 
 def reached(path):

@@ -35,16 +35,11 @@ def _duration(text: str) -> str | None:
 
 
 def _certificates(text: str) -> str | None:
-    import ssl
-
+    """A certificate starts with its own length, which shows whether lines were lost."""
     blocks = [der for body in re.findall(CERTIFICATE, text) if (der := decoded_base64("".join(body.split())))]
-    if not blocks:
-        return ""
-    try:
-        ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT).load_verify_locations(cadata=b"".join(blocks))
-    except ssl.SSLError:
+    if any(der[:2] != b"\x30\x82" or int.from_bytes(der[2:4], "big") + 4 != len(der) for der in blocks):
         return "a certificate in it is damaged"
-    return None
+    return None if blocks else ""
 
 
 def _expression(text: str) -> str | None:

@@ -51,7 +51,8 @@ def test_what_kubeadm_writes_has_no_finding(version, tmp_path):
     if not kubeadm.exists():
         missing(f"kubeadm {version} is not installed")
     (tmp_path / "kubeadm.yaml").write_text(
-        "apiVersion: kubeadm.k8s.io/v1beta3\nkind: InitConfiguration\nlocalAPIEndpoint: {advertiseAddress: 192.0.2.10}\n"
+        "apiVersion: kubeadm.k8s.io/v1beta3\nkind: InitConfiguration\n"
+        "localAPIEndpoint: {advertiseAddress: 192.0.2.10}\n"
         "nodeRegistration: {name: node1, criSocket: 'unix:///none'}\n---\n"
         f"apiVersion: kubeadm.k8s.io/v1beta3\nkind: ClusterConfiguration\nkubernetesVersion: v{version}\n"
     )

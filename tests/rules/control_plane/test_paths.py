@@ -107,6 +107,9 @@ def test_an_image_may_hold_files():
     assert rules(pod) == []
 
 
+KUBECONFIG = "clusters: [{cluster: {server: 'http://127.0.0.1:8080'}}]"
+
+
 def on_node(source, flag="--kubeconfig=/in/a.conf", target="/in", **mount):
     pod = kubeadm_pod("scheduler", "!authentication-kubeconfig", "!authorization-kubeconfig", "!kubeconfig", flag)
     with_mount(pod, target, source, **mount)
@@ -126,13 +129,13 @@ def test_on_a_node_the_file_must_be_there(tmp_path):
     file.rmdir()
     file.touch()
     assert on_node(host(tmp_path)) == [complaint.format("is empty")]
-    file.write_text("kind: Config")
+    file.write_text(KUBECONFIG)
     assert on_node(host(tmp_path)) == on_node(host(tmp_path), target="/in/a.conf", subPath="a.conf") == []
 
 
 def test_links_are_followed_as_the_container_follows_them(tmp_path):
     (tmp_path / "real").mkdir()
-    (tmp_path / "real/a.conf").write_text("kind: Config")
+    (tmp_path / "real/a.conf").write_text(KUBECONFIG)
     (tmp_path / "relative").symlink_to("real")
     (tmp_path / "inside").symlink_to("/in/real")
     (tmp_path / "outside").symlink_to(tmp_path / "real")
