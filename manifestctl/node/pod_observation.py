@@ -4,7 +4,7 @@ from collections.abc import Collection
 
 from manifestctl.findings import Json
 from manifestctl.node.kubelet import Kubelet
-from manifestctl.node.logs import last_lines
+from manifestctl.node.fatal_line import fatal_line_in
 from manifestctl.node.pod_health import PodObservation, start_up_seconds
 from manifestctl.node.probes import pod_address, run_probes
 from manifestctl.node.runtime import ContainerState, Generation, Runtime
@@ -37,8 +37,4 @@ def observe_pod(
         probed = {key: value for key, value in spec.items() if not (has_started_up and key == "startupProbe")}
         probes[container.id] = run_probes(probed, container, address, runtime)
     ended = (one for one in generation.containers if one.state is ContainerState.EXITED)
-    return PodObservation(generation, now, probes, {one.id: _last_line(one.log_path) for one in ended})
-
-
-def _last_line(path: str) -> str:
-    return next((line.strip() for line in reversed(last_lines(path)) if line.strip()), "")
+    return PodObservation(generation, now, probes, {one.id: fatal_line_in(one.log_path) for one in ended})
