@@ -1,4 +1,4 @@
-"""The recent log of this machine's kubelet: from its file if it has one, else from the journal."""
+"""Reads the recent log of this machine's kubelet: from its file if it has one, else from the journal."""
 
 import os
 import re
@@ -12,12 +12,15 @@ from manifestctl.node.kubelet import Kubelet
 MOST_BYTES = 8 << 20
 MOST_LINES = 20_000
 WAITING, WATCHING = b"Waiting for node sync before watching apiserver pods", b"Watching apiserver"
-COMPLAINTS = re.compile(rb"Error syncing pod|MountVolume\.SetUp failed|Failed to admit pod|Pod admission denied")
+REFUSALS = re.compile(rb"Failed to admit pod|Pod admission denied|Predicate failed on Pod")
+COMPLAINTS = re.compile(rb"Error syncing pod|MountVolume\.SetUp failed|" + REFUSALS.pattern)
+FAILED_HOOK = re.compile(rb"Failed to execute PostStartHook")
+CONTAINER_ID = re.compile(r'containerID="[-\w]+://(\w+)')
 REASON = re.compile(r'Error: (MountVolume.*)|(?:err|message|reason)="(.*?)"(?= \w+=[\"\[{]|$)')
 
 
 def recent_log(kubelet: Kubelet, since: float, until: float | None = None) -> bytes:
-    """The last entries after `since`, if any can be read. A file may give earlier and later ones too."""
+    """Returns the last entries after `since`, if any can be read. A file may give earlier and later ones too."""
     for path in filter(os.path.isfile, (kubelet.log_file, f"/proc/{kubelet.pid}/fd/2")):
         with suppress(OSError), open(path, "rb") as file:
             file.seek(max(os.fstat(file.fileno()).st_size - MOST_BYTES, 0))
@@ -33,7 +36,7 @@ def recent_log(kubelet: Kubelet, since: float, until: float | None = None) -> by
 
 
 def has_heard(kubelet: Kubelet) -> bool | None:
-    """Whether the API server has answered since the kubelet started; until then it stops no pod.
+    """Tells whether the API server has answered since the kubelet started; until then it stops no pod.
 
     True for a kubelet without one, and None where the log does not tell.
     """
@@ -50,21 +53,40 @@ def has_heard(kubelet: Kubelet) -> bool | None:
 
 
 def kubelet_complaint(kubelet: Kubelet, pod: str, since: float) -> str:
-    """The kubelet's last reason for not starting `pod`, which is `namespace/name`; empty where none is found."""
+    """Returns the kubelet's last reason for not starting `pod`, which is `namespace/name`, or an empty string."""
+    return next(map(_reason, _entries_about(kubelet, pod, since, COMPLAINTS)), "")
+
+
+def logged_refusal(kubelet: Kubelet, pod: str, since: float) -> str:
+    return next(map(_reason, _entries_about(kubelet, pod, since, REFUSALS)), "")
+
+
+def failed_hooks(kubelet: Kubelet, pod: str, since: float) -> dict[str, str]:
+    """Returns the error of each postStart hook that has failed, by its container's id."""
+    entries = _entries_about(kubelet, pod, since, FAILED_HOOK)
+    return {match[1]: _reason(entry) for entry in entries if (match := CONTAINER_ID.search(entry.text))}
+
+
+def _reason(entry: klog.KlogEntry) -> str:
+    reasons = [mount or other for mount, other in REASON.findall(entry.text)]
+    reason = max(reasons, key=len, default=entry.message)
+    return re.sub(r' \(UniqueName: .*\(UID: "[^"]*"\) ', "", reason).strip(": ")
+
+
+def _entries_about(kubelet: Kubelet, pod: str, since: float, wording: re.Pattern[bytes]) -> Iterator[klog.KlogEntry]:
+    """Yields the newest first, without those that only say that a mount is being waited for."""
     namespace, _, name = pod.partition("/")
     name = f"{name}-{kubelet.node_name}"
-    for entry in _entries_about(name, recent_log(kubelet, since)):
-        if (klog.elapsed(klog.moment_of(since), entry.moment) or 0) < 0:
-            break
-        if f'pod="{namespace}/{name}"' in entry.text or f'pod "{name}"' in entry.text:
-            reasons = [mount or other for mount, other in REASON.findall(entry.text)]
-            return re.sub(r' \(UniqueName: .*\(UID: "[^"]*"\) ', "", max(reasons, key=len, default=entry.message))
-    return ""
-
-
-def _entries_about(name: str, log: bytes) -> Iterator[klog.KlogEntry]:
-    """Complaints, newest first, without the one that only says that a mount is being waited for."""
     wanted = os.fsencode(name)
-    for line in reversed(log.splitlines()):
-        if wanted in line and COMPLAINTS.search(line) and b"unmounted volumes=" not in line:
-            yield klog.parse(line.decode(errors="replace"))
+    for line in reversed(_joined(recent_log(kubelet, since)).splitlines()):
+        if wanted in line and wording.search(line) and b"unmounted volumes=" not in line:
+            entry = klog.parse(line.decode(errors="replace"))
+            if (klog.elapsed(klog.moment_of(since), entry.moment) or 0) < 0:
+                return
+            if f'pod="{namespace}/{name}"' in entry.text or f'pod "{name}"' in entry.text:
+                yield entry
+
+
+def _joined(log: bytes) -> bytes:
+    """Puts on one line what klog writes between `=<` and `>`, such as a failed command's output."""
+    return log.replace(b"=<\n\t", b'="').replace(b"\n\t", b" ").replace(b"\n >", b'"')

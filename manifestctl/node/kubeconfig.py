@@ -3,6 +3,8 @@
 import base64
 import os
 import ssl
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import NamedTuple
 from urllib.parse import urlsplit
 
@@ -74,11 +76,21 @@ def _trust(cluster: Json, folder: str) -> ssl.SSLContext:
 
 
 def _load_identity(context: ssl.SSLContext, user: Json, folder: str) -> bool:
-    identity = [_material(user, key, folder) for key in ("client-certificate", "client-key")]
-    if not all(identity):
+    certificate, key = (_material(user, name, folder) for name in ("client-certificate", "client-key"))
+    if not (certificate and key):
         return False
-    # ssl takes a key only by path, and this way it never reaches a disk.
-    with open(os.memfd_create("identity"), "wb", buffering=0) as file:
-        file.write(b"\n".join(dict.fromkeys(identity)))
-        context.load_cert_chain(f"/proc/self/fd/{file.fileno()}", password="")
+    with _as_path(certificate) as certificate_path, _as_path(key) as key_path:
+        context.load_cert_chain(certificate_path, key_path, password="")
     return True
+
+
+@contextmanager
+def _as_path(content: bytes) -> Iterator[str]:
+    """ssl takes a key only by path, and through a pipe it never reaches a disk. Not every Python has memfd_create."""
+    reader, writer = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
+    try:
+        with open(writer, "wb", buffering=0) as pipe:
+            pipe.write(content)
+        yield f"/proc/self/fd/{reader}"
+    finally:
+        os.close(reader)

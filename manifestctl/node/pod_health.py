@@ -1,16 +1,19 @@
 """Decides whether a pod is up. The guard, `status`, `watch` and `doctor` all ask here, and nothing here does I/O."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from manifestctl.enums import StrEnum
 from manifestctl.findings import Json
 from manifestctl.node.probes import KINDS, ProbeResult
 from manifestctl.node.runtime import Container, ContainerState, Generation
+from manifestctl.node.services import Service, ServiceState
 from manifestctl.pod.containers import containers_of
 
 # How long a container has to stay up, with its probes passing, to count as working.
 STEADY_SECONDS = 10.0
+# A lease that its holder has left runs out after 15 s, unless flags say otherwise.
+ELECTION_SECONDS = 60.0
 
 
 class HealthState(StrEnum):
@@ -31,26 +34,36 @@ UP = (HealthState.RUNNING, HealthState.HEALTHY, HealthState.COMPLETED)
 
 
 class PodObservation(NamedTuple):
-    """What was seen of one sandbox at `time`. The keys of the mappings are container ids."""
+    """What was seen of one sandbox at `time`. Containers are named by their ids.
+
+    `service` is what a control-plane program was seen to do beyond passing its probes.
+    """
 
     generation: Generation
     time: float
     probes: Mapping[str, Sequence[ProbeResult]] = {}
     fatal_lines: Mapping[str, str] = {}
+    running_hooks: Collection[str] = ()
+    failed_hooks: Mapping[str, str] = {}
+    service: Service | None = None
 
 
 class ContainerHealth(NamedTuple):
-    """`probe` is the result that decided the state, if one failed or could not be run."""
+    """`probe` is the result that decided the state, if one failed or could not be run.
+
+    `is_premature` is set if that probe's initialDelaySeconds have not passed, so that the kubelet has yet to try it.
+    """
 
     name: str
     state: HealthState
     reason: str = ""
     latest: Container | None = None
     probe: ProbeResult | None = None
+    is_premature: bool = False
 
 
 class PodHealth(NamedTuple):
-    """`crashes` are the attempts, oldest first, that ended although they were not meant to."""
+    """`crashes` are the attempts, oldest first, that ended although they were not meant to, or whose hook failed."""
 
     containers: tuple[ContainerHealth, ...]
     crashes: tuple[Container, ...]
@@ -69,7 +82,8 @@ def pod_health(pod: Json, seen: PodObservation) -> PodHealth:
     crashes = [
         container
         for container in seen.generation.containers
-        if container.state is ContainerState.EXITED and not _has_completed(pod, container, seen.generation)
+        if container.id in seen.failed_hooks
+        or (container.state is ContainerState.EXITED and not _has_completed(pod, container, seen.generation))
     ]
     return PodHealth(tuple(_containers(pod, seen, crashes)), tuple(crashes))
 
@@ -94,11 +108,13 @@ def start_up_seconds(spec: Json) -> float:
     return float(delay + max(startup.get("periodSeconds", 0) * startup.get("failureThreshold", 0), STEADY_SECONDS))
 
 
-def describe_exit(container: Container, fatal_line: str = "") -> str:
+def _describe_crash(container: Container, seen: PodObservation) -> str:
+    if container.id in seen.failed_hooks:
+        return f"the postStart hook of {container.name} failed: {seen.failed_hooks[container.id][:500]}"
     text = f"{container.name} exited with {container.exit_code}"
     if container.reason not in ("", "Error", "Completed"):
         text += f" ({container.reason})"
-    if cause := container.message.strip() or fatal_line:
+    if cause := container.message.strip() or seen.fatal_lines.get(container.id):
         text += f": {cause[:500]}"
     return text
 
@@ -136,13 +152,13 @@ def _container(spec: Json, seen: PodObservation, crashes: Sequence[Container]) -
     latest = seen.generation.latest(name)
     if latest is None:
         return ContainerHealth(name, HealthState.PENDING, f"{name} has not been created")
-    last_exit = describe_exit(crashes[-1], seen.fatal_lines.get(crashes[-1].id, "")) if crashes else ""
+    last_exit = _describe_crash(crashes[-1], seen) if crashes else ""
+    if latest in crashes:
+        return ContainerHealth(name, HealthState.CRASHING, last_exit, latest)
     match latest.state:
         case ContainerState.RUNNING:
             return _running(spec, latest, seen, last_exit)
         case ContainerState.EXITED:
-            if latest in crashes:
-                return ContainerHealth(name, HealthState.CRASHING, last_exit, latest)
             return ContainerHealth(name, HealthState.COMPLETED, "", latest)
         case ContainerState.CREATED:
             return ContainerHealth(name, HealthState.STARTING, f"{name} is created, and has not started", latest)
@@ -155,12 +171,39 @@ def _running(spec: Json, latest: Container, seen: PodObservation, last_exit: str
     # A container in a crash loop is running for a moment now and then.
     if last_exit and uptime < STEADY_SECONDS:
         return ContainerHealth(name, HealthState.STARTING, f"just restarted after {last_exit}", latest)
+    if latest.id in seen.running_hooks:
+        return ContainerHealth(name, HealthState.STARTING, f"the postStart hook of {name} is still running", latest)
     results = seen.probes.get(latest.id, ())
-    if failed := next((result for result in results if result.passed is False), None):
-        is_early = uptime < start_up_seconds(spec) and not failed.impostor
-        state = HealthState.STARTING if is_early else HealthState.UNHEALTHY
-        return ContainerHealth(name, state, f"the {failed.kind} of {name} fails: {failed.detail}", latest, failed)
+    if failures := [result for result in results if result.passed is False]:
+        return _failing(spec, latest, uptime, failures)
     if unseen := next((result for result in results if result.passed is None), None):
         reason = f"the {unseen.kind} of {name} could not be run: {unseen.detail}"
         return ContainerHealth(name, HealthState.UNKNOWN, reason, latest, unseen)
-    return ContainerHealth(name, HealthState.HEALTHY if results else HealthState.RUNNING, "", latest)
+    up = HealthState.HEALTHY if results else HealthState.RUNNING
+    if seen.service is None:
+        return ContainerHealth(name, up, "", latest)
+    state = _state_with(seen.service, up, uptime)
+    return ContainerHealth(
+        name, state, "" if seen.service.state is ServiceState.WORKING else seen.service.detail, latest
+    )
+
+
+def _failing(spec: Json, latest: Container, uptime: float, failures: Sequence[ProbeResult]) -> ContainerHealth:
+    # The other probes count only once the startup probe has passed.
+    failures = [result for result in failures if result.kind == "startupProbe"] or failures
+    due = [one for one in failures if one.impostor or uptime >= spec[one.kind].get("initialDelaySeconds", 0)]
+    failed = (due or failures)[0]
+    is_early = uptime < start_up_seconds(spec) and not failed.impostor
+    state = HealthState.STARTING if is_early else HealthState.UNHEALTHY
+    reason = f"the {failed.kind} of {latest.name} fails: {failed.detail}"
+    return ContainerHealth(latest.name, state, reason, latest, failed, is_premature=not due)
+
+
+def _state_with(service: Service, up: HealthState, uptime: float) -> HealthState:
+    match service.state:
+        case ServiceState.WORKING | ServiceState.STANDBY | ServiceState.UNSEEN:
+            return up
+        case ServiceState.AWAITING_LEASE:
+            return HealthState.STARTING if uptime < ELECTION_SECONDS else HealthState.UNHEALTHY
+        case ServiceState.REFUSED | ServiceState.UNANSWERED | ServiceState.NO_API_SERVER:
+            return HealthState.UNHEALTHY

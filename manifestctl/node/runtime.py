@@ -158,6 +158,10 @@ class Runtime:
         answer = self._call("RuntimeService/ExecSync", "Exec", "ExecAnswer", seconds + CALL_SECONDS, **request)
         return answer.exit_code, answer.stdout + answer.stderr
 
+    def remove_sandbox(self, sandbox_id: str) -> None:
+        """Removes a sandbox that has ended, with its containers, as the kubelet's collector would."""
+        self._find("RuntimeService/RemovePodSandbox", "Empty", id=sandbox_id)
+
     def _find(self, method: str, answer: str, /, **fields: object) -> Any:
         """Looks up a sandbox or container. Returns None if it was removed after it was listed."""
         try:

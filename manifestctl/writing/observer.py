@@ -5,16 +5,15 @@ from collections.abc import Callable, Collection, Sequence
 from typing import NamedTuple
 
 from manifestctl.findings import Json
+from manifestctl.node.clock import SYSTEM_CLOCK, Clock
 from manifestctl.node.kubelet import Kubelet, find_kubelet
 from manifestctl.node.pod_health import UP, HealthState, PodObservation, pod_health
-from manifestctl.node.pod_observation import observe_pod
+from manifestctl.node.pod_observation import observe_patiently, observe_pod
 from manifestctl.node.runtime import Generation, Runtime, RuntimeUnavailable, Sandbox
-from manifestctl.writing.clock import SYSTEM_CLOCK, Clock
 from manifestctl.writing.model import FileChange
 from manifestctl.writing.timing import RELEASE_SECONDS
 
 POLL_SECONDS = 0.1
-SECOND_CHANCE_SECONDS = 3.0
 
 
 class Generations(NamedTuple):
@@ -85,21 +84,19 @@ class PodObserver:
         effect = next((effect for effect in self.change.effects if effect.old), None)
         if effect is None or not self.change.starting:
             return ""
-        trouble = ""
+        try:
+            generation = self.old_generation()
+            if generation is None:
+                return "its pod was not running"
+            seen = observe_patiently(effect.old, generation, self.runtime, self.kubelet, self.clock)
+        except RuntimeUnavailable:
+            return ""
+        worst = pod_health(effect.old, seen).worst
+        return "" if worst.state in (*UP, HealthState.UNKNOWN) or worst.is_premature else worst.reason
 
-        def is_decided() -> bool:
-            nonlocal trouble
-            generations = [one for one in self.look().old if self._pod_of(one.sandbox) == effect.pod]
-            if not generations:
-                trouble = "its pod was not running"
-                return True
-            worst = pod_health(effect.old, self.observe(effect.old, generations[-1])).worst
-            trouble = "" if worst.state in (*UP, HealthState.UNKNOWN) else worst.reason
-            # A probe may fail once by chance. Other faults do not mend in a moment.
-            return not (trouble and worst.probe)
-
-        self._wait(is_decided, SECOND_CHANCE_SECONDS)
-        return trouble
+    def old_generation(self) -> Generation | None:
+        name = next((effect.pod for effect in self.change.effects if effect.old), "")
+        return next((one for one in reversed(self.look().old) if self._pod_of(one.sandbox) == name), None)
 
     def _pod_of(self, sandbox: Sandbox) -> str:
         return sandbox.pod(self.kubelet.node_name)

@@ -123,6 +123,10 @@ class SimulatedNode:
             if running.sandbox_id == sandbox_id and start <= self.now
         ]
 
+    def remove_sandbox(self, sandbox_id):
+        self.writes.append("remove")
+        self._sandboxes = [entry for entry in self._sandboxes if entry[0].id != sandbox_id]
+
     def address(self, sandbox_id):
         return ""
 

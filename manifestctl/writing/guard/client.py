@@ -19,6 +19,7 @@ from manifestctl.store.process import process_of
 from manifestctl.store.revisions import History
 from manifestctl.writing.commit import Commit, content_of, observer_of
 from manifestctl.writing.guard.pipe import Question, receive
+from manifestctl.writing.guard.service_check import working_before
 from manifestctl.writing.interrupts import Interrupts
 from manifestctl.writing.model import Ending, Operator, Transaction, Workspace
 from manifestctl.writing.recording import mark_failing
@@ -30,11 +31,12 @@ LATER = "manifestctl status and manifestctl history show how it stands"
 
 
 class Handover(NamedTuple):
-    """`failing` says, by manifest, why the old pod did not work."""
+    """`failing` says, by manifest, why the old pod did not work. `worked` comes from `working_before`."""
 
     workspace: Workspace
     commit: Commit
     failing: Mapping[str, str]
+    worked: frozenset[str]
 
 
 def take_over(workspace: Workspace, transaction: Transaction, operator: Operator) -> None:
@@ -70,11 +72,12 @@ class Guard:
         """Returns once the guard is ready. From then on it acts by itself if we die."""
         workspace = self._workspace
         failing = self._note_failing_pods(commit)
+        worked = working_before(workspace, self._transaction.rollouts, self._runtime)
         take_over(workspace, self._transaction, self._operator)
         for change in self._transaction.rollouts:
             add_claim(workspace.store, change.name, self._process)
         # Findings no longer matter to it, and a site's schemas cannot be pickled.
-        self._send(Handover(workspace._replace(policy=workspace.policy._replace(schemas=())), commit, failing))
+        self._send(Handover(workspace._replace(policy=workspace.policy._replace(schemas=())), commit, failing, worked))
         if receive(self._output) is not True:
             message = "the process that verifies a change did not start; nothing was changed"
             raise ManifestctlError(message, "--no-wait writes without it")

@@ -16,10 +16,10 @@ from manifestctl.store.revisions import History
 from manifestctl.writing.commit import Commit, commit, content_of, observer_of, written_at_once
 from manifestctl.writing.effects import arrange
 from manifestctl.writing.guard.client import Handover
-from manifestctl.writing.guard.health import Verdict
 from manifestctl.writing.guard.ownership import Overtaken, OwnedManifest, Ownership
 from manifestctl.writing.guard.pipe import CommandPipe
 from manifestctl.writing.guard.rollout import Rollout
+from manifestctl.writing.guard.verdict import Verdict
 from manifestctl.writing.model import Content, Ending, FileChange, Method, Transaction, Workspace
 from manifestctl.writing.rollback_hazards import hazards
 from manifestctl.writing.swap import Swapped, swap
@@ -55,7 +55,7 @@ def main() -> None:
 
 class Verification:
     def __init__(self, handover: Handover, runtime: Runtime, pipe: CommandPipe) -> None:
-        self.workspace, self.commit, self.failing = handover
+        self.workspace, self.commit, self.failing, self.worked = handover
         self.runtime, self.pipe, self.store = runtime, pipe, handover.workspace.store
         self.ownership = Ownership(self.store, self.commit)
         self._failure: PodVerdict | None = None
@@ -102,7 +102,9 @@ class Verification:
                 self.pipe.tell(f"restarting {change.effects[0].pod}")
                 with self.ownership.locked():
                     swapped = swap(workspace, change, ManagedFile(self.store, change.name), observer)
-            rollout = Rollout(workspace, observer, swapped, OwnedManifest(self.ownership, change), self.pipe)
+            rollout = Rollout(
+                workspace, observer, swapped, OwnedManifest(self.ownership, change), self.pipe, self.worked
+            )
             verdict = rollout.run()
             yield PodVerdict(change, verdict, rollout.health.has_run, rollout.health.has_served)
             if verdict.outcome in (Outcome.FAILED, Outcome.UNKNOWN):

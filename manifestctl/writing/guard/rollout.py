@@ -1,30 +1,29 @@
 """Watches one swap until there is a verdict: the old pod stops, the new one starts, and it proves itself."""
 
+from collections.abc import Sequence
 from typing import Protocol
 
-from manifestctl.checking.hosts import NodeHost
-from manifestctl.node.images import absent_images
-from manifestctl.node.journal import kubelet_complaint
-from manifestctl.node.runtime import ContainerState, RuntimeUnavailable
+from manifestctl.node.runtime import ContainerState, Generation, RuntimeUnavailable
 from manifestctl.pod.command_line import programs_of
 from manifestctl.pod.containers import grace_seconds
-from manifestctl.rules.against_node import host_paths
 from manifestctl.store.outcomes import Outcome
-from manifestctl.writing.guard.health import HealthTracker, Verdict, differing
+from manifestctl.writing.guard.health import HealthTracker, differing
+from manifestctl.writing.guard.new_pod import SLACK_SECONDS, NewPod, ended_runs
 from manifestctl.writing.guard.pipe import CommandPipe
+from manifestctl.writing.guard.service_check import ServiceCheck
 from manifestctl.writing.guard.stuck_kubelet import StuckKubelet
+from manifestctl.writing.guard.verdict import Verdict
 from manifestctl.writing.model import Effect, Workspace
 from manifestctl.writing.observer import POLL_SECONDS, Generations, PodObserver
 from manifestctl.writing.swap import Swapped
 from manifestctl.writing.timing import LONGEST_RESCAN
 
 PROBE_SECONDS = 1.0
-# What the kubelet may need to notice that something has happened.
-SLACK_SECONDS = 5.0
 # A successor that came too early waits for up to 15 s, and no --timeout may count that against it.
 RETRY_SECONDS = 20.0
 BEGIN_SECONDS = 1.0
-PULL_FAILURES = ("ErrImageNeverPull", "ImagePullBackOff", "InvalidImageName")
+# A pod that the kubelet does mean to run again has its sandbox by then.
+FINISHED_SECONDS = 4.0
 
 
 class ManifestControl(Protocol):
@@ -40,21 +39,33 @@ class ManifestControl(Protocol):
 
 
 class Rollout:
-    """The guard's state machine. The clock, the runtime and the running kubelet all come from `observer`."""
+    """The guard's state machine. The clock, the runtime and the running kubelet all come from `observer`.
+
+    `worked` says what worked before the change, and comes from `working_before`.
+    """
 
     def __init__(
-        self, workspace: Workspace, observer: PodObserver, swapped: Swapped, control: ManifestControl, pipe: CommandPipe
+        self,
+        workspace: Workspace,
+        observer: PodObserver,
+        swapped: Swapped,
+        control: ManifestControl,
+        pipe: CommandPipe,
+        worked: frozenset[str] = frozenset(),
     ) -> None:
         self.workspace, self.observer, self.swapped = workspace, observer, swapped
         self.control, self.pipe, self.clock = control, pipe, observer.clock
         self.change = change = observer.change
-        self.health = HealthTracker(change.starting.new if change.starting else {}, observer, pipe.tell)
+        pod = change.starting.new if change.starting else {}
+        self.health = HealthTracker(pod, observer, pipe.tell, ServiceCheck(workspace, observer, pod, worked))
+        self._new_pod = NewPod(observer, pipe.tell)
         self._stuck_kubelet = StuckKubelet(workspace, observer, pipe)
         self._grace = max(grace_seconds(effect.old or effect.new) for effect in change.effects)
         self._rescan = min(workspace.site.rescan_seconds, LONGEST_RESCAN)
         self._began = self.clock.monotonic()
         self._old_stopped_at: float | None = None
-        self._has_sandbox = False
+        self._has_sandbox = self._has_retried = False
+        self._announced = swapped.since
 
     def run(self) -> Verdict:
         while True:
@@ -97,6 +108,9 @@ class Rollout:
             return Verdict(Outcome.STOPPED, f"{self.change.effects[0].pod} no longer runs", True)
         if not found.new and (self.swapped.owes_touch or self._found_name_taken(effect)):
             self._announce_again()
+        elif not found.new and not self._has_retried and self._needs_retry(effect, found):
+            self._has_retried = True
+            self._announce_again(remove=ended_runs(effect.new, found.old))
         if found.new and not self._has_sandbox:
             self._has_sandbox, self._old_stopped_at = True, self.clock.monotonic()
             self.pipe.tell("the new pod is starting")
@@ -117,7 +131,7 @@ class Rollout:
             running = [one for one in generation.containers if one.state is ContainerState.RUNNING]
             is_current = running and (has_outlived or all(one.created > restarted for one in running))
             if is_current and not differing(effect.new, generation, self.observer.runtime):
-                self.health.excuse(one for one in generation.containers if one not in running)
+                self.health.crashes.excuse(one for one in generation.containers if one not in running)
                 self.observer.adopted = generation.sandbox.id
                 return True
         return False
@@ -127,7 +141,7 @@ class Rollout:
         self.health.start_over()
         if found.new:
             # They may fail only because the old pod still has their port.
-            self.health.excuse(found.new.containers)
+            self.health.crashes.excuse(found.new.containers)
         due = self._rescan + SLACK_SECONDS + (self._grace if found.old_is_running else 0)
         waited = self.clock.monotonic() - self._began
         if waited > SLACK_SECONDS and (verdict := self._stuck_kubelet.judge(found, waited > due)):
@@ -136,35 +150,41 @@ class Rollout:
 
     def _found_name_taken(self, effect: Effect) -> bool:
         """Tells whether the new pod came too early after all, as when a rescan has just restarted the old one."""
-        if self.swapped.folders is None or self.clock.monotonic() - (self._old_stopped_at or 0) < BEGIN_SECONDS:
+        if self.swapped.folders is None or self._waited < BEGIN_SECONDS:
             return False
         has_begun = (self.observer.pod_folders() or frozenset()) - self.swapped.folders
         self.swapped = self.swapped._replace(folders=None)
         # The same uid keeps its folder. Without etcd the kubelet hangs on the API first, and would only start over.
         return not (has_begun or self.change.restarts or "etcd" in programs_of(effect.new))
 
-    def _announce_again(self) -> None:
+    def _needs_retry(self, effect: Effect, found: Generations) -> bool:
+        """Tells whether the kubelet has passed over the new pod only because of the old one."""
+        if self._waited > FINISHED_SECONDS and ended_runs(effect.new, found.old):
+            return True
+        # Under another name, the old pod held its ports and resources until the rescan.
+        is_renamed = any(not other.new for other in self.change.effects)
+        return is_renamed and bool(self._new_pod.refusal(effect, self._announced))
+
+    @property
+    def _waited(self) -> float:
+        return self.clock.monotonic() - (self._old_stopped_at or 0)
+
+    def _announce_again(self, remove: Sequence[Generation] = ()) -> None:
         """Has the kubelet read the file anew, since it puts off a pod that arrived while the old one was ending."""
         self.control.silence()
         self.observer.wait_for_release()
+        for generation in remove:
+            self.observer.runtime.remove_sandbox(generation.sandbox.id)
+        self._announced = self.clock.time()
         folders = self.observer.pod_folders() if self.swapped.owes_touch else None
         self.control.announce()
         self.swapped, self._old_stopped_at = Swapped(self.swapped.since, folders=folders), self.clock.monotonic()
 
     def _no_container(self, effect: Effect, found: Generations) -> Verdict:
-        waited = self.clock.monotonic() - (self._old_stopped_at or 0)
-        unmountable = [one.message for one in host_paths(effect.new, NodeHost()) if one.severity == "error"]
-        if unmountable and not found.new:
-            return Verdict(Outcome.FAILED, f"a volume cannot be mounted: {unmountable[0]}", waited > SLACK_SECONDS)
-        if not found.new and waited > SLACK_SECONDS:
-            self.pipe.tell("waiting for the kubelet to start the new pod")
+        if found.new:
+            return self._new_pod.without_container(effect, self._announced)
+        verdict = self._new_pod.without_sandbox(effect, self._announced, self._waited)
         # An old pod that never got a sandbox holds the name all the same.
-        if not found.new and waited > RETRY_SECONDS and (verdict := self._stuck_kubelet.judge(found, False)):
-            return verdict
-        complaint = kubelet_complaint(self.observer.kubelet, effect.pod, self.swapped.since) if waited > 2 else ""
-        reason = complaint and f"; the kubelet says: {complaint}"
-        if found.new and (absent := absent_images(effect.new, self.observer.runtime)):
-            self.pipe.tell(f"waiting for the image {absent[0]}")
-            is_hopeless = any(failure in complaint for failure in PULL_FAILURES)
-            return Verdict(Outcome.FAILED, f"the image {absent[0]} is not on the node{reason}", is_hopeless)
-        return Verdict(Outcome.FAILED, f"{'a container' if found.new else 'the new pod'} has not started{reason}")
+        if not verdict.final and self._waited > RETRY_SECONDS:
+            return self._stuck_kubelet.judge(found, False) or verdict
+        return verdict

@@ -12,8 +12,8 @@ from manifestctl.node.journal import has_heard
 from manifestctl.node.kubelet import Kubelet
 from manifestctl.node.pod_health import STEADY_SECONDS
 from manifestctl.store.outcomes import Outcome
-from manifestctl.writing.guard.health import Verdict
 from manifestctl.writing.guard.pipe import CommandPipe
+from manifestctl.writing.guard.verdict import Verdict
 from manifestctl.writing.model import Workspace
 from manifestctl.writing.observer import Generations, PodObserver
 

@@ -1,0 +1,67 @@
+"""Explains why the new pod has no sandbox or no container yet, and tells whether waiting can still help."""
+
+from collections.abc import Callable, Sequence
+
+from manifestctl.checking.hosts import NodeHost
+from manifestctl.findings import Json
+from manifestctl.node.admission import admission_refusal
+from manifestctl.node.images import absent_images
+from manifestctl.node.journal import kubelet_complaint
+from manifestctl.node.pod_health import restart_policy
+from manifestctl.node.runtime import Generation
+from manifestctl.rules.against_node import host_paths
+from manifestctl.store.outcomes import Outcome
+from manifestctl.writing.guard.verdict import Verdict
+from manifestctl.writing.model import Effect
+from manifestctl.writing.observer import PodObserver
+
+# What the kubelet may need to notice that something has happened.
+SLACK_SECONDS = 5.0
+# Most pods have started by then, and are spared the reading of the kubelet's log.
+QUIET_SECONDS = 2.0
+PULL_FAILURES = ("ErrImageNeverPull", "ImagePullBackOff", "InvalidImageName")
+
+
+class NewPod:
+    """In each method, `since` is when the kubelet was last told of the pod."""
+
+    def __init__(self, observer: PodObserver, tell: Callable[[str], None]) -> None:
+        self.observer, self.tell = observer, tell
+
+    def refusal(self, effect: Effect, since: float) -> str:
+        return admission_refusal(self.observer.kubelet, effect.pod, since)
+
+    def without_sandbox(self, effect: Effect, since: float, waited: float) -> Verdict:
+        unmountable = [one.message for one in host_paths(effect.new, NodeHost()) if one.severity == "error"]
+        if unmountable:
+            return Verdict(Outcome.FAILED, f"a volume cannot be mounted: {unmountable[0]}", waited > SLACK_SECONDS)
+        if waited <= QUIET_SECONDS:
+            return Verdict(Outcome.FAILED, "the new pod has not started")
+        if refusal := self.refusal(effect, since):
+            return Verdict(Outcome.FAILED, f"the kubelet refuses to admit the new pod: {refusal}", True)
+        if waited > SLACK_SECONDS:
+            self.tell("waiting for the kubelet to start the new pod")
+        return Verdict(Outcome.FAILED, f"the new pod has not started{self._complaint(effect, since)}")
+
+    def without_container(self, effect: Effect, since: float) -> Verdict:
+        complaint = self._complaint(effect, since)
+        if absent := absent_images(effect.new, self.observer.runtime):
+            self.tell(f"waiting for the image {absent[0]}")
+            is_hopeless = any(failure in complaint for failure in PULL_FAILURES)
+            return Verdict(Outcome.FAILED, f"the image {absent[0]} is not on the node{complaint}", is_hopeless)
+        return Verdict(Outcome.FAILED, f"a container has not started{complaint}")
+
+    def _complaint(self, effect: Effect, since: float) -> str:
+        complaint = kubelet_complaint(self.observer.kubelet, effect.pod, since)
+        return complaint and f"; the kubelet says: {complaint}"
+
+
+def ended_runs(pod: Json, old: Sequence[Generation]) -> list[Generation]:
+    """Returns the ended sandboxes that may keep the kubelet from running `pod` again.
+
+    It takes a pod that is not restarted to be over for as long as ended containers with its uid are listed, and
+    collects those only once a minute.
+    """
+    if all(restart_policy(pod, spec["name"]) == "Always" for spec in pod["spec"]["containers"]):
+        return []
+    return [one for one in old if one.containers and not one.is_running and not one.sandbox.ready]

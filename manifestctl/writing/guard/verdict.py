@@ -1,0 +1,18 @@
+"""What the guard concludes about one pod."""
+
+from typing import NamedTuple
+
+from manifestctl.store.outcomes import Outcome
+
+SAVED_LINES = 200
+
+
+class Verdict(NamedTuple):
+    """A verdict that is not `final` stands only if time runs out. `stalled` blames the kubelet, not the pod."""
+
+    outcome: Outcome
+    detail: str
+    final: bool = False
+    log: tuple[str, ...] = ()
+    hint: str = ""
+    stalled: bool = False
