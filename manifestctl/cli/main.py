@@ -6,6 +6,7 @@ import click
 
 from manifestctl import __version__
 from manifestctl.cli.boundary import OutputLost, RunState
+from manifestctl.cli.repeats import refuse_repeats
 from manifestctl.errors import Exit, ManifestctlError
 
 # Each is `command` in the module of its name, which is imported only when it is needed.
@@ -42,7 +43,10 @@ class Commands(click.Group):
 
             if near := get_close_matches(args[0], self.list_commands(ctx), 1):
                 ctx.fail(f"No such command {args[0]!r}. Did you mean {near[0]!r}?")
-        return super().resolve_command(ctx, args)
+        name, command, words = super().resolve_command(ctx, args)
+        if command and not ctx.resilient_parsing:
+            refuse_repeats(ctx, command, words)
+        return name, command, words
 
     def invoke(self, ctx: click.Context) -> object:
         try:
