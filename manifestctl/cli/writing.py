@@ -1,5 +1,6 @@
 """What the commands that write share: their options, and how a change is run and reported."""
 
+import math
 import re
 import shlex
 from collections.abc import Callable
@@ -29,11 +30,23 @@ def _seconds(_context: click.Context, _parameter: click.Parameter, text: str) ->
     return float(match[1]) * {"m": 60, "h": 3600}.get(match[2], 1)
 
 
+def _drain(_context: click.Context, _parameter: click.Parameter, text: str | None) -> float | None:
+    if text is None:
+        return None
+    if text != "full" and not re.fullmatch(r"[0-9]{1,6}(\.[0-9]+)?s?", text):
+        raise click.BadParameter(f"{text!r} is neither a number of seconds nor full")
+    return math.inf if text == "full" else float(text.removesuffix("s"))
+
+
 SHARED = options.together(
     option("--dry-run", is_flag=True, help="Check and show the change, and write nothing."),
     option("-y", "--yes", is_flag=True, help="Do not ask before writing."),
     option("-m", "--message", default="", metavar="TEXT", help="Why, for the history."),
-    option("--force", is_flag=True, help="Write despite errors that the kubelet accepts, or a change being verified."),
+    option(
+        "--force",
+        is_flag=True,
+        help="Write despite errors, a loss of quorum, or a change being verified.",
+    ),
     option("--wait/--no-wait", default=True, help="On a live node, verify the change. Default: wait."),
     option("--no-rollback", is_flag=True, help="Leave a change in place even if its pod fails."),
     option(
@@ -48,6 +61,13 @@ SHARED = options.together(
         type=click.Choice(["auto", "rename"]),
         default="auto",
         help="With rename, replace the file in one plain step; the pod is then down about 10 s longer.",
+    ),
+    option(
+        "--drain",
+        callback=_drain,
+        metavar="SECONDS|full",
+        help="How long an old API server may linger once its listener has closed; full leaves it to the kubelet. "
+        "Default: 2, or full where its manifest asks for an orderly end.",
     ),
     option("--pull", is_flag=True, help="Pull absent images before the old pod is stopped."),
     option("--restart-kubelet", is_flag=True, help="Restart a kubelet that will not start the pod, without asking."),

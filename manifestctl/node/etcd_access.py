@@ -1,6 +1,6 @@
 """Finds in a pod's manifest where etcd listens, and the certificates that it accepts."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
 from manifestctl.findings import Json
 from manifestctl.node.etcd import Etcd
@@ -32,9 +32,6 @@ def etcd_of_member(pod: Json, api_server: Json | None = None) -> Etcd:
     """
     line = programs_of(pod)["etcd"]
     settings = _settings(pod, line)
-    urls = f"{settings.get('listen-client-urls', DEFAULT_URL)},{settings.get('advertise-client-urls', '')}"
-    for wildcard, loopback in WILDCARDS.items():
-        urls = urls.replace(wildcard, loopback)
     identities = [
         _identity(
             pod, line, *(settings.get(name) for name in ("trusted-ca-file", f"{side}key-file", f"{side}cert-file"))
@@ -42,7 +39,26 @@ def etcd_of_member(pod: Json, api_server: Json | None = None) -> Etcd:
         for side in ("", "peer-")
     ]
     identities += _api_server_identity(api_server or {})
-    return Etcd(list(dict.fromkeys(filter(None, urls.split(",")))), list(dict.fromkeys(filter(any, identities))))
+    return Etcd(_client_urls(settings), list(dict.fromkeys(filter(any, identities))))
+
+
+def uses_only(api_server: Json, member: Json) -> bool:
+    """Tells whether the pod `api_server` knows no other etcd than the one that the pod `member` runs."""
+    own = set(map(_endpoint, _client_urls(_settings(member, programs_of(member)["etcd"]))))
+    used = set(map(_endpoint, etcd_servers(api_server)))
+    return bool(used) and used <= own
+
+
+def _client_urls(settings: Mapping[str, str]) -> list[str]:
+    urls = f"{settings.get('listen-client-urls', DEFAULT_URL)},{settings.get('advertise-client-urls', '')}"
+    for wildcard, loopback in WILDCARDS.items():
+        urls = urls.replace(wildcard, loopback)
+    return list(dict.fromkeys(filter(None, urls.split(","))))
+
+
+def _endpoint(url: str) -> str:
+    host, _, port = url.rpartition("://")[2].rstrip("/").rpartition(":")
+    return f"{'localhost' if host in ('127.0.0.1', '[::1]') else host}:{port}"
 
 
 def _settings(pod: Json, line: CommandLine) -> dict[str, str]:

@@ -49,6 +49,7 @@ MESSAGES: dict[str, dict[str, tuple[int, str]]] = {
         "log_path": (15, "string"),
     },
     "ContainerAnswer": {"status": (1, "ContainerStatus"), "info": (2, "Pair[]")},
+    "Stop": {"container_id": (1, "string")},
     "Exec": {"container_id": (1, "string"), "command": (2, "string[]"), "timeout": (3, "int64")},
     "ExecAnswer": {"stdout": (1, "bytes"), "stderr": (2, "bytes"), "exit_code": (3, "int32")},
     "ImageQuery": {"image": (1, "ImageName")},

@@ -152,6 +152,10 @@ class Runtime:
         """Pulls an image. The kubelet's registry credentials are not used."""
         self._call("ImageService/PullImage", "ImageQuery", "Empty", timeout, image={"image": name})
 
+    def kill(self, container_id: str) -> None:
+        """Stops a container without any grace period."""
+        self._call("RuntimeService/StopContainer", "Stop", "Empty", container_id=container_id)
+
     def execute(self, container_id: str, command: Sequence[str], seconds: int) -> tuple[int, bytes]:
         """Runs a command in a container, and returns its exit code and output."""
         request = {"container_id": container_id, "command": command, "timeout": seconds}

@@ -55,6 +55,10 @@ def result_lines(workspace: Workspace, result: Result, style: Style) -> Iterator
     yield f"{style(ending.outcome, colour_of(ending.outcome))}: {style(ending.detail)}"
     for change in (main, *_other_files(result.plan)):
         yield f"  {style(workspace.path_of(change.name))} {_content(result, change)}"
+    if result.outage:
+        yield f"  {style(result.outage.pod)} was away for {result.outage.seconds:g} s"
+    if result.etcd_snapshot:
+        yield f"  etcd's data from before the change is in {style(result.etcd_snapshot)}"
     if ending.hint:
         yield f"  {style(ending.hint)}"
 
@@ -114,6 +118,8 @@ def result_json(workspace: Workspace, result: Result) -> Json:
         "effects": [{"action": effect.verb, "pod": effect.pod} for effect in plan.transaction.effects],
         "findings": [{"path": path, **finding_json(finding)} for path, finding in plan.findings],
         "notices": list(plan.notices),
+        "outageSeconds": result.outage.seconds if result.outage else None,
+        "etcdSnapshot": result.etcd_snapshot or None,
         "log": list(ending.log),
         "logFile": ending.log_file or None,
     }

@@ -72,7 +72,7 @@ class Store:
 
 
 def _has_other_uses(folder: Path) -> bool:
-    return not set(visible_names(folder)) <= {"history", "files", "drafts", "disabled", "errors.log"}
+    return not set(visible_names(folder)) <= {"history", "files", "drafts", "disabled", "etcd-snapshots", "errors.log"}
 
 
 def _hide_from_git(folder: Path) -> None:

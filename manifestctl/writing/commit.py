@@ -9,7 +9,7 @@ from manifestctl.node.runtime import Runtime
 from manifestctl.store.managed_file import ManagedFile
 from manifestctl.store.revisions import Revision
 from manifestctl.store.state import Store
-from manifestctl.writing.model import Content, FileChange, Method, Transaction, Workspace
+from manifestctl.writing.model import Content, FileChange, Transaction, Workspace
 from manifestctl.writing.observer import PodObserver
 from manifestctl.writing.placeholder import PLACEHOLDER
 from manifestctl.writing.recording import recorded
@@ -51,9 +51,7 @@ def commit(
             for change in written_at_once(transaction) if runtime else transaction.changes:
                 file = ManagedFile(store, change.name)
                 observer = observer_of(workspace, change, runtime, known) if runtime and change.effects else None
-                if observer and change.method is Method.EXCHANGE:
-                    tell("stopping the old pod")
-                swaps[change.name] = swap(workspace, change, file, observer)
+                swaps[change.name] = swap(workspace, change, file, observer, tell)
                 if file.staged_inside and change.is_manifest:
                     tell("staged under a dot name beside the manifest, since a rename cannot cross mounts")
                 # Each file is on disk before the next is written, so that the order holds through a power cut.

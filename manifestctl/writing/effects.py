@@ -4,11 +4,15 @@ import os
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
+from manifestctl.checking.directory import check_directory
 from manifestctl.checking.file import read_manifest
 from manifestctl.checking.names import contents
 from manifestctl.findings import Json
 from manifestctl.kubelet.manifest import Manifest
+from manifestctl.node.etcd_access import uses_only
+from manifestctl.node.journal import has_heard
 from manifestctl.node.watches import is_watching
+from manifestctl.pod.command_line import programs_of
 from manifestctl.pod.containers import containers_of
 from manifestctl.pod.host_files import named_host_paths
 from manifestctl.writing.model import Effect, FileChange, Method, Verb, Workspace
@@ -48,6 +52,7 @@ def arrange(workspace: Workspace, changes: Sequence[FileChange]) -> tuple[FileCh
     for index, change in enumerate(manifests):
         manifests[index] = _with_effects(workspace, change, files)
         files[change.name] = change.after
+    manifests = [change._replace(pauses=_paused_for(workspace, change, manifests)) for change in manifests]
     effects = [effect for change in manifests for effect in change.effects]
     given_up = {path for one in effects for path in _read_by(one.old)}
     given_up -= {path for one in effects for path in _read_by(one.new)}
@@ -56,6 +61,32 @@ def arrange(workspace: Workspace, changes: Sequence[FileChange]) -> tuple[FileCh
     host_files.sort(key=lambda change: (change.before is not None, change.after is None))
     last = [change for change in host_files if change.after is None or os.path.realpath(change.name) in given_up]
     return (*(change for change in host_files if change not in last), *manifests, *last)
+
+
+def api_server_restart(workspace: Workspace) -> FileChange | None:
+    """Returns the change that would restart this node's API server, if it has one."""
+    files = _directory(workspace)
+    for pod, (name, manifest) in _running(workspace, files).items():
+        if "kube-apiserver" in programs_of(manifest.pod):
+            effect = Effect(Verb.RESTART, pod, name, manifest.pod, manifest.pod, keeps_uid=True)
+            return FileChange(name, files[name], files[name], (effect,), Method.EXCHANGE, restarts=True)
+    return None
+
+
+def _paused_for(workspace: Workspace, change: FileChange, changes: Sequence[FileChange]) -> FileChange | None:
+    """An API server that has no other etcd is useless meanwhile. It is only stopped if it should start again."""
+    kubelet = workspace.site.owner
+    if not (kubelet and change.method is Method.EXCHANGE):
+        return None
+    if not all("etcd" in programs_of(pod) for pod in (change.effects[0].old, change.effects[0].new)):
+        return None
+    restart = api_server_restart(workspace)
+    if restart is None or any(other.name == restart.name and other.writes for other in changes):
+        return None
+    if not uses_only(restart.effects[0].old, change.effects[0].old) or has_heard(kubelet) is False:
+        return None
+    reports = (one for one in check_directory(workspace.site.directory, workspace.policy) if one.name == restart.name)
+    return None if any(finding.severity == "error" for one in reports for finding in one.findings) else restart
 
 
 def _directory(workspace: Workspace) -> dict[str, bytes | None]:

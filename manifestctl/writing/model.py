@@ -23,6 +23,8 @@ class Options(NamedTuple):
     timeout: float = 300
     message: str = ""
     swap: str = "auto"
+    # None lets the manifest decide, and infinity leaves the old API server to the kubelet.
+    drain: float | None = None
     pull: bool = False
     restart_kubelet: bool = False
     kubelet_restart_command: tuple[str, ...] = ()
@@ -99,6 +101,7 @@ class FileChange(NamedTuple):
     """One file of a transaction. `restarts` is set where the pod must restart although its uid stays the same.
 
     `disables` keeps `before` among the disabled manifests, and `enables` takes `after` from among them.
+    `pauses` is the restart of an API server that stays stopped while this etcd member is replaced.
     """
 
     name: str
@@ -110,6 +113,7 @@ class FileChange(NamedTuple):
     disables: bool = False
     enables: bool = False
     metadata: FileMetadata | None = None
+    pauses: "FileChange | None" = None
 
     @property
     def is_manifest(self) -> bool:
@@ -185,6 +189,15 @@ class Ending(NamedTuple):
     hint: str = ""
     log: tuple[str, ...] = ()
     log_file: str = ""
+    # The manifests outside the transaction whose pods were restarted with it, and were seen to work.
+    also_restarted: tuple[str, ...] = ()
+
+
+class Outage(NamedTuple):
+    """For how long `pod` was seen not to serve."""
+
+    pod: str
+    seconds: float
 
 
 class Result(NamedTuple):
@@ -193,6 +206,8 @@ class Result(NamedTuple):
     plan: Plan
     ending: Ending
     revisions: Mapping[str, int] = {}
+    outage: Outage | None = None
+    etcd_snapshot: str = ""
 
     @property
     def changed(self) -> bool:

@@ -65,11 +65,8 @@ class PodObserver:
         except OSError:
             return None
 
-    def wait_for_stop(self, seconds: float) -> bool:
-        return self._wait(lambda: self.look().old_has_stopped, seconds)
-
     def wait_for_removal(self, seconds: float) -> bool:
-        return self._wait(lambda: not any(generation.containers for generation in self.look().old), seconds)
+        return self.wait(lambda: not any(generation.containers for generation in self.look().old), seconds)
 
     def wait_for_release(self) -> None:
         """Gives the kubelet time to free the name of a pod that has stopped."""
@@ -105,7 +102,7 @@ class PodObserver:
         is_fresh = sandbox.id not in self.known and sandbox.seen >= since
         return (is_fresh or sandbox.id == self.adopted) and self._pod_of(sandbox) == self._starting
 
-    def _wait(self, condition: Callable[[], bool], seconds: float) -> bool:
+    def wait(self, condition: Callable[[], bool], seconds: float) -> bool:
         deadline = self.clock.monotonic() + seconds
         try:
             while not condition():

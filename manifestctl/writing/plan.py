@@ -8,6 +8,7 @@ from manifestctl.store.revisions import History, digest
 from manifestctl.writing.effects import arrange, with_readers
 from manifestctl.writing.model import FileChange, FileRequest, Plan, Request, Transaction, Workspace
 from manifestctl.writing.notices import notices
+from manifestctl.writing.quorum import review_quorum
 from manifestctl.writing.review import review
 
 
@@ -17,9 +18,14 @@ def make_plan(workspace: Workspace, request: Request) -> Plan:
     transaction = Transaction(request.action, workspace.options.message or request.note, changes)
     main = next((change for change in changes if change.name == requested[0].name), requested[0])
     findings, blockers, refusal = review(workspace, request, requested, transaction)
+    about_quorum: list[str] = []
+    if not refusal:
+        refusal, about_quorum = review_quorum(workspace, transaction)
     plan = Plan(workspace.path_of(main.name), main, transaction, findings, blockers, refusal)
     if not refusal:
-        plan = plan._replace(notices=(*request.notices, *notices(workspace, transaction, request.goes_back)))
+        plan = plan._replace(
+            notices=(*request.notices, *about_quorum, *notices(workspace, transaction, request.goes_back))
+        )
     return plan._replace(successor=_successor(workspace, main))
 
 

@@ -6,28 +6,66 @@ when the name is free. The file is whole throughout, so whatever happens to us, 
 """
 
 import time
+from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
 from manifestctl.errors import ManifestctlError
+from manifestctl.pod.command_line import programs_of
 from manifestctl.store.managed_file import ManagedFile
+from manifestctl.writing.drain import Drain
 from manifestctl.writing.model import FileChange, Method, Workspace
 from manifestctl.writing.observer import PodObserver
+from manifestctl.writing.pause import Paused, pause_api_server
 from manifestctl.writing.placeholder import delete_quietly
-from manifestctl.writing.timing import QUICK_STOP_SECONDS
+from manifestctl.writing.quorum import hand_over_leadership
+from manifestctl.writing.timing import API_STOP_SECONDS, RESCAN_LAG_SECONDS
 
 
 class Swapped(NamedTuple):
     """The kubelet cannot have read the new pod before `since`. `owes_touch`: it has yet to be told of it.
 
     `folders` are the kubelet's pod folders from just before it was told, where it should then start the pod at once.
+    `closed` is a Drain's. `was_voting` tells whether the old pod was an etcd member of a quorum.
     """
 
     since: float
     owes_touch: bool = False
     folders: frozenset[str] | None = None
+    closed: Mapping[str, float] = {}
+    was_voting: bool = False
+    paused: Paused | None = None
 
 
-def swap(workspace: Workspace, change: FileChange, file: ManagedFile, observer: PodObserver | None) -> Swapped:
+def swap(
+    workspace: Workspace,
+    change: FileChange,
+    file: ManagedFile,
+    observer: PodObserver | None,
+    tell: Callable[[str], None],
+) -> Swapped:
+    """An API server that the change pauses is left stopped, for the guard to start."""
+    was_voting, paused = hand_over_leadership(workspace, change, tell), None
+    if observer and change.method is Method.EXCHANGE:
+        if change.pauses or "kube-apiserver" in programs_of(change.effects[0].old):
+            _let_rescan_pass(observer, tell)
+        if change.pauses:
+            paused = pause_api_server(workspace, change.pauses, observer, was_voting, tell)
+        tell("stopping the old pod")
+    return _write(workspace, change, file, observer)._replace(was_voting=was_voting, paused=paused)
+
+
+def _let_rescan_pass(observer: PodObserver, tell: Callable[[str], None]) -> None:
+    """A rescan would start a stopped API server again too early. The kubelet's start tells when the next one is due."""
+    period = observer.kubelet.rescan_seconds
+    if period < API_STOP_SECONDS + 2 * RESCAN_LAG_SECONDS:
+        return
+    until_passed = (observer.kubelet.started + RESCAN_LAG_SECONDS - time.time()) % period
+    if until_passed < API_STOP_SECONDS + RESCAN_LAG_SECONDS:
+        tell(f"letting the kubelet's rescan pass, in {until_passed:.0f} s")
+        time.sleep(until_passed)
+
+
+def _write(workspace: Workspace, change: FileChange, file: ManagedFile, observer: PodObserver | None) -> Swapped:
     started = time.time()
     if change.after is None:
         _take_out(workspace, change, file)
@@ -39,7 +77,7 @@ def swap(workspace: Workspace, change: FileChange, file: ManagedFile, observer: 
         and file.exchange(change.before, change.before)
     ):
         try:
-            swapped = _follow_stop(change, change.before, change.after, file, observer)
+            swapped = _follow_stop(change.before, change.after, file, observer, Drain(workspace.options, observer))
         except BaseException:
             file.touch()
             raise
@@ -51,12 +89,12 @@ def swap(workspace: Workspace, change: FileChange, file: ManagedFile, observer: 
     return Swapped(started)
 
 
-def _follow_stop(change: FileChange, before: bytes, after: bytes, file: ManagedFile, observer: PodObserver) -> Swapped:
+def _follow_stop(before: bytes, after: bytes, file: ManagedFile, observer: PodObserver, drain: Drain) -> Swapped:
     """A pod that stops quickly is followed by a rename, and the kubelet sees one REMOVE and one ADD."""
-    if not observer.wait_for_stop(QUICK_STOP_SECONDS):
+    if not drain.wait_for_stop(drain.quick_stop_seconds):
         since = time.time()
         file.exchange(before, after)
-        return Swapped(since, owes_touch=True)
+        return Swapped(since, owes_touch=True, closed=drain.closed)
     observer.wait_for_release()
     swapped = Swapped(time.time(), folders=observer.pod_folders())
     if before == after:

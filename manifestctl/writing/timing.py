@@ -6,3 +6,9 @@ QUICK_STOP_SECONDS = 5.0
 RELEASE_SECONDS = 1.25
 # An exchange leaves the pod stopped. Should we die then, this is the longest that it may wait for a rescan.
 LONGEST_RESCAN = 20.0
+# How long an old API server may go on with its requests once its listener has closed.
+DRAIN_SECONDS = 2.0
+# For how long an API server's manifest is out of the kubelet's mind, with a change of etcd in between.
+API_STOP_SECONDS = 7.0
+# The kubelet's rescans keep step with its first one, which comes up to this long after its start.
+RESCAN_LAG_SECONDS = 2.0

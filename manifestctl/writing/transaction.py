@@ -9,9 +9,11 @@ from manifestctl.store.managed_file import Conflict
 from manifestctl.store.outcomes import Outcome
 from manifestctl.store.revisions import History
 from manifestctl.writing.commit import Commit, commit
+from manifestctl.writing.etcd_snapshot import save_snapshot
 from manifestctl.writing.guard.client import Guard, take_over
 from manifestctl.writing.interrupts import Interrupts
 from manifestctl.writing.model import Content, Ending, Operator, Plan, Request, Result, Transaction, Workspace
+from manifestctl.writing.outage import OutageMeter
 from manifestctl.writing.plan import make_plan
 from manifestctl.writing.recovery import recover, unfinished
 
@@ -45,11 +47,13 @@ def run_request(workspace: Workspace, request: Request, operator: Operator) -> R
             elif plan.transaction != shown.transaction:
                 raise Conflict(store.directory / plan.main.name)
             _require_turn(workspace, request)
+            snapshot = save_snapshot(workspace, plan.transaction, operator.tell)
+            meter = stack.enter_context(OutageMeter(workspace, plan.transaction))
             interrupts.hold()
             operator.begin(plan.transaction)
             done, verifier = _write(workspace, plan.transaction, operator, stack)
         ending = verifier.follow(interrupts) if isinstance(verifier, Guard) else verifier
-    return Result(plan, ending, {name: revision.number for name, revision in done.records})
+    return Result(plan, ending, {name: revision.number for name, revision in done.records}, meter.outage, snapshot)
 
 
 def _needs_images(plan: Plan) -> bool:

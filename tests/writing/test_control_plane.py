@@ -36,7 +36,7 @@ def test_an_api_server_that_crashes_is_rolled_back(cluster):
 def test_it_is_rolled_back_with_the_terminal_killed_too(cluster):
     (cluster.folder / "new.yaml").write_text(changed(cluster, "kube-apiserver", "- kube-apiserver\n", CRASH))
     with terminal("apply", "-f", cluster.folder / "new.yaml", "-y", node=cluster) as child:
-        child.expect("waiting for the old pod to stop")
+        child.expect("the new pod is starting")
         kill_terminal(child)
     assert settled_history(cluster, "kube-apiserver")[1:] == [("apply", "rolled-back"), ("auto-rollback", "healthy")]
     assert is_serving(cluster)

@@ -8,6 +8,7 @@ from typing import NamedTuple
 from manifestctl.checking.file import read_manifest
 from manifestctl.errors import ManifestctlError, describe
 from manifestctl.node.runtime import Runtime
+from manifestctl.pod.command_line import programs_of
 from manifestctl.store.error_log import log_unexpected
 from manifestctl.store.files import write_whole
 from manifestctl.store.managed_file import Conflict, ManagedFile
@@ -16,6 +17,7 @@ from manifestctl.store.revisions import History
 from manifestctl.writing.commit import Commit, commit, content_of, observer_of, written_at_once
 from manifestctl.writing.effects import arrange
 from manifestctl.writing.guard.client import Handover
+from manifestctl.writing.guard.etcd import verify_member
 from manifestctl.writing.guard.ownership import Overtaken, OwnedManifest, Ownership
 from manifestctl.writing.guard.pipe import CommandPipe
 from manifestctl.writing.guard.rollout import Rollout
@@ -82,7 +84,7 @@ class Verification:
         verified = list(self._verify(self.workspace, written))
         verdict = _overall(verified)
         if verdict.outcome is not Outcome.FAILED:
-            return Ending(verdict.outcome, verdict.detail, hint=verdict.hint)
+            return Ending(verdict.outcome, verdict.detail, hint=verdict.hint, also_restarted=verdict.also_restarted)
         self._failure = verified[-1]._replace(verdict=verdict)
         self._save_log(self._failure)
         if verdict.stalled:
@@ -101,11 +103,12 @@ class Verification:
                 self.pipe.forget_told()
                 self.pipe.tell(f"restarting {change.effects[0].pod}")
                 with self.ownership.locked():
-                    swapped = swap(workspace, change, ManagedFile(self.store, change.name), observer)
+                    swapped = swap(workspace, change, ManagedFile(self.store, change.name), observer, self.pipe.tell)
             rollout = Rollout(
                 workspace, observer, swapped, OwnedManifest(self.ownership, change), self.pipe, self.worked
             )
-            verdict = rollout.run()
+            is_etcd = change.starting and "etcd" in programs_of(change.starting.new)
+            verdict = verify_member(rollout, self.ownership) if is_etcd else rollout.run()
             yield PodVerdict(change, verdict, rollout.health.has_run, rollout.health.has_served)
             if verdict.outcome in (Outcome.FAILED, Outcome.UNKNOWN):
                 return

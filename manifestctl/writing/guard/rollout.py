@@ -7,6 +7,7 @@ from manifestctl.node.runtime import ContainerState, Generation, RuntimeUnavaila
 from manifestctl.pod.command_line import programs_of
 from manifestctl.pod.containers import grace_seconds
 from manifestctl.store.outcomes import Outcome
+from manifestctl.writing.drain import Drain
 from manifestctl.writing.guard.health import HealthTracker, differing
 from manifestctl.writing.guard.new_pod import SLACK_SECONDS, NewPod, ended_runs
 from manifestctl.writing.guard.pipe import CommandPipe
@@ -60,6 +61,7 @@ class Rollout:
         self.health = HealthTracker(pod, observer, pipe.tell, ServiceCheck(workspace, observer, pod, worked))
         self._new_pod = NewPod(observer, pipe.tell)
         self._stuck_kubelet = StuckKubelet(workspace, observer, pipe)
+        self._drain = Drain(workspace.options, observer, swapped.closed)
         self._grace = max(grace_seconds(effect.old or effect.new) for effect in change.effects)
         self._rescan = min(workspace.site.rescan_seconds, LONGEST_RESCAN)
         self._began = self.clock.monotonic()
@@ -80,6 +82,16 @@ class Rollout:
             if self.clock.monotonic() > self._deadline() and not self.health.is_settling:
                 return self._at_timeout(verdict)
             self.clock.sleep(POLL_SECONDS if self._is_handing_over else PROBE_SECONDS)
+
+    def wait_for_sandbox(self, seconds: float) -> None:
+        """Runs the first part of the rollout, until the new pod has begun to start."""
+
+        def has_sandbox() -> bool:
+            self.control.require_turn()
+            self._advance()
+            return self._has_sandbox
+
+        self.observer.wait(has_sandbox, seconds)
 
     @property
     def _is_handing_over(self) -> bool:
@@ -138,6 +150,7 @@ class Rollout:
 
     def _await_stop(self, found: Generations) -> Verdict:
         self.pipe.tell("waiting for the old pod to stop")
+        self._drain.advance(found.old)
         self.health.start_over()
         if found.new:
             # They may fail only because the old pod still has their port.
@@ -155,7 +168,8 @@ class Rollout:
         has_begun = (self.observer.pod_folders() or frozenset()) - self.swapped.folders
         self.swapped = self.swapped._replace(folders=None)
         # The same uid keeps its folder. Without etcd the kubelet hangs on the API first, and would only start over.
-        return not (has_begun or self.change.restarts or "etcd" in programs_of(effect.new))
+        may_hang = "etcd" in programs_of(effect.new) and not self.change.pauses
+        return not (has_begun or self.change.restarts or may_hang)
 
     def _needs_retry(self, effect: Effect, found: Generations) -> bool:
         """Tells whether the kubelet has passed over the new pod only because of the old one."""

@@ -16,3 +16,4 @@ class Verdict(NamedTuple):
     log: tuple[str, ...] = ()
     hint: str = ""
     stalled: bool = False
+    also_restarted: tuple[str, ...] = ()
