@@ -12,6 +12,7 @@ from manifestctl.checking.file import FileReport
 from manifestctl.checking.pod_status import FileState, PodStatus, orphan, with_runtime
 from manifestctl.errors import Exit
 from manifestctl.kubelet.manifest import Manifest
+from manifestctl.node.api_users import api_users
 from manifestctl.node.journal import has_heard
 from manifestctl.node.kubelet import Kubelet
 from manifestctl.node.pod_health import HealthState
@@ -97,8 +98,10 @@ def _from_runtime(pods: Sequence[PodStatus], kubelet: Kubelet, runtime: Runtime)
     for sandbox in runtime.sandboxes():
         found[sandbox.pod(kubelet.node_name)].append(Generation(sandbox, runtime.containers(sandbox.id)))
 
+    users = api_users(kubelet, [pod.spec for pod in pods if pod.spec])
+
     def seen(pod: PodStatus) -> PodStatus:
-        return with_runtime(pod, pod.spec, found.get(pod.pod, ()), kubelet, runtime) if pod.spec else pod
+        return with_runtime(pod, pod.spec, found.get(pod.pod, ()), kubelet, runtime, users) if pod.spec else pod
 
     # A probe that hangs takes its whole timeout, and in an outage several do.
     with ThreadPoolExecutor(8) as pool:

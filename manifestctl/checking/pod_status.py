@@ -7,12 +7,15 @@ from typing import NamedTuple
 from manifestctl.checking.hosts import NodeHost
 from manifestctl.enums import StrEnum
 from manifestctl.findings import Json
+from manifestctl.node.admission import admission_refusal
+from manifestctl.node.api_users import ApiUser
 from manifestctl.node.journal import kubelet_complaint
 from manifestctl.node.kubelet import Kubelet
 from manifestctl.node.matching import differences
 from manifestctl.node.pod_health import ContainerHealth, HealthState, PodObservation, pod_health
-from manifestctl.node.pod_observation import observe_pod
+from manifestctl.node.pod_observation import observe_patiently
 from manifestctl.node.runtime import Generation, Runtime, Sandbox
+from manifestctl.node.services import service_of
 from manifestctl.pod.containers import containers_of
 from manifestctl.rules import against_node
 from manifestctl.store.revisions import Revision
@@ -25,19 +28,22 @@ class FileState(StrEnum):
     IGNORED = "ignored"
     ORPHANED = "orphaned"
     DISABLED = "disabled"
+    MISSING = "missing"
 
 
 class PodStatus(NamedTuple):
     """`pod` is None for a file that names none, and `file` for a pod that has lost its own.
 
     `differences` is None where nothing could be compared. `generations` counts the versions of the pod that run side
-    by side.
+    by side. `caused_by` names what this pod is down for want of.
     """
 
     pod: str | None
     file: str | None
     state: HealthState | FileState
     reason: str = ""
+    fix: str = ""
+    caused_by: str | None = None
     shadowed: tuple[str, ...] = ()
     containers: tuple[ContainerHealth, ...] = ()
     sandbox: Sandbox | None = None
@@ -60,12 +66,17 @@ class PodStatus(NamedTuple):
                 return True
             case HealthState.CRASHING | HealthState.UNHEALTHY | HealthState.PENDING | HealthState.STARTING:
                 return False
-            case FileState.REJECTED | FileState.IGNORED | FileState.ORPHANED:
+            case FileState.REJECTED | FileState.IGNORED | FileState.ORPHANED | FileState.MISSING:
                 return False
 
 
 def with_runtime(
-    status: PodStatus, pod: Json, generations: Sequence[Generation], kubelet: Kubelet, runtime: Runtime
+    status: PodStatus,
+    pod: Json,
+    generations: Sequence[Generation],
+    kubelet: Kubelet,
+    runtime: Runtime,
+    users: Sequence[ApiUser],
 ) -> PodStatus:
     """Adds what runs to `status`, which has what the directory says. `generations` are oldest first."""
     if not generations:
@@ -74,7 +85,10 @@ def with_runtime(
     unlike = tuple(dict.fromkeys(_differences(pod, current, runtime)))
     # The file's probes say nothing about another version of the pod.
     judged = _as_found(pod, current) if unlike and current.containers else pod
-    health = pod_health(judged, observe_pod(judged, current, runtime, kubelet, time.time()))
+    seen = observe_patiently(judged, current, runtime, kubelet)
+    if pod_health(judged, seen).state in (HealthState.HEALTHY, HealthState.RUNNING):
+        seen = seen._replace(service=service_of(judged, current, kubelet, users, seen.time))
+    health = pod_health(judged, seen)
     reason = health.worst.reason
     if health.state is HealthState.PENDING:
         reason = _why_pending(status, pod, kubelet)
@@ -141,7 +155,10 @@ def _why_pending(status: PodStatus, pod: Json, kubelet: Kubelet) -> str:
     for finding in against_node.host_paths(pod, NodeHost()):
         if finding.severity == "error":
             return finding.message
-    if complaint := kubelet_complaint(kubelet, status.pod or "", max(status.changed, kubelet.started)):
+    since = max(status.changed, kubelet.started)
+    if refusal := admission_refusal(kubelet, status.pod or "", since):
+        return f"the kubelet refuses to admit it: {refusal}"
+    if complaint := kubelet_complaint(kubelet, status.pod or "", since):
         return complaint
     for finding in against_node.images(pod, NodeHost(kubelet)):
         return finding.message

@@ -1,16 +1,14 @@
 """Tries the node's own kubeconfigs against its API server, which may pass its probes while no client can use it."""
 
 import os
-import socket
 import ssl
 from collections.abc import Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from ipaddress import ip_address
 from typing import NamedTuple
 
 from manifestctl.findings import Json
 from manifestctl.node.api_client import ApiUnreachable, api_get
-from manifestctl.node.components import elected_program
+from manifestctl.node.components import elected_program, is_local
 from manifestctl.node.kubeconfig import Kubeconfig, read_kubeconfig
 from manifestctl.node.kubelet import Kubelet
 from manifestctl.node.ports import listeners
@@ -40,6 +38,7 @@ class ApiAccess(NamedTuple):
     fault: str = ""
     is_refusal: bool = False
     may_be_foreign: bool = False
+    status: int = 0
 
     def __str__(self) -> str:
         return f"{self.user.kubeconfig} does not work: {self.fault}"
@@ -62,17 +61,6 @@ def try_users(users: Sequence[ApiUser], server: tuple[str, int] | None = None) -
         return [access for access in pool.map(lambda user: _try(user, server), users) if access]
 
 
-def is_local(host: str) -> bool:
-    """Tells whether an address is one of this machine's. Names are not looked up."""
-    try:
-        family = socket.AF_INET6 if ip_address(host).version == 6 else socket.AF_INET
-        with socket.socket(family, socket.SOCK_DGRAM) as handle:
-            handle.bind((host, 0))
-    except (OSError, ValueError):
-        return host == "localhost"
-    return True
-
-
 def _try(user: ApiUser, server: tuple[str, int] | None) -> ApiAccess | None:
     kubeconfig = read_kubeconfig(user.kubeconfig)
     if kubeconfig is None or not kubeconfig.has_credentials:
@@ -88,7 +76,9 @@ def _try(user: ApiUser, server: tuple[str, int] | None) -> ApiAccess | None:
     if answer.status in (200, 404, 429):
         return ApiAccess(user)
     message = " ".join(str(answer.json().get("message", "")).split())[:300]
-    return ApiAccess(user, f"it answers {answer.status} {message}".strip(), answer.status in (401, 403))
+    return ApiAccess(
+        user, f"it answers {answer.status} {message}".strip(), answer.status in (401, 403), status=answer.status
+    )
 
 
 def _leads_straight_to(kubeconfig: Kubeconfig, server: tuple[str, int]) -> bool:

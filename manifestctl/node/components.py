@@ -1,6 +1,8 @@
 """Reads from a control-plane pod where it listens, whom it talks to and which lease it competes for."""
 
 import os
+import socket
+from ipaddress import ip_address
 from typing import NamedTuple
 from urllib.parse import urlsplit
 
@@ -80,3 +82,14 @@ def _on_host(mounts: Mounts, path: str) -> str:
     mount = mounts.covering(mounts.absolute(path)) if path else None
     found = mount.on_host(mounts.absolute(path)) if mount else None
     return found if found and os.path.isfile(found) else ""
+
+
+def is_local(host: str) -> bool:
+    """Tells whether an address is one of this machine's. Names are not looked up."""
+    try:
+        family = socket.AF_INET6 if ip_address(host).version == 6 else socket.AF_INET
+        with socket.socket(family, socket.SOCK_DGRAM) as handle:
+            handle.bind((host, 0))
+    except (OSError, ValueError):
+        return host == "localhost"
+    return True

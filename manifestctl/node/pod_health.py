@@ -183,9 +183,7 @@ def _running(spec: Json, latest: Container, seen: PodObservation, last_exit: str
     if seen.service is None:
         return ContainerHealth(name, up, "", latest)
     state = _state_with(seen.service, up, uptime)
-    return ContainerHealth(
-        name, state, "" if seen.service.state is ServiceState.WORKING else seen.service.detail, latest
-    )
+    return ContainerHealth(name, state, seen.service.detail, latest)
 
 
 def _failing(spec: Json, latest: Container, uptime: float, failures: Sequence[ProbeResult]) -> ContainerHealth:

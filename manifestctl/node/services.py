@@ -4,8 +4,9 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from manifestctl.enums import StrEnum
+from manifestctl.findings import Json
 from manifestctl.node.api_users import ApiAccess, ApiUser, admin_kubeconfigs, api_users, try_users
-from manifestctl.node.components import ElectedProgram
+from manifestctl.node.components import ElectedProgram, api_server_address, elected_program
 from manifestctl.node.kubelet import Kubelet
 from manifestctl.node.leases import Lease, read_lease
 from manifestctl.node.runtime import Generation
@@ -32,6 +33,23 @@ class Service(NamedTuple):
     lease: Lease | None = None
 
 
+def service_of(
+    pod: Json, generation: Generation, kubelet: Kubelet, users: Sequence[ApiUser], now: float
+) -> Service | None:
+    """Returns None for a pod that runs no API server, controller-manager or scheduler."""
+    if program := elected_program(pod):
+        return elected_service(program, generation, kubelet, now)
+    if not (address := api_server_address(pod)):
+        return None
+    accesses = [access for access in try_users(users, address) if not access.may_be_foreign]
+    service = api_service([access for access in accesses if not access.user.is_admin])
+    # No pod needs an administrator's kubeconfig, and what it may do is the cluster's own affair.
+    stale = [access for access in accesses if access.user.is_admin and access.is_refusal and access.status != 403]
+    if service.state is ServiceState.WORKING and stale:
+        return Service(ServiceState.WORKING, str(stale[0]))
+    return service
+
+
 def api_service(accesses: Sequence[ApiAccess]) -> Service:
     faults = sorted((access for access in accesses if access.fault), key=lambda access: not access.is_refusal)
     if not faults:
@@ -53,7 +71,7 @@ def elected_service(program: ElectedProgram, generation: Generation, kubelet: Ku
     if lease is None or container is None:
         return Service(ServiceState.UNSEEN, "its lease could not be read")
     if lease.is_held_by(container, generation.sandbox):
-        return Service(ServiceState.WORKING, "it leads", lease)
+        return Service(ServiceState.WORKING, "", lease)
     if lease.is_of(generation.sandbox) or lease.has_run_out(now):
         return Service(ServiceState.AWAITING_LEASE, "it has not taken the lease, and no other node leads", lease)
     return Service(ServiceState.STANDBY, f"it is on standby, as {lease.host} leads", lease)

@@ -39,7 +39,7 @@ def _colour(state: HealthState | FileState) -> str:
             return "dim"
         case HealthState.CRASHING | HealthState.UNHEALTHY | HealthState.PENDING:
             return "red"
-        case FileState.REJECTED | FileState.IGNORED | FileState.ORPHANED:
+        case FileState.REJECTED | FileState.IGNORED | FileState.ORPHANED | FileState.MISSING:
             return "red"
 
 
@@ -75,8 +75,9 @@ def _age(seconds: float) -> str:
 
 
 def _remarks(pod: PodStatus) -> Iterator[str]:
-    if pod.reason:
-        yield pod.reason
+    if pod.caused_by:
+        yield f"an effect: {pod.caused_by} is down"
+    yield from filter(None, (pod.reason, pod.fix))
     if pod.differences:
         yield f"what runs differs from the file in: {', '.join(pod.differences)}"
     if pod.generations > 1:
@@ -125,7 +126,8 @@ def _pod_json(pod: PodStatus) -> Json:
         "file": pod.file,
         "shadowed": list(pod.shadowed),
         "state": pod.state,
-        "reason": pod.reason or None,
+        "reason": "; ".join(filter(None, (pod.reason, pod.fix))) or None,
+        "causedBy": pod.caused_by,
         "restarts": pod.restarts,
         "created": _time(pod.sandbox.created if pod.sandbox else 0),
         "matches": None if pod.differences is None else not pod.differences,

@@ -1,5 +1,6 @@
 """What doctor reports, and what it knows about each fault wherever it is seen."""
 
+import shlex
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
@@ -47,8 +48,12 @@ class Examination(NamedTuple):
         return Exit.FAULTS if fails((one.finding for one in self.diagnoses), strict) else Exit.OK
 
 
-def diagnose(path: str, rule: str, severity: Severity, message: str, *evidence: str, fix: str = "") -> Diagnosis:
-    return Diagnosis(path, Finding(rule, severity, message, fix=fix or FAULTS[rule].fix), evidence)
+def diagnose(
+    path: str, rule: str, severity: Severity, message: str, *evidence: str, fix: str = "", name: str = ""
+) -> Diagnosis:
+    """`name` is the pod or manifest that the usual fix is to be applied to."""
+    fix = fix or FAULTS[rule].fix.replace("{name}", shlex.quote(name))
+    return Diagnosis(path, Finding(rule, severity, message, fix=fix), evidence)
 
 
 def worst_first(diagnoses: Iterable[Diagnosis]) -> list[Diagnosis]:
@@ -129,11 +134,15 @@ FAULTS = {
     ),
     "pod-down": KnownFault(
         "the kubelet accepts the manifest, but a container does not start, ends, or fails its probe",
-        "manifestctl logs NAME shows its log, and manifestctl rollback NAME brings back the earlier manifest",
+        "manifestctl logs {name} shows its log, and manifestctl rollback {name} brings back the earlier manifest",
+    ),
+    "component-missing": KnownFault(
+        "a part of this node's control plane has no manifest, so the kubelet does not run it",
+        "put the manifest back",
     ),
     "pod-outdated": KnownFault(
         "the kubelet needs up to one rescan to see a change, and the old pod has its grace period to end",
-        "wait, and look again with manifestctl status; if it stays, use manifestctl restart",
+        "wait, and look again with manifestctl status; if it stays, use manifestctl restart {name}",
     ),
     "kubelet-down": KnownFault(
         "without the kubelet, no change to a manifest takes effect and no container is restarted",
@@ -166,6 +175,6 @@ FAULTS = {
     ),
     "unfinished-change": KnownFault(
         "manifestctl was killed, or the machine went down, before the change had an outcome; the manifest is whole",
-        "check the pod with manifestctl status; manifestctl rollback undoes the change, and any write closes it",
+        "check the pod with manifestctl status; manifestctl rollback {name} undoes the change, and any write closes it",
     ),
 }

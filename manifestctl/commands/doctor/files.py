@@ -67,4 +67,6 @@ def open_changes(directory: str, state_dir: str | None) -> Iterator[Diagnosis]:
         if change and change.is_unfinished:
             evidence = f"revision {change.number}, {change.action} by {change.user} at {change.time}"
             path = os.path.join(directory, name)
-            yield diagnose(path, "unfinished-change", "warning", "the last change was never verified", evidence)
+            yield diagnose(
+                path, "unfinished-change", "warning", "the last change was never verified", evidence, name=name
+            )

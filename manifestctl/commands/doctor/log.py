@@ -85,7 +85,7 @@ def _diagnosis(name: str, group: Sequence[SeenSymptom], end: float | None) -> Di
         severity, message = "note", f"cleared later: {message}"
     elif (quiet := min(_quiet_for(seen.occurrences, end) for seen in standing)) > QUIET_SECONDS:
         message += f" (not in the log's last {quiet // 60:,.0f} minutes)"
-    diagnosis = diagnose(name, symptom.rule, severity, message, *_evidence(shown))
+    diagnosis = diagnose(name, symptom.rule, severity, message, *_evidence(shown), name=shown[0].subject)
     finding = diagnosis.finding._replace(place=Place(occurrences.first.line, 1))
     return diagnosis._replace(
         finding=finding, lines=sum(seen.occurrences.count for seen in group), cleared=not standing

@@ -5,12 +5,12 @@ from collections.abc import Iterator, Sequence
 
 from manifestctl.checking import preflight
 from manifestctl.checking.directory import check_site
-from manifestctl.checking.file import FileReport
-from manifestctl.checking.overview import overview_of
+from manifestctl.checking.node_overview import node_overview
+from manifestctl.checking.overview import Overview
 from manifestctl.commands.doctor import files, settings
 from manifestctl.commands.doctor.diagnosis import Diagnosis, Examination, worst_first
 from manifestctl.commands.doctor.log import examine_blocks
-from manifestctl.commands.doctor.pods import pod_faults
+from manifestctl.commands.doctor.pods import missing_pods, pod_faults
 from manifestctl.commands.doctor.server import api_server
 from manifestctl.errors import ManifestctlError
 from manifestctl.node import klog
@@ -30,7 +30,8 @@ def examine_node(site: Site, root_dir: str | None, state_dir: str | None) -> Exa
         hint = "manifestctl doctor --log FILE explains a log from another machine"
         raise ManifestctlError(f"this machine has no kubelet, and there is no {directory}", hint)
     reports = [] if is_absent(directory) else check_site(site)
-    found = [*files.file_findings(reports), *files.editors(directory, reports)]
+    overview = node_overview(site, reports, state_dir)
+    found = [*missing_pods(overview), *files.file_findings(reports), *files.editors(directory, reports)]
     notes = [] if kubelet else ["this machine has no kubelet, so only files were checked"]
     try:
         found += files.open_changes(directory, state_dir)
@@ -39,18 +40,17 @@ def examine_node(site: Site, root_dir: str | None, state_dir: str | None) -> Exa
     if root_dir := root_dir or (kubelet.root_dir if kubelet else None):
         found += settings.sockets(root_dir)
     if kubelet:
-        found += _of_kubelet(site, kubelet, reports)
+        found += _of_kubelet(site, kubelet, overview)
         found += _from_log(kubelet, found, notes)
         notes += [f"{file} cannot be read, so the kubelet's settings are not all known" for file in kubelet.unread]
     return Examination(_scope(site), worst_first(found), notes)
 
 
-def _of_kubelet(site: Site, kubelet: Kubelet, reports: Sequence[FileReport]) -> Iterator[Diagnosis]:
+def _of_kubelet(site: Site, kubelet: Kubelet, overview: Overview) -> Iterator[Diagnosis]:
     if not kubelet.pid:
         yield Diagnosis(kubelet.unit, preflight.kubelet_down(kubelet)._replace(severity="error"))
     yield from settings.directories(site, kubelet)
     yield from settings.config_files(kubelet)
-    overview = overview_of(site, reports)
     if overview.trouble:
         yield Diagnosis(kubelet.runtime_socket, preflight.runtime_down(overview.trouble))
     if site.owner:

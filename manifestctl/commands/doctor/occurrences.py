@@ -9,9 +9,9 @@ from typing import NamedTuple
 from manifestctl.commands.doctor.search import Hit, hits
 from manifestctl.commands.doctor.symptoms import SYMPTOMS, VERSION, LinePattern, Symptom
 from manifestctl.node import klog
-from manifestctl.writing.timing import QUICK_STOP_SECONDS
 
 MOST_SUBJECTS = 100
+REMEMBERED, SWAP_SECONDS, INSTANT_SECONDS = 16, 120, 0.01
 OTHERS = "others"
 POD_IN_LIST = re.compile(r"/([a-z0-9][-a-z0-9.]*)|([a-z0-9][-a-z0-9.]*)_[-a-z0-9]+\(")
 COMPILED = {
@@ -45,7 +45,7 @@ class SymptomCounter:
         self.minor: int | None = None
         self.lines = 0
         self._since = since
-        self._recent: dict[str, tuple[float | None, float | None]] = {}
+        self._recent: dict[str, list[float | None]] = {}
         self._symptoms_of, self._clears = defaultdict(list), defaultdict(list)
         for index, symptom in enumerate(SYMPTOMS):
             for marker in symptom.pattern.markers:
@@ -90,14 +90,19 @@ class SymptomCounter:
                         _count(self.by_symptom[index], subject, line, match, hit.weight)
 
     def _is_burst(self, symptom: Symptom, subject: str, line: MatchedLine) -> bool:
-        before_last, last = self._recent.get(subject, (None, None))
+        earlier = self._recent.get(subject, [])
         if len(self._recent) > MOST_SUBJECTS:
             self._recent.clear()
-        self._recent[subject] = last, line.entry.moment
-        gap = klog.elapsed(last, line.entry.moment)
-        # Where a rescan falls between the two exchanges of our own swap, the second is logged like a save.
-        is_our_swap = -0.5 < (klog.elapsed(before_last, last) or 0) - QUICK_STOP_SECONDS < 1
-        return gap is not None and abs(gap) <= symptom.burst and not is_our_swap
+        self._recent[subject] = [*earlier[-REMEMBERED:], line.entry.moment]
+        gaps = (klog.elapsed(moment, line.entry.moment) for moment in earlier)
+        ages = sorted(abs(gap) for gap in gaps if gap is not None)
+        if not ages or ages[0] > symptom.burst:
+            return False
+        # Our own swap begins with a removal that stands alone. Each later exchange logs up to two more at once.
+        alone = [age for age in ages if sum(abs(age - other) <= symptom.burst for other in ages) == 1]
+        if any(symptom.burst < age <= SWAP_SECONDS for age in alone):
+            return sum(age <= INSTANT_SECONDS for age in ages) > 1
+        return True
 
     def _clear(self, by_subject: dict[str, Occurrences], remedy: LinePattern, line: MatchedLine) -> None:
         if not (match := _match(remedy, line.entry.text)):

@@ -4,11 +4,13 @@ import os
 from collections.abc import Iterator
 from contextlib import suppress
 
+from manifestctl.checking.causes import runs
 from manifestctl.checking.hosts import NodeHost
 from manifestctl.checking.overview import UNHEARD, Overview
 from manifestctl.checking.pod_status import FileState, PodStatus
 from manifestctl.commands.doctor.diagnosis import Diagnosis, diagnose
 from manifestctl.findings import Severity
+from manifestctl.node.components import API_SERVER
 from manifestctl.node.kubelet import Kubelet
 from manifestctl.node.pod_health import HealthState
 from manifestctl.rules import against_node
@@ -18,21 +20,40 @@ SLACK_SECONDS = 90
 DEFAULT_GRACE_SECONDS = 30
 
 
+def missing_pods(overview: Overview) -> Iterator[Diagnosis]:
+    for pod in overview.pods:
+        if pod.state is FileState.MISSING:
+            path = os.path.join(overview.site.directory, pod.file or "")
+            yield diagnose(path, "component-missing", "error", f"{pod.pod} is missing", pod.reason, fix=pod.fix)
+
+
 def pod_faults(overview: Overview, kubelet: Kubelet) -> Iterator[Diagnosis]:
+    causes = {pod.caused_by for pod in overview.pods if pod.caused_by}
     for pod in overview.pods:
         path = os.path.join(kubelet.directory, pod.file) if pod.file else pod.pod or ""
         is_settled = _has_had_time(pod, kubelet, overview.time)
-        unmountable = (
-            [fault for fault in against_node.host_paths(pod.spec, NodeHost()) if fault.severity == "error"]
-            if pod.spec
-            else []
-        )
+        findings = against_node.host_paths(pod.spec, NodeHost()) if pod.spec else ()
+        unmountable = [finding for finding in findings if finding.severity == "error"]
         yield from (Diagnosis(path, fault) for fault in unmountable)
         if stale := list(_stale_symptoms(pod)):
             yield _stale(path, pod, stale, overview.heard, is_settled and bool(kubelet.pid))
-        is_explained = pod.state is HealthState.PENDING and (unmountable or not kubelet.pid)
-        if not is_explained and (severity := _how_bad(pod, is_settled)):
-            yield diagnose(path, "pod-down", severity, f"{pod.pod} is {pod.state}", pod.reason)
+        if pod.state is HealthState.PENDING and (unmountable or not kubelet.pid):
+            continue
+        if pod.state is FileState.DISABLED and pod.pod in causes:
+            yield diagnose(path, "component-missing", "error", f"{pod.pod} is disabled", fix=pod.reason)
+        elif severity := _how_bad(pod, is_settled):
+            # Without these, the node has no control plane, however early it is.
+            is_vital = pod.pod in causes or runs(pod, API_SERVER)
+            yield _down(path, pod, "error" if is_vital else severity)
+
+
+def _down(path: str, pod: PodStatus, severity: Severity) -> Diagnosis:
+    message = f"{pod.pod} is {pod.state}"
+    if not pod.caused_by:
+        return diagnose(path, "pod-down", severity, message, pod.reason, name=pod.file or "")
+    severity = severity if runs(pod, API_SERVER) else "note"
+    fix = f"mend {pod.caused_by} first; this pod then recovers by itself"
+    return diagnose(path, "pod-down", severity, f"{message}, because {pod.caused_by} is down", pod.reason, fix=fix)
 
 
 def _how_bad(pod: PodStatus, is_settled: bool) -> Severity | None:
@@ -47,7 +68,7 @@ def _how_bad(pod: PodStatus, is_settled: bool) -> Severity | None:
             return "warning" if pod.restarts else "note"
         case HealthState.HEALTHY | HealthState.RUNNING | HealthState.COMPLETED | HealthState.UNKNOWN:
             return None
-        case FileState.REJECTED | FileState.IGNORED | FileState.ORPHANED | FileState.DISABLED:
+        case FileState.REJECTED | FileState.IGNORED | FileState.ORPHANED | FileState.DISABLED | FileState.MISSING:
             # Other checks report these.
             return None
 
@@ -65,10 +86,14 @@ def _last_change(directory: str) -> float:
     return 0.0
 
 
+def _has_no_file(pod: PodStatus) -> bool:
+    return pod.sandbox is not None and pod.state in (FileState.ORPHANED, FileState.MISSING)
+
+
 def _stale_symptoms(pod: PodStatus) -> Iterator[str]:
     if pod.generations > 1:
         yield f"{pod.generations} generations of {pod.pod} run side by side"
-    if pod.state is FileState.ORPHANED:
+    if _has_no_file(pod):
         yield f"the sandbox of {pod.pod} outlives its manifest"
     if pod.differences:
         yield f"what runs as {pod.pod} differs from its file in: {', '.join(pod.differences)}"
@@ -77,10 +102,11 @@ def _stale_symptoms(pod: PodStatus) -> Iterator[str]:
 def _stale(path: str, pod: PodStatus, symptoms: list[str], heard: bool | None, is_settled: bool) -> Diagnosis:
     """For a while after any change these symptoms are normal, unless the kubelet is known to be stuck."""
     sandbox = [f"sandbox {pod.sandbox.id[:13]} has the uid {pod.sandbox.uid}"] if pod.sandbox else []
+    severity: Severity = "error" if is_settled else "warning"
     if heard is False:
-        return diagnose(path, "stale-pod-kept", "error", symptoms[0], *symptoms[1:], *sandbox, UNHEARD)
-    if pod.generations > 1 or (is_settled and (heard is None or pod.state is FileState.ORPHANED)):
-        return diagnose(
-            path, "stale-pod-kept", "error" if is_settled else "warning", symptoms[0], *symptoms[1:], *sandbox
-        )
-    return diagnose(path, "pod-outdated", "error" if is_settled else "warning", symptoms[0], *symptoms[1:], *sandbox)
+        return diagnose(path, "stale-pod-kept", "error", *symptoms, *sandbox, UNHEARD)
+    if pod.generations > 1 or (is_settled and (heard is None or _has_no_file(pod))):
+        return diagnose(path, "stale-pod-kept", severity, *symptoms, *sandbox)
+    # A pod without a file cannot be restarted.
+    fix = "" if pod.spec else "wait, and look again with manifestctl status"
+    return diagnose(path, "pod-outdated", severity, *symptoms, *sandbox, fix=fix, name=pod.file or "")

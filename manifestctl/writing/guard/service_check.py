@@ -95,7 +95,7 @@ def _judge(service: Service, has_worked: bool) -> Obstacle | Clearance:
     blame = Outcome.FAILED if has_worked else Outcome.UNKNOWN
     match service.state:
         case ServiceState.WORKING:
-            return Clearance(service.detail, has_lease=service.lease is not None)
+            return Clearance("it leads", has_lease=True) if service.lease else Clearance()
         case ServiceState.STANDBY:
             return Clearance(f"it was seen only on standby, as {service.detail} leads")
         case ServiceState.REFUSED:
