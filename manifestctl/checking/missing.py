@@ -38,7 +38,7 @@ def with_missing(site: Site, pods: Sequence[PodStatus], store: Store) -> list[Po
             None,
         )
         has_file = any(one.file and (one.pod == pod.pod or one.file == pod.file) for one in pods)
-        if program in present or has_file or _runs_elsewhere(program, present):
+        if program in present or has_file or _runs_elsewhere(site, program, present):
             continue
         if evidence := _evidence(site, program, present, revision):
             orphan = next((one for one in rows if one.pod == pod.pod), pod)
@@ -61,9 +61,9 @@ def _recorded(site: Site, store: Store) -> Iterator[tuple[str, tuple[PodStatus, 
                 yield program, (PodStatus(manifest.name, name, FileState.MISSING), revisions[-1])
 
 
-def _runs_elsewhere(program: str, present: Mapping[str, Json]) -> bool:
+def _runs_elsewhere(site: Site, program: str, present: Mapping[str, Json]) -> bool:
     # The kernel keeps 15 bytes of a process's name.
-    if any(processes.named({program.encode()[:15]})):
+    if site.owner and any(processes.named({program.encode()[:15]})):
         return True
     if program != ETCD or API_SERVER not in present:
         return False

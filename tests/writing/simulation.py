@@ -40,10 +40,21 @@ class SimulatedNode:
     def __init__(self, folder):
         self.folder, self.now = folder, 0.0
         (folder / "pods").mkdir()
+        (folder / "manifests").mkdir()
         log_file = folder / "kubelet.log"
         log_file.touch()
         self.kubelet = Kubelet(
-            2**22 + 1, str(folder), 20, "node1", "v1.34.3", "", "", SWAP - 1000, "", str(folder), log_file=str(log_file)
+            2**22 + 1,
+            str(folder / "manifests"),
+            20,
+            "node1",
+            "v1.34.3",
+            "",
+            "",
+            SWAP - 1000,
+            "",
+            str(folder),
+            log_file=str(log_file),
         )
         self.kubelet_runs = True
         self.runtime_down = (NEVER, NEVER)
@@ -87,11 +98,11 @@ class SimulatedNode:
         change = FileChange("web.yaml", b"old", b"new", effects=effects, restarts=restarts)
         return PodObserver(self, self.kubelet, change, None, self, lambda: self.kubelet if self.kubelet_runs else None)
 
-    def run(self, old, new, swapped=None, restarts=False, effects=None, **options):
-        site = Site(str(self.folder), NEWEST_RECORDED, "node1", 20, self.kubelet)
+    def run(self, old, new, swapped=None, restarts=False, effects=None, worked=(), **options):
+        site = Site(self.kubelet.directory, NEWEST_RECORDED, "node1", 20, self.kubelet)
         workspace = Workspace(site, Policy(NEWEST_RECORDED, "node1", 20), None, Options(**options))
         observer = self.observer(old, new, restarts, effects)
-        self.rollout = Rollout(workspace, observer, swapped or Swapped(SWAP), self, self)
+        self.rollout = Rollout(workspace, observer, swapped or Swapped(SWAP), self, self, frozenset(worked))
         return self.rollout.run()
 
     # The clock.

@@ -52,7 +52,7 @@ def _down(path: str, pod: PodStatus, severity: Severity) -> Diagnosis:
     if not pod.caused_by:
         return diagnose(path, "pod-down", severity, message, pod.reason, name=pod.file or "")
     severity = severity if runs(pod, API_SERVER) else "note"
-    fix = f"mend {pod.caused_by} first; this pod then recovers by itself"
+    fix = f"mend {pod.caused_by} first, and then look again"
     return diagnose(path, "pod-down", severity, f"{message}, because {pod.caused_by} is down", pod.reason, fix=fix)
 
 

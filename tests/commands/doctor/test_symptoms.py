@@ -141,6 +141,19 @@ def test_our_own_swap_is_no_burst():
     assert verdicts(first, rescan, *second, *second[1:]) == [("editor-in-directory", "warning")]
 
 
+@pytest.mark.parametrize("seconds", [(5, 5, 6), (2.5, 3), (12, 12, 13, 15, 15)])
+def test_nor_are_its_later_exchanges_whenever_they_come(seconds):
+    lines = (at(int(one), sync_loop("REMOVE")).replace(".0", f".{one % 1 * 10:.0f}", 1) for one in (0, *seconds))
+    assert verdicts(*lines) == []
+
+
+def test_advice_names_the_pod():
+    error = 'failed to "StartContainer" for "a" with CrashLoopBackOff'
+    line = f'"Error syncing pod" err="{error}" pod="a/web-cp1" podUID={UID}'
+    assert "manifestctl logs web-cp1 shows" in diagnoses(at(0, line))[0].finding.fix
+    assert [rule for rule, fault in FAULTS.items() if "NAME" in fault.fix] == []
+
+
 def test_unread_services_are_blamed_on_the_server_only_from_1_31():
     def rule(version):
         return verdicts(at(0, f'"Kubelet version" kubeletVersion="{version}"'), at(1, lines.NO_SERVICES))[0][0]

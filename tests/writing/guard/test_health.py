@@ -101,3 +101,46 @@ def test_the_old_pod_is_judged_before_the_swap(sim, attempts, passes_from, troub
         sim.attempt(box, *times)
     sim.passes = lambda probe: sim.now >= passes_from
     assert sim.observer(PROBED_WEB, WEB).old_trouble() == trouble
+
+
+@pytest.mark.parametrize(("until", "ended"), [(9, 15), (40, 50)])
+def test_a_lapse_below_the_failure_threshold_only_pauses_the_ten_seconds(sim, until, ended):
+    sim.pod(1)
+    sim.passes = lambda probe: not 5 <= sim.now < until
+    assert (sim.run(WEB, PROBED_WEB).outcome, sim.now) == ("healthy", ended)
+
+
+def test_a_lapse_at_the_timeout_is_no_failure(sim):
+    sim.pod(1)
+    sim.passes = lambda probe: sim.now % 3 != 0
+    assert sim.run(WEB, PROBED_WEB, timeout=4).outcome == "healthy"
+
+
+@pytest.mark.parametrize(("delay", "outcome"), [(60, "unknown"), (20, "failed")])
+def test_a_probe_is_not_held_against_the_pod_before_its_initial_delay(sim, delay, outcome):
+    sim.pod(1)
+    sim.passes = lambda probe: False
+    pod = decoded(container(livenessProbe={**PROBED["livenessProbe"], "initialDelaySeconds": delay}))
+    assert (sim.run(WEB, pod, timeout=30).outcome, bool(sim.observer(pod, WEB).old_trouble())) == (outcome, delay < 30)
+
+
+def test_a_sidecar_may_end_as_it_likes_once_the_job_is_done(sim):
+    box = sim.sandbox(1)
+    sim.attempt(box, 1, 5, code=137, name="side")
+    sim.attempt(box, 2, 3, code=0)
+    job = decoded(initContainers=[container("side", restartPolicy="Always")], restartPolicy="Never")
+    assert sim.run(WEB, job)[:2] == ("running", "the new pod ran to completion")
+
+
+def test_the_ten_seconds_begin_after_the_post_start_hook(sim):
+    sim.pod(1)
+    pod = decoded(container(lifecycle={"postStart": {"sleep": {"seconds": 20}}}))
+    assert (sim.run(WEB, pod).outcome, sim.now) == ("running", 31)
+
+
+def test_a_failed_hook_counts_although_the_container_still_runs(sim):
+    sim.pod(1)
+    about = 'pod="default/web-node1" containerID="containerd://main0"'
+    sim.at(5, lambda: sim.kubelet_logs(f'"Failed to execute PostStartHook" err=<\n\texited with 1: no\n > {about}'))
+    pod = decoded(container(lifecycle={"postStart": {"exec": {"command": ["x"]}}}), restartPolicy="Never")
+    assert sim.run(WEB, pod)[:2] == ("failed", "the postStart hook of main failed: exited with 1: no")

@@ -2,7 +2,9 @@
 
 import pytest
 
+from manifestctl.writing.model import Effect, Verb
 from manifestctl.writing.swap import Swapped
+from tests.node.api_server import api_server
 from tests.writing.simulation import NEVER, SWAP, container, decoded
 
 WEB = decoded()
@@ -116,3 +118,46 @@ def test_the_guard_stops_when_it_loses_the_file(sim):
     with pytest.raises(LookupError):
         sim.run(WEB, WEB)
     assert sim.now == 3
+
+
+def test_a_refusal_by_admission_is_acted_on_at_once(sim):
+    sim.kubelet_logs(f'"Pod admission denied" {ABOUT_WEB} reason="NodePorts" message="no port is free"', 0.1)
+    assert (sim.run(WEB, WEB)[:2], sim.now) == (
+        ("failed", "the kubelet refuses to admit the new pod: no port is free"),
+        3,
+    )
+
+
+def test_an_older_kubelets_refusal_is_found_among_the_events(sim):
+    events = [
+        {"reason": "NodePorts", "message": "long ago", "lastTimestamp": "2020-01-01T00:00:00Z"},
+        {"reason": "BackOff", "message": "no refusal", "lastTimestamp": "2030-01-01T00:00:00Z"},
+        {"reason": "NodeAffinity", "message": "no such label", "lastTimestamp": "2030-01-01T00:00:00Z"},
+    ]
+    with api_server(sim.folder) as server:
+        server.kubeconfig("admin")
+        server.answer = lambda *_: (200, {"items": events})
+        assert sim.run(WEB, WEB).detail == "the kubelet refuses to admit the new pod: no such label"
+
+
+@pytest.mark.parametrize("outcome", ["running", "failed"])
+def test_a_renamed_pod_is_announced_again_once_the_old_one_has_gone(sim, outcome):
+    def refuse():
+        sim.kubelet_logs(f'"Predicate failed on Pod" {ABOUT_WEB} err="no port is free"')
+
+    sim.pod(-100, 12, name="old")
+    sim.at(1, refuse)
+    sim.at(14, refuse if outcome == "failed" else lambda: sim.pod(15))
+    old = decoded(name="old")
+    effects = (
+        Effect(Verb.STOP, "default/old", "web.yaml", old, {}),
+        Effect(Verb.START, "default/web", "web.yaml", {}, WEB),
+    )
+    assert (sim.run(old, WEB, effects=effects).outcome, sim.writes) == (outcome, ["silence", "announce"])
+
+
+def test_an_earlier_run_that_holds_up_a_job_is_removed(sim):
+    sim.pod(-100, -90, code=0)
+    sim.pod(8, 9, code=0)
+    job = decoded(restartPolicy="OnFailure")
+    assert (sim.run(job, job, restarts=True).outcome, sim.writes) == ("running", ["silence", "remove", "announce"])
