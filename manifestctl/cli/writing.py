@@ -45,7 +45,13 @@ SHARED = options.together(
     option(
         "--force",
         is_flag=True,
-        help="Write despite errors, a loss of quorum, or a change being verified.",
+        help="Write despite errors, a failed rehearsal, a loss of quorum, or a change being verified.",
+    ),
+    option(
+        "--rehearse/--no-rehearse",
+        default=None,
+        help="Run the new pod in isolation first, and refuse the change if it fails. Default: for a control-plane pod "
+        "that is up, unless with --dry-run.",
     ),
     option("--wait/--no-wait", default=True, help="On a live node, verify the change. Default: wait."),
     option("--no-rollback", is_flag=True, help="Leave a change in place even if its pod fails."),

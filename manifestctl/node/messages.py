@@ -1,4 +1,4 @@
-"""The few protobuf messages that we exchange: CRI v1, gRPC's health check and etcd's v3 API.
+"""The few protobuf messages that we exchange: CRI v1, containerd's snapshots, gRPC's health check and etcd's v3 API.
 
 Each has only the fields that are read or sent; protobuf skips the rest. Enums travel as integers.
 """
@@ -52,9 +52,12 @@ MESSAGES: dict[str, dict[str, tuple[int, str]]] = {
     "Stop": {"container_id": (1, "string")},
     "Exec": {"container_id": (1, "string"), "command": (2, "string[]"), "timeout": (3, "int64")},
     "ExecAnswer": {"stdout": (1, "bytes"), "stderr": (2, "bytes"), "exit_code": (3, "int32")},
-    "ImageQuery": {"image": (1, "ImageName")},
+    "ImageQuery": {"image": (1, "ImageName"), "verbose": (2, "bool")},
     "Image": {"id": (1, "string"), "tags": (2, "string[]"), "digests": (3, "string[]")},
-    "ImageAnswer": {"image": (1, "Image")},
+    "ImageAnswer": {"image": (1, "Image"), "info": (2, "Pair[]")},
+    "SnapshotQuery": {"snapshotter": (1, "string"), "key": (2, "string"), "parent": (3, "string")},
+    "SnapshotMount": {"type": (1, "string"), "source": (2, "string"), "options": (4, "string[]")},
+    "SnapshotMounts": {"mounts": (1, "SnapshotMount[]")},
     "HealthQuery": {"service": (1, "string")},
     "HealthAnswer": {"status": (1, "int32")},
     "EtcdHeader": {"member_id": (2, "uint64"), "revision": (3, "int64")},

@@ -33,15 +33,15 @@ class Tls(NamedTuple):
 
 
 class Channel:
-    def __init__(self, target: str, tls: Tls | None = None) -> None:
-        self._target, self._tls = target, tls
+    def __init__(self, target: str, tls: Tls | None = None, headers: tuple[tuple[str, str], ...] = ()) -> None:
+        self._target, self._tls, self._headers = target, tls, headers
         self._channel: Any = None
 
     def call(self, method: str, request: str, answer: str, timeout: float, /, **fields: object) -> Any:
         """`request` and `answer` name messages of `messages.py`."""
         with self._connected() as (channel, message):
             stub = channel.unary_unary(method, message(request).SerializeToString, message(answer).FromString)
-            return stub(message(request)(**fields), timeout=timeout)
+            return stub(message(request)(**fields), timeout=timeout, metadata=self._headers)
 
     def stream(self, method: str, answer: str, timeout: float) -> Iterator[Any]:
         """Yields the answers to an empty request. `timeout` is for all of them."""

@@ -120,6 +120,7 @@ def result_json(workspace: Workspace, result: Result) -> Json:
         "notices": list(plan.notices),
         "outageSeconds": result.outage.seconds if result.outage else None,
         "etcdSnapshot": result.etcd_snapshot or None,
+        "rehearsal": {"result": plan.rehearsal.result, "reason": plan.rehearsal.reason},
         "log": list(ending.log),
         "logFile": ending.log_file or None,
     }

@@ -12,12 +12,15 @@ from manifestctl.node.site import Site
 from manifestctl.store.metadata import FileMetadata
 from manifestctl.store.outcomes import Action, Outcome
 from manifestctl.store.state import Store, is_host_file
+from manifestctl.writing.rehearsal.model import NOT_REHEARSED, Rehearsal
 
 
 class Options(NamedTuple):
     dry_run: bool = False
     yes: bool = False
     force: bool = False
+    # None rehearses the control plane's pods alone.
+    rehearse: bool | None = None
     wait: bool = True
     rollback: bool = True
     timeout: float = 300
@@ -166,6 +169,7 @@ class Plan(NamedTuple):
     refusal: str = ""
     notices: tuple[str, ...] = ()
     successor: tuple[str, bytes] | None = None
+    rehearsal: Rehearsal = NOT_REHEARSED
 
     @property
     def is_idle(self) -> bool:

@@ -16,6 +16,9 @@ from manifestctl.writing.model import Content, Ending, Operator, Plan, Request, 
 from manifestctl.writing.outage import OutageMeter
 from manifestctl.writing.plan import make_plan
 from manifestctl.writing.recovery import recover, unfinished
+from manifestctl.writing.rehearsal.images import remove_leftovers
+from manifestctl.writing.rehearsal.model import RehearsalResult
+from manifestctl.writing.rehearsal.step import rehearsed
 
 
 def run_request(workspace: Workspace, request: Request, operator: Operator) -> Result:
@@ -24,28 +27,34 @@ def run_request(workspace: Workspace, request: Request, operator: Operator) -> R
     if unfinished(store) and not options.dry_run:
         with locked(store, "recovery"):
             recover(store)
+    if kubelet := workspace.site.owner:
+        remove_leftovers(kubelet)
     shown = make_plan(workspace, request)
     if options.pull and not options.dry_run and _needs_images(shown):
         refusal = _pull_images(workspace, shown, operator)
         shown = shown._replace(refusal=refusal) if refusal else make_plan(workspace, request)
     if shown.refusal or shown.is_idle or options.dry_run:
-        return _unwritten(workspace, shown, operator)
+        return _unwritten(workspace, rehearsed(workspace, shown, operator), operator)
     _require_turn(workspace, request)
     if not options.yes and (refusal := _confirm(shown, operator)):
         return Result(shown, Ending(Outcome.REFUSED, refusal, Content.PREVIOUS))
+    if (shown := rehearsed(workspace, shown, operator)).refusal:
+        return _unwritten(workspace, shown, operator)
 
     with ExitStack() as stack:
         interrupts = stack.enter_context(Interrupts())
         with locked(store, f"{request.action} {shown.main.name}"):
             recover(store)
             workspace = workspace.refreshed()
-            plan = make_plan(workspace, request)
+            plan = make_plan(workspace, request)._replace(rehearsal=shown.rehearsal)
             if plan.refusal or plan.is_idle:
                 return _unwritten(workspace, plan, operator)
+            # What was confirmed or rehearsed is what is written.
+            is_fixed = not options.yes or shown.rehearsal.result is not RehearsalResult.SKIPPED
+            if is_fixed and plan.transaction != shown.transaction:
+                raise Conflict(store.directory / plan.main.name)
             if options.yes:
                 operator.show(plan)
-            elif plan.transaction != shown.transaction:
-                raise Conflict(store.directory / plan.main.name)
             _require_turn(workspace, request)
             snapshot = save_snapshot(workspace, plan.transaction, operator.tell)
             meter = stack.enter_context(OutageMeter(workspace, plan.transaction))
@@ -78,7 +87,7 @@ def _pull_images(workspace: Workspace, plan: Plan, operator: Operator) -> str:
 def _unwritten(workspace: Workspace, plan: Plan, operator: Operator) -> Result:
     operator.show(plan)
     if plan.refusal:
-        return Result(plan, Ending(Outcome.REFUSED, plan.refusal, Content.PREVIOUS))
+        return Result(plan, Ending(Outcome.REFUSED, plan.refusal, Content.PREVIOUS, log=plan.rehearsal.log))
     if not plan.is_idle:
         return Result(plan, Ending(Outcome.DRY_RUN, "nothing was written", Content.PREVIOUS))
     is_guarded = any(claim.name == plan.main.name for claim in claims(workspace.store))

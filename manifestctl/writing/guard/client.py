@@ -1,12 +1,9 @@
 """The command's end of a guard: starts it, hands the transaction over and relays its progress.
 
 The guard is started before the swap, so there is no moment at which a change is in place and nobody watches it.
-It has a session of its own, and is a new interpreter, because gRPC does not survive a fork.
 """
 
 import pickle
-import subprocess
-import sys
 from collections.abc import Mapping
 from contextlib import suppress
 from typing import IO, NamedTuple, cast
@@ -20,12 +17,11 @@ from manifestctl.store.revisions import History
 from manifestctl.writing.commit import Commit, content_of, observer_of
 from manifestctl.writing.guard.pipe import Question, receive
 from manifestctl.writing.guard.service_check import working_before
+from manifestctl.writing.helper_process import start_helper
 from manifestctl.writing.interrupts import Interrupts
 from manifestctl.writing.model import Ending, Operator, Transaction, Workspace
 from manifestctl.writing.recording import mark_failing
 
-# The search path is handed on, since a self-contained build finds its packages only through it.
-BOOT = "import sys; sys.path[:] = sys.argv[2:]; from manifestctl.writing.guard.process import main; main()"
 ANSWER_SECONDS = 120
 LATER = "manifestctl status and manifestctl history show how it stands"
 
@@ -50,13 +46,7 @@ def take_over(workspace: Workspace, transaction: Transaction, operator: Operator
 class Guard:
     def __init__(self, workspace: Workspace, transaction: Transaction, runtime: Runtime, operator: Operator) -> None:
         self._workspace, self._transaction, self._runtime, self._operator = workspace, transaction, runtime, operator
-        self._child = subprocess.Popen(
-            [sys.executable, "-I", "-c", BOOT, "manifestctl-guard", *filter(None, sys.path)],
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.DEVNULL,
-            start_new_session=True,
-        )
+        self._child = start_helper("guard")
         self._input, self._output = cast(IO[bytes], self._child.stdin), cast(IO[bytes], self._child.stdout)
         self._process = process_of(self._child.pid)
 

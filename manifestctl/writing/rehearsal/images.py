@@ -1,0 +1,113 @@
+"""Finds the unpacked layers of the node's images, and the runc that its runtime uses."""
+
+import json
+import os
+import re
+import shutil
+from contextlib import closing, suppress
+from typing import Any, NamedTuple
+
+from manifestctl.findings import Json
+from manifestctl.node import processes
+from manifestctl.node.kubelet import Kubelet
+from manifestctl.node.rpc import CallFailed, Channel
+from manifestctl.node.runtime import CALL_SECONDS, Container, ContainerState, Runtime
+from manifestctl.writing.rehearsal.model import CannotRehearse
+
+SNAPSHOTS = "/containerd.services.snapshots.v1.Snapshots"
+VIEW = {"snapshotter": "overlayfs", "key": "manifestctl-rehearsal"}
+SWEEP_SECONDS = 2.0
+# sudo's PATH may lack these.
+PROGRAM_FOLDERS = (
+    "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin:/usr/libexec/crio"
+    ":/var/lib/rancher/rke2/bin:/var/lib/rancher/k3s/data/current/bin"
+)
+
+
+class UnpackedImage(NamedTuple):
+    """`layers` are directories, the topmost first. `config` is the image's own: Entrypoint, Env, User and so on."""
+
+    layers: tuple[str, ...]
+    config: Json
+
+
+def running_containers(kubelet: Kubelet) -> list[Container]:
+    with Runtime.of(kubelet) as runtime:
+        found = [container for sandbox in runtime.sandboxes() for container in runtime.containers(sandbox.id)]
+    return [container for container in found if container.state == ContainerState.RUNNING]
+
+
+def find_program(name: str) -> str:
+    if path := shutil.which(name, path=f"{PROGRAM_FOLDERS}:{os.environ.get('PATH', '/bin')}"):
+        return path
+    raise CannotRehearse(f"{name} was not found on this node")
+
+
+def find_runc(kubelet: Kubelet, running: list[Container]) -> str:
+    """Prefers the one that containerd is set up with."""
+    for container in running[:1]:
+        with suppress(CallFailed):
+            method = "/runtime.v1.RuntimeService/ContainerStatus"
+            answer = _call(kubelet.runtime_socket, method, "Lookup", "ContainerAnswer", id=container.id, verbose=True)
+            program = (_info(answer).get("runtimeOptions") or {}).get("binary_name", "")
+            if os.path.basename(program) == "runc":
+                return find_program(program)
+    return find_program("runc")
+
+
+def unpacked_image(name: str, kubelet: Kubelet, running: list[Container]) -> UnpackedImage:
+    socket, method = kubelet.image_socket or kubelet.runtime_socket, "/runtime.v1.ImageService/ImageStatus"
+    try:
+        answer = _call(socket, method, "ImageQuery", "ImageAnswer", image={"image": name}, verbose=True)
+        if not answer.image.id:
+            raise CannotRehearse(f"the image {name} is not on this node; --pull fetches it first")
+        info, names = _info(answer), {answer.image.id, *answer.image.digests}
+        layers = next(filter(None, (_layers_in_use(one) for one in running if one.image_ref in names)), ())
+        if not layers and "chainID" in info:
+            layers = _layers_of_snapshot(info["chainID"], kubelet)
+    except CallFailed as error:
+        raise CannotRehearse(f"the container runtime does not show the files of {name}: {error}") from None
+    if not layers or "imageSpec" not in info:
+        raise CannotRehearse(f"the container runtime does not show the files of {name}")
+    return UnpackedImage(layers, info["imageSpec"].get("config") or {})
+
+
+def remove_leftovers(kubelet: Kubelet) -> None:
+    """Removes the view of an image, which stays if a rehearsal is killed between making and removing it."""
+    with suppress(CallFailed):
+        _call(kubelet.runtime_socket, f"{SNAPSHOTS}/Remove", "SnapshotQuery", "Empty", SWEEP_SECONDS, **VIEW)
+
+
+def _layers_in_use(container: Container) -> tuple[str, ...]:
+    """Reads them from a container's root, which needs nothing of the runtime."""
+    root = re.search(r"^(?:\S+ ){4}/ .* - overlay \S+ (\S+)$", processes.read(container.pid, "mountinfo"), re.MULTILINE)
+    return _layers(root[1].split(",")) if root else ()
+
+
+def _layers_of_snapshot(chain: str, kubelet: Kubelet) -> tuple[str, ...]:
+    """containerd names the layers only in a view. They are the image's, so the view can go at once."""
+    remove_leftovers(kubelet)
+    try:
+        method = f"{SNAPSHOTS}/View"
+        (mount,) = _call(kubelet.runtime_socket, method, "SnapshotQuery", "SnapshotMounts", parent=chain, **VIEW).mounts
+    finally:
+        remove_leftovers(kubelet)
+    return (mount.source,) if mount.type == "bind" else _layers(list(mount.options))
+
+
+def _layers(options: list[str]) -> tuple[str, ...]:
+    values = (option.partition("=")[2] for option in options if option.startswith(("lowerdir=", "lowerdir+=")))
+    layers = tuple(layer for value in values for layer in value.split(":"))
+    # A runtime mounts an image of very many layers by relative paths.
+    return layers if all(os.path.isabs(layer) and os.path.isdir(layer) for layer in layers) else ()
+
+
+def _call(
+    socket: str, method: str, request: str, answer: str, seconds: float = CALL_SECONDS, /, **fields: object
+) -> Any:
+    with closing(Channel(f"unix:{socket}", headers=(("containerd-namespace", "k8s.io"),))) as channel:
+        return channel.call(method, request, answer, seconds, **fields)
+
+
+def _info(answer: Any) -> Json:
+    return next((json.loads(pair.value) for pair in answer.info if pair.key == "info"), {})

@@ -1,0 +1,127 @@
+"""Decides whether a pod that did not come up has failed, or whether the rehearsal cannot tell."""
+
+import re
+import signal
+import time
+from collections.abc import Sequence
+
+from manifestctl.findings import Json
+from manifestctl.node import processes
+from manifestctl.node.fatal_line import fatal_line
+from manifestctl.pod.command_line import read_command_line
+from manifestctl.writing.rehearsal import causes
+from manifestctl.writing.rehearsal.containers import ScratchContainer
+from manifestctl.writing.rehearsal.model import Rehearsal, RehearsalResult, skipped
+from manifestctl.writing.rehearsal.monitor import Monitor
+from manifestctl.writing.rehearsal.namespaces import listening_ports
+
+# How long a pod must have been idle to count as waiting for something, and as stuck for good.
+WAITING_SECONDS = 3.0
+STUCK_SECONDS = 20.0
+SHOWN_LINES = 10
+SHOWN_WIDTH = 500
+# A control-plane program that gives one of these answers has finished starting, and will never give another.
+FINAL_ANSWER = re.compile(r" answers 40[014]$")
+NO_PROGRAM = re.compile(r"exec: |exec format error|no command specified|args must not be empty")
+
+
+def refused_connections() -> int:
+    return _counter("Tcp", "AttemptFails")
+
+
+class Judge:
+    """`doubts` are the known ways in which the rehearsal is not like the node.
+
+    `host_ports` have a listener on the node, and `refused_probes` counts the refused connections that were our own.
+    """
+
+    def __init__(self, monitor: Monitor, doubts: Sequence[str], host_ports: frozenset[int]) -> None:
+        self._monitor, self._doubts, self._host_ports = monitor, doubts, host_ports
+        self.refused_probes = refused_connections()
+        self._trouble, self._trouble_began = "", 0.0
+        monitor.idle_seconds = 0.0
+
+    @property
+    def idle_seconds(self) -> float:
+        return self._monitor.idle_seconds
+
+    def exited(self, container: ScratchContainer) -> Rehearsal:
+        code, log = container.exit_code or 0, container.log()
+        if error := container.runc_error():
+            if NO_PROGRAM.search(error) and not self._doubts:
+                return Rehearsal(RehearsalResult.FAILED, f"the container {container.name} cannot start: {error}")
+            return skipped(f"runc cannot start it: {error}")
+        if code < 0 or code == 128 + signal.SIGKILL:
+            return skipped(f"the container {container.name} was killed, perhaps for want of memory")
+        line = fatal_line(log)
+        trouble = f"the container {container.name} exited with code {code}{line and f': {line}'}"
+        if _is_known(container) and line and not causes.is_about_surroundings(line):
+            return self._failed(trouble, container)
+        if excuse := self._excuse(container, trouble):
+            return skipped(f"{excuse}; {trouble}")
+        if causes.is_timeout(line) and (error := causes.certificate_error(log)):
+            return self._failed(f"{trouble}, after {error}", container)
+        if causes.is_timeout(line) and self.idle_seconds < WAITING_SECONDS:
+            return skipped(f"the node may be too busy; {trouble}")
+        return self._failed(trouble, container)
+
+    def stuck(self, container: ScratchContainer, trouble: str, probe: Json) -> Rehearsal | None:
+        """Returns None while the container may yet come up."""
+        if trouble != self._trouble:
+            self._trouble, self._trouble_began = trouble, time.monotonic()
+        # A token in a probe may be one that only the real cluster knows.
+        headers = [header["name"].lower() for header in probe.get("httpGet", {}).get("httpHeaders", ())]
+        if _is_known(container) and FINAL_ANSWER.search(trouble):
+            if time.monotonic() - self._trouble_began < WAITING_SECONDS:
+                return None
+            if "authorization" in headers:
+                return skipped(f"a scratch API server may not know the probe's credentials; {trouble}")
+            return self._failed(trouble, container)
+        if self.idle_seconds < WAITING_SECONDS:
+            return None
+        if excuse := self._excuse(container, trouble):
+            return skipped(f"{excuse}; {trouble}")
+        # Another program may sleep for as long as the kubelet lets it.
+        allowed = probe.get("initialDelaySeconds", 0) + probe.get("failureThreshold", 3) * probe.get(
+            "periodSeconds", 10
+        )
+        if self.idle_seconds < (STUCK_SECONDS if _is_known(container) else allowed):
+            return None
+        error = causes.certificate_error(log := container.log()) or fatal_line(log)
+        return self._failed(f"{trouble}{error and f'; its log says: {error}'}", container)
+
+    def _excuse(self, container: ScratchContainer, trouble: str) -> str:
+        """Returns how isolation may have caused the trouble, or an empty string."""
+        lines = [*container.log(), trouble]
+        own_ports = {port.get("containerPort") for port in container.spec.get("ports", ())} | listening_ports()
+        excuses = [causes.missing_connection(lines, self._host_ports - own_ports), *self._doubts]
+        line = read_command_line((), container.spec)
+        if not line or line.program != "kube-apiserver":
+            excuses.append(causes.missing_data(lines))
+        # A program that we do not know, or whose log goes elsewhere, may not say what it has tried.
+        is_unexplained = not _is_known(container) or not container.log_size
+        if is_unexplained and (refused_connections() > self.refused_probes or _unroutable_packets()):
+            excuses.append("it tried to use the network, which a rehearsal does not have")
+        return next(filter(None, excuses), "")
+
+    def _failed(self, trouble: str, container: ScratchContainer) -> Rehearsal:
+        if shortage := self._monitor.shortage():
+            return skipped(shortage)
+        lines = tuple(line[:SHOWN_WIDTH] for line in container.log()[-SHOWN_LINES:])
+        return Rehearsal(RehearsalResult.FAILED, trouble, lines)
+
+
+def _is_known(container: ScratchContainer) -> bool:
+    """Tells whether it runs one of the four control-plane programs, and no script around it."""
+    line = read_command_line((), container.spec)
+    return line is not None and line.program != "kube-proxy" and not line.launch.script
+
+
+def _unroutable_packets() -> int:
+    sixes = re.search(r"Ip6OutNoRoutes\s+(\d+)", processes.read("self", "net/snmp6"))
+    return _counter("Ip", "OutNoRoutes") + _counter("Udp", "NoPorts") + (int(sixes[1]) if sixes else 0)
+
+
+def _counter(protocol: str, name: str) -> int:
+    rows = [row.split() for row in processes.read("self", "net/snmp").splitlines() if row.startswith(f"{protocol}:")]
+    return int(dict(zip(*rows, strict=True))[name])

@@ -1,0 +1,88 @@
+"""The process in which a rehearsal runs. It gets a setup from the command, and answers with the result."""
+
+import os
+import resource
+import threading
+from collections.abc import Callable, Iterator
+from typing import NoReturn
+
+from manifestctl.errors import ManifestctlError, describe
+from manifestctl.findings import Json
+from manifestctl.pod.command_line import programs_of
+from manifestctl.pod.containers import containers_of
+from manifestctl.writing.guard.pipe import CommandPipe
+from manifestctl.writing.rehearsal.bundle import withheld
+from manifestctl.writing.rehearsal.containers import NodeParts
+from manifestctl.writing.rehearsal.host_copy import HostCopy, is_below
+from manifestctl.writing.rehearsal.images import find_runc, running_containers, unpacked_image
+from manifestctl.writing.rehearsal.judge import Judge
+from manifestctl.writing.rehearsal.model import CannotRehearse, Rehearsal, RehearsalResult, RehearsalSetup, skipped
+from manifestctl.writing.rehearsal.monitor import Monitor
+from manifestctl.writing.rehearsal.namespaces import enter_namespaces, host_network, isolate
+from manifestctl.writing.rehearsal.trial import Trial
+from manifestctl.writing.rehearsal.volumes import host_paths, replaced_files
+
+
+def main() -> None:
+    pipe, turn = CommandPipe(), threading.Lock()
+
+    def finish(rehearsal: Rehearsal) -> NoReturn:
+        turn.acquire()
+        pipe.send(rehearsal)
+        os._exit(0)
+
+    if not (setup := pipe.receive()):
+        return
+    try:
+        finish(_rehearse(setup, Monitor(setup.limits, finish), pipe.tell))
+    except (CannotRehearse, ManifestctlError) as error:
+        finish(skipped(str(error)))
+    except OSError as error:
+        finish(skipped(f"it cannot be set up: {error.filename or 'the system'}: {describe(error)}"))
+    except Exception as error:
+        # A fault of the rehearsal must not keep a change from being made.
+        finish(skipped(f"it broke off with {error!r}"))
+
+
+def _rehearse(setup: RehearsalSetup, monitor: Monitor, tell: Callable[[str], None]) -> Rehearsal:
+    network, pods = host_network(), (*setup.stand_ins, setup.pod)
+    enter_namespaces()
+    parts = _node_parts(setup)
+    isolate(network, setup.address)
+    threading.Thread(target=monitor.run, daemon=True).start()
+    # Containers inherit these from us, and from the runtime they would get more than a shell has.
+    os.umask(0o022)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (resource.getrlimit(resource.RLIMIT_NOFILE)[1],) * 2)
+    host = HostCopy(setup.etcd_data)
+    host.add([path for pod in pods for path in host_paths(pod)])
+    for pod in pods:
+        host.put(replaced_files(pod, setup.etcd_data))
+    host.put(setup.files)
+    doubts = [*setup.doubts, *_doubts_about(setup.pod, host, setup)]
+    for pod in setup.stand_ins:
+        name = pod["metadata"]["name"]
+        tell(f"starting a scratch {name}")
+        stand_in = Trial(pod, parts, setup, Judge(monitor, (), network.listening)).run()
+        if stand_in.result != RehearsalResult.PASSED:
+            # The pod may still refuse its own flags or files.
+            doubts.insert(0, f"the scratch {name} did not come up ({stand_in.reason})")
+            break
+    return Trial(setup.pod, parts, setup, Judge(monitor, doubts, network.listening)).run()
+
+
+def _node_parts(setup: RehearsalSetup) -> NodeParts:
+    running = running_containers(setup.kubelet)
+    names = {spec["image"] for pod in (*setup.stand_ins, setup.pod) for _, spec in containers_of(pod)}
+    images = {name: unpacked_image(name, setup.kubelet, running) for name in sorted(names)}
+    variables = (item for container in running for item in (container.environment or {}).items())
+    services = {name: value for name, value in variables if name.startswith(("KUBERNETES_SERVICE_", "KUBERNETES_PORT"))}
+    return NodeParts(find_runc(setup.kubelet, running), images, services)
+
+
+def _doubts_about(pod: Json, host: HostCopy, setup: RehearsalSetup) -> Iterator[str]:
+    yield from withheld(pod)
+    differences = dict(host.doubts)
+    if "etcd" not in programs_of(pod):
+        differences |= {path: f"it does not see etcd's data in {path}" for path in setup.etcd_data}
+    for source in map(os.path.realpath, host_paths(pod)):
+        yield from (doubt for path, doubt in differences.items() if is_below(path, source) or is_below(source, path))
