@@ -8,7 +8,7 @@ from manifestctl.checking.file import FileReport, Policy, check_entry, placed, p
 from manifestctl.errors import ManifestctlError, describe
 from manifestctl.findings import Finding, position
 from manifestctl.node.site import Site
-from manifestctl.rules import control_plane, duplicates, entries, ports
+from manifestctl.rules import across_pods, control_plane, duplicates, entries, ports
 from manifestctl.rules.silence import unsilenced
 from manifestctl.store.reading import Entry, is_absent, is_visible, names_in, read_entry
 
@@ -104,6 +104,8 @@ def _conflicts(reports: Sequence[FileReport], winners: Sequence[FileReport]) -> 
     yield from duplicates.same_uid([(name, claims.uid) for name, claims in running if claims.uid])
     yield from ports.clashes([(name, port) for name, claims in running for port in claims.host_ports])
     yield from control_plane.version_skew([(name, part) for name, claims in running for part in claims.components])
+    declared = {(name, port.number) for name, claims in running for port in claims.host_ports if port.protocol == "TCP"}
+    yield from across_pods.faults([(name, one) for name, claims in running for one in claims.endpoints], declared)
 
 
 def _read_again(path: str) -> bytes:

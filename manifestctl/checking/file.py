@@ -14,6 +14,7 @@ from manifestctl.kubelet.releases import Release
 from manifestctl.node.site import Site
 from manifestctl.rules import control_plane, entries, ports
 from manifestctl.rules.advice import advise
+from manifestctl.rules.endpoints import Endpoint
 from manifestctl.rules.host import Host
 from manifestctl.rules.silence import unsilenced
 from manifestctl.rules.subject import Subject
@@ -55,6 +56,7 @@ class Claims(NamedTuple):
     uid: str = ""
     host_ports: tuple[ports.HostPort, ...] = ()
     components: tuple[control_plane.Component, ...] = ()
+    endpoints: tuple[Endpoint, ...] = ()
 
 
 class FileReport(NamedTuple):
@@ -108,7 +110,7 @@ def check_manifest(path: str, manifest: Manifest, policy: Policy) -> FileReport:
         for schema in policy.schemas:
             findings += schema.violations(subject.document.value)
         uid = manifest.pod["metadata"].get("uid", "")
-        claims = Claims(uid, ports.host_ports(subject), control_plane.components(subject))
+        claims = Claims(uid, ports.host_ports(subject), control_plane.components(subject), tuple(subject.endpoints))
     fingerprint = manifest.fingerprint if policy.fingerprints else None
     shown = placed(findings, manifest, policy) if findings else ()
     return FileReport(path, manifest.verdict, manifest.name, fingerprint, shown, claims)

@@ -4,12 +4,13 @@ import errno
 import os
 import posixpath
 import stat
+import time
 from collections.abc import Mapping
 
 from manifestctl.errors import describe
 from manifestctl.node import network
 from manifestctl.node.kubelet import Kubelet
-from manifestctl.rules.host import MAX_FILE_BYTES, FileKind, FileStatus, Host, PortHolder
+from manifestctl.rules.host import MAX_FILE_BYTES, Allocation, FileKind, FileStatus, Host, PortHolder
 from manifestctl.store.reading import read_entry
 
 # Linux gives up after this many links in one path.
@@ -58,6 +59,12 @@ class NoHost:
 
     def has_image(self, name: str) -> bool | None:
         return None
+
+    def allocated(self, allocation: Allocation) -> list[tuple[str, str]] | None:
+        return None
+
+    def now(self) -> float:
+        return time.time()
 
 
 NO_HOST = NoHost()
@@ -131,6 +138,11 @@ class NodeHost(DiskHost):
         from manifestctl.checking import runtime_queries
 
         return runtime_queries.has_image(name, self.kubelet) if self.kubelet else None
+
+    def allocated(self, allocation: Allocation) -> list[tuple[str, str]] | None:
+        from manifestctl.checking import cluster_queries
+
+        return cluster_queries.allocated(allocation) if self.kubelet else None
 
 
 class RootHost(DiskHost):
@@ -229,3 +241,9 @@ class PlannedHost:
 
     def has_image(self, name: str) -> bool | None:
         return self.host.has_image(name)
+
+    def allocated(self, allocation: Allocation) -> list[tuple[str, str]] | None:
+        return self.host.allocated(allocation)
+
+    def now(self) -> float:
+        return self.host.now()

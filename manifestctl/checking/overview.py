@@ -8,7 +8,9 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from typing import NamedTuple
 
+from manifestctl.checking.expiry import nearest_expiry
 from manifestctl.checking.file import FileReport
+from manifestctl.checking.hosts import NodeHost
 from manifestctl.checking.pod_status import FileState, PodStatus, orphan, with_runtime
 from manifestctl.errors import Exit
 from manifestctl.kubelet.manifest import Manifest
@@ -46,6 +48,10 @@ def overview_of(site: Site, reports: Sequence[FileReport]) -> Overview:
     overview = Overview(site, list(_from_files(site, reports)), time=time.time())
     if not (kubelet := site.owner):
         return overview._replace(notes=[f"{site.why_unowned}, so nothing is known about what runs"])
+    host = NodeHost(kubelet)
+    overview = overview._replace(
+        pods=[pod._replace(expiry=nearest_expiry(pod.spec or {}, host)) for pod in overview.pods]
+    )
     heard = has_heard(kubelet)
     notes = []
     if not kubelet.pid:

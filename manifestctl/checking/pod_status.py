@@ -4,7 +4,9 @@ import time
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
+from manifestctl.checking.expiry import Expiry
 from manifestctl.checking.hosts import NodeHost
+from manifestctl.checking.stale import stale_paths
 from manifestctl.enums import StrEnum
 from manifestctl.findings import Json
 from manifestctl.node.admission import admission_refusal
@@ -52,6 +54,8 @@ class PodStatus(NamedTuple):
     spec: Json | None = None
     changed: float = 0.0
     changes: tuple[Revision, ...] = ()
+    stale: tuple[str, ...] = ()
+    expiry: Expiry | None = None
 
     @property
     def restarts(self) -> int:
@@ -99,6 +103,7 @@ def with_runtime(
         sandbox=current.sandbox,
         differences=unlike if unlike or current.containers else None,
         generations=_count_running(generations),
+        stale=stale_paths(pod, current.containers),
     )
 
 

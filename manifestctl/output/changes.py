@@ -116,7 +116,7 @@ def result_json(workspace: Workspace, result: Result) -> Json:
         "files": [workspace.path_of(change.name) for change in _other_files(plan)],
         "diff": "".join(_diff(workspace, plan, change) for change in (plan.main, *_other_files(plan))),
         "effects": [{"action": effect.verb, "pod": effect.pod} for effect in plan.transaction.effects],
-        "findings": [{"path": path, **finding_json(finding)} for path, finding in plan.findings],
+        "findings": [{**finding_json(finding), "path": finding.path or path} for path, finding in plan.findings],
         "notices": list(plan.notices),
         "outageSeconds": result.outage.seconds if result.outage else None,
         "etcdSnapshot": result.etcd_snapshot or None,

@@ -47,7 +47,7 @@ def _diagnosis_json(diagnosis: Diagnosis) -> Json:
     fault = diagnosis.fault
     return {
         **finding_json(diagnosis.finding),
-        "path": diagnosis.path,
+        "path": diagnosis.finding.path or diagnosis.path,
         "evidence": list(diagnosis.evidence),
         "count": diagnosis.lines,
         "cleared": diagnosis.cleared,

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
+from manifestctl.checking.expiry import Expiry
 from manifestctl.checking.overview import Overview
 from manifestctl.checking.pod_status import FileState, PodStatus
 from manifestctl.findings import Json
@@ -26,7 +27,16 @@ def text_lines(overview: Overview, style: Style) -> Iterator[str]:
     for pod, row in zip(overview.pods, rows, strict=True):
         yield _aligned(row, widths, style, _colour(pod.state))
         yield from (f"  {style(line)}" for line in _remarks(pod))
+    if expiry := min((pod.expiry for pod in overview.pods if pod.expiry), default=None):
+        yield _expiry_line(expiry, overview.time, style)
     yield from (f"{style('note', 'cyan')}: {style(note)}" for note in overview.notes)
+
+
+def _expiry_line(expiry: Expiry, now: float, style: Style) -> str:
+    left, date = expiry.time - now, timestamp(expiry.time)[:10]
+    if left < 0:
+        return style(f"certificates: {expiry.path} expired on {date}", "red")
+    return style(f"certificates: {expiry.path} expires first, on {date}, in {_age(left)}")
 
 
 def _colour(state: HealthState | FileState) -> str:
@@ -62,6 +72,8 @@ def _row(pod: PodStatus, now: float) -> tuple[str, ...]:
 
 
 def _matches(pod: PodStatus) -> str:
+    if pod.stale and not pod.differences:
+        return "stale"
     if pod.differences is None:
         return "-"
     return "no" if pod.differences else "yes"
@@ -80,6 +92,8 @@ def _remarks(pod: PodStatus) -> Iterator[str]:
     yield from filter(None, (pod.reason, pod.fix))
     if pod.differences:
         yield f"what runs differs from the file in: {', '.join(pod.differences)}"
+    if pod.stale:
+        yield f"it was started before these changed: {', '.join(pod.stale)}; see manifestctl restart --stale"
     if pod.generations > 1:
         yield f"{pod.generations} versions of it run side by side; see manifestctl doctor"
     if pod.shadowed:
@@ -133,6 +147,8 @@ def _pod_json(pod: PodStatus) -> Json:
         "matches": None if pod.differences is None else not pod.differences,
         "differences": list(pod.differences or ()),
         "generations": pod.generations,
+        "stale": list(pod.stale),
+        "nearestExpiry": {"time": _time(pod.expiry.time), "path": pod.expiry.path} if pod.expiry else None,
         "containers": [_container_json(container) for container in pod.containers],
         "lastChange": _change_json(*pod.changes) if pod.changes else None,
     }

@@ -71,7 +71,7 @@ def find_launch(field: FieldPath, container: Json) -> Launch | None:
     if launch := _direct(words) or _in_script(words):
         return launch
     # Only the image's name is left to tell the program.
-    program = _repository(container.get("image", "")).rpartition("/")[2]
+    program = image_name(container)
     first = words[0].text if words else "-"
     if program in PROGRAMS and not container.get("command"):
         return Launch(program, words) if first.startswith("-") else None
@@ -95,6 +95,11 @@ def build_of(program: str, image: str) -> Build | None:
         return None
     # Kubernetes tags its etcd images 3.5.21-0, with a revision of the image alone.
     return Build((int(major), int(minor)), int(patch), "" if suffix[1:].isdigit() else suffix)
+
+
+def image_name(container: Json) -> str:
+    """Returns the last step of the image's repository, such as `haproxy`."""
+    return _repository(container.get("image", "")).rpartition("/")[2]
 
 
 def base_name(word: Word) -> str:

@@ -3,7 +3,8 @@
 from collections.abc import Iterator
 
 from manifestctl.findings import Finding
-from manifestctl.rules import control_plane, dropped, runtime, slips, static
+from manifestctl.rules import control_plane, dropped, kube_vip, load_balancers, ports, runtime, slips, static
+from manifestctl.rules.host import FileKind
 from manifestctl.rules.subject import Rule, Subject
 
 RULES: tuple[Rule, ...] = (
@@ -20,10 +21,25 @@ RULES: tuple[Rule, ...] = (
     slips.template_markers,
     runtime.images,
     runtime.untyped_host_files,
+    ports.probe_port_names,
     control_plane.command_lines,
+    kube_vip.faults,
 )
 
 
 def advise(subject: Subject) -> Iterator[Finding]:
     for rule in RULES:
         yield from rule(subject)
+    if subject.host.status("/").kind is FileKind.UNKNOWN:
+        return
+    if subject.pod["spec"].get("hostNetwork"):
+        subject.endpoints += load_balancers.servers(subject)
+    if subject.command_lines or _may_mount_a_file(subject):
+        from manifestctl.rules.certificates.review import review
+
+        yield from review(subject)
+
+
+def _may_mount_a_file(subject: Subject) -> bool:
+    sources = (volume["hostPath"] for volume in subject.pod["spec"].get("volumes", ()) if "hostPath" in volume)
+    return any(source.get("type", "") in ("", "File", "FileOrCreate") for source in sources)

@@ -4,7 +4,9 @@ import posixpath
 from collections.abc import Iterator
 
 from manifestctl.findings import FieldPath, Finding, Json
+from manifestctl.pod.command_line import read_command_line
 from manifestctl.pod.containers import containers_of
+from manifestctl.rules.control_plane.listeners import listeners_of
 from manifestctl.rules.host import FileKind, Host
 
 VOLUME_TYPES = {
@@ -97,6 +99,7 @@ def ports(pod: Json, old_pod: Json | None, host: Host) -> Iterator[Finding]:
             continue
         holders = host.listeners(number, address, protocol) or ()
         if rival := next((holder for holder in holders if holder.pod not in ours), None):
+            known.add((protocol, number))
             # A pod in the host's network that names no address may bind one that is still free.
             is_certain = bool(address) or rival.address in ANY_ADDRESS or not pod["spec"].get("hostNetwork")
             yield Finding(
@@ -110,8 +113,13 @@ def ports(pod: Json, old_pod: Json | None, host: Host) -> Iterator[Finding]:
 
 
 def _host_ports(pod: Json) -> Iterator[tuple[FieldPath, str, int, str]]:
-    """Under hostNetwork, defaulting has already made every containerPort a hostPort."""
+    """Yields the declared ports, and those that flags open. Under hostNetwork, every containerPort is a hostPort."""
     for field, container in containers_of(pod):
+        line = read_command_line(field, container) if pod["spec"].get("hostNetwork") else None
+        declared = {port.get("hostPort") for port in container.get("ports", ())}
+        for listener in listeners_of(line) if line else ():
+            if line and listener.port and listener.port not in declared and (flag := line.flag(listener.flag)):
+                yield flag.value_field, "tcp", listener.port, listener.host or ANY_ADDRESS[0]
         for index, port in enumerate(container.get("ports", ())):
             if port.get("hostPort") and (protocol := port.get("protocol", "TCP").lower()) != "sctp":
                 yield (*field, "ports", index), protocol, port["hostPort"], port.get("hostIP", "")

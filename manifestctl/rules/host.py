@@ -24,6 +24,13 @@ class FileKind(StrEnum):
     UNKNOWN = "unknown"
 
 
+class Allocation(StrEnum):
+    """The objects that hold addresses from a range of the cluster."""
+
+    SERVICES = "Services"
+    NODES = "Nodes"
+
+
 class FileStatus(NamedTuple):
     """Describes what a path leads to. `reason` is the system's explanation for an UNREACHABLE one."""
 
@@ -76,3 +83,9 @@ class Host(Protocol):
 
     def has_image(self, name: str) -> bool | None:
         """Whether the container runtime holds the image."""
+
+    def allocated(self, allocation: Allocation) -> list[tuple[str, str]] | None:
+        """Returns the name and the address or CIDR of each such object, as the API server lists them."""
+
+    def now(self) -> float:
+        """Returns the time, in seconds since the epoch."""

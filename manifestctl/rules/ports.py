@@ -1,9 +1,10 @@
-"""Finds pods that want the same port of the node."""
+"""Finds pods that declare the same port of the node, and probes of a port that is not declared."""
 
-from collections.abc import Iterable, Iterator
+import re
+from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
-from manifestctl.findings import FieldPath, Finding
+from manifestctl.findings import FieldPath, Finding, quoted
 from manifestctl.rules.subject import Subject
 
 ANY_ADDRESS = "0.0.0.0"
@@ -27,6 +28,35 @@ def host_ports(subject: Subject) -> tuple[HostPort, ...]:
         for index, port in enumerate(container.get("ports", ()))
         if port.get("hostPort")
     )
+
+
+def probe_port_names(subject: Subject) -> Iterator[Finding]:
+    """Reports each unknown name once. A dropped key may have been meant to declare it, and has its own finding."""
+    for field, container in subject.containers:
+        names = [port["name"] for port in container.get("ports", ()) if "name" in port]
+        unknown: dict[str, FieldPath] = {}
+        for probe in ("startupProbe", "readinessProbe", "livenessProbe"):
+            for kind in ("httpGet", "tcpSocket") if probe in container else ():
+                port = container[probe].get(kind, {}).get("port")
+                if (
+                    isinstance(port, str)
+                    and port not in names
+                    and re.fullmatch(r"[a-z0-9-]*[a-z][a-z0-9-]*", port[:16])
+                ):
+                    unknown.setdefault(port, (*field, probe, kind, "port"))
+        if unknown and not any(misfit.field[:3] == field for misfit in subject.dropped):
+            yield from (_unknown_port(port, where, names) for port, where in unknown.items())
+
+
+def _unknown_port(port: str, field: FieldPath, names: Sequence[str]) -> Finding:
+    message = f"{field[3]} names the port {quoted(port)}, but no entry of the container's ports has that name"
+    fix = f"write {' or '.join(names[:5])}, or a number" if names else "write the port's number"
+    finding = Finding(
+        "unknown-probe-port", "error", message, field, fix, "the probe never runs, so the pod never gets ready"
+    )
+    if field[3] == "livenessProbe":
+        return finding._replace(severity="warning", effect="the probe never runs, so a hung container is not restarted")
+    return finding
 
 
 def clashes(files: Iterable[tuple[str, HostPort]]) -> Iterator[tuple[str, Finding]]:

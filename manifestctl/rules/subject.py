@@ -6,7 +6,9 @@ from manifestctl.document.document import Document
 from manifestctl.findings import Finding, Json
 from manifestctl.kubelet.decode import Misfit
 from manifestctl.kubelet.releases import Release
+from manifestctl.pod.command_line import command_lines_of
 from manifestctl.pod.containers import containers_of
+from manifestctl.rules.endpoints import Endpoint
 from manifestctl.rules.host import Host
 
 
@@ -21,6 +23,9 @@ class Subject:
     ) -> None:
         self.pod, self.document, self.release, self.host, self.dropped = pod, document, release, host, dropped
         self.containers = containers_of(pod)
+        self.command_lines = list(command_lines_of(self.containers))
+        # The rules fill this in, for the comparison with the directory's other pods.
+        self.endpoints: list[Endpoint] = []
 
 
 Rule = Callable[[Subject], Iterator[Finding]]

@@ -7,7 +7,7 @@ from manifestctl.checking import preflight
 from manifestctl.checking.directory import check_site
 from manifestctl.checking.node_overview import node_overview
 from manifestctl.checking.overview import Overview
-from manifestctl.commands.doctor import files, settings
+from manifestctl.commands.doctor import files, host_files, settings
 from manifestctl.commands.doctor.diagnosis import Diagnosis, Examination, worst_first
 from manifestctl.commands.doctor.log import examine_blocks
 from manifestctl.commands.doctor.pods import missing_pods, pod_faults
@@ -56,6 +56,8 @@ def _of_kubelet(site: Site, kubelet: Kubelet, overview: Overview) -> Iterator[Di
     if site.owner:
         yield from files.directory_mode(kubelet.directory)
         yield from pod_faults(overview, kubelet)
+        yield from host_files.stale_files(kubelet.directory, overview.pods)
+        yield from host_files.kube_vip_rights(kubelet.directory, overview.pods)
     yield from api_server(kubelet, overview.pods)
 
 

@@ -6,7 +6,6 @@ from typing import NamedTuple
 from manifestctl.document.document import Document
 from manifestctl.findings import FieldPath, Json
 from manifestctl.kubelet.releases import NEWEST_RECORDED
-from manifestctl.pod.command_line import command_lines_of
 from manifestctl.pod.mounts import Mount, Mounts
 from manifestctl.rules.config_files.file import SECRET_KINDS
 from manifestctl.rules.config_files.kinds import ConfigKind, FileRole
@@ -49,7 +48,7 @@ def host_files(pod: Json, host: Host) -> list[HostFile]:
     subject = Subject(pod, Document(b""), NEWEST_RECORDED, host)
     files: list[HostFile] = []
     outputs = set()
-    for line in command_lines_of(subject.containers):
+    for line in subject.command_lines:
         inspection = Inspection(subject, line)
         files += _named(inspection)
         outputs |= {path for _, role, path in named_paths(inspection) if role != "reads"}

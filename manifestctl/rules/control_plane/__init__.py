@@ -6,7 +6,6 @@ The rules and their tables are loaded only for a pod that runs one of those prog
 from collections.abc import Iterator, Sequence
 
 from manifestctl.findings import Finding
-from manifestctl.pod.command_line import command_lines_of
 from manifestctl.pod.launch import Component, build_of, program_of
 from manifestctl.rules.subject import Subject
 
@@ -14,7 +13,7 @@ __all__ = ["Component", "change_advice", "command_lines", "components", "version
 
 
 def command_lines(subject: Subject) -> Iterator[Finding]:
-    for line in command_lines_of(subject.containers):
+    for line in subject.command_lines:
         from manifestctl.rules.control_plane import inspection, review
 
         yield from review.review(inspection.Inspection(subject, line))
@@ -41,8 +40,8 @@ def change_advice(before: Subject, after: Subject) -> Iterator[Finding]:
     from manifestctl.rules.control_plane.changes import step_faults
     from manifestctl.rules.control_plane.inspection import Inspection
 
-    earlier = {(line.program, line.container.get("name")): line for line in command_lines_of(before.containers)}
+    earlier = {(line.program, line.container.get("name")): line for line in before.command_lines}
     by_program = {line.program: line for line in earlier.values()}
-    for line in command_lines_of(after.containers):
+    for line in after.command_lines:
         if old := earlier.get((line.program, line.container.get("name"))) or by_program.get(line.program):
             yield from step_faults(Inspection(before, old), Inspection(after, line))

@@ -6,6 +6,7 @@ from manifestctl.findings import Finding, Severity
 from manifestctl.pod.mounts import Mounts
 from manifestctl.rules.control_plane.combinations import absent_required, given, lacks
 from manifestctl.rules.control_plane.inspection import Inspection
+from manifestctl.rules.control_plane.ranges import range_moved
 from manifestctl.rules.control_plane.skew import EFFECT, skew
 from manifestctl.rules.control_plane.table import version_text
 from manifestctl.rules.host import Host
@@ -24,6 +25,7 @@ def step_faults(old: Inspection, new: Inspection) -> Iterator[Finding]:
         yield from _version_step(old, new)
     if not (old.is_whole and new.is_whole):
         return
+    yield from range_moved(old, new)
     if new.program == "etcd":
         yield from _data_moved(old, new)
     elif new.program == "kube-apiserver":

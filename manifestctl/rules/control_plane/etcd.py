@@ -2,11 +2,11 @@
 
 from collections.abc import Iterator
 
-from manifestctl.findings import Finding
+from manifestctl.findings import Finding, quoted
+from manifestctl.pod.mounts import Mounts
 from manifestctl.rules.control_plane import forms
-from manifestctl.rules.control_plane.combinations import conflict, given, needs
+from manifestctl.rules.control_plane.combinations import HTTP2_CIPHERS, conflict, given, needs
 from manifestctl.rules.control_plane.inspection import Inspection
-from manifestctl.rules.control_plane.listeners import listeners_of
 
 LONGEST_ELECTION = 50000
 
@@ -19,6 +19,8 @@ def etcd_combinations(inspection: Inspection) -> Iterator[Finding]:
     yield from _overlaps(inspection)
     yield from _timing(inspection)
     yield from _renamed(inspection)
+    yield from _data_directory(inspection)
+    yield from _http2_ciphers(inspection)
     ciphers = given(inspection, "cipher-suites")
     if ciphers and inspection.line.value("tls-min-version") == "TLS1.3":
         yield conflict(
@@ -55,8 +57,35 @@ def _tls(inspection: Inspection, name: str, side: str) -> Iterator[Finding]:
             yield from needs(inspection, flag, side + partner, f"an https URL in --{name}")
 
 
+def _data_directory(inspection: Inspection) -> Iterator[Finding]:
+    """A container that neither serves clients by a flag nor mounts anything is taken for an excerpt."""
+    line = inspection.line
+    if given(inspection, "data-dir") or not (line.flag("listen-client-urls") or "volumeMounts" in line.container):
+        return
+    mounts, default = Mounts(inspection.subject.pod, line.container), f"{line.value('name') or 'default'}.etcd"
+    if not mounts.covering(mounts.absolute(default)):
+        yield Finding(
+            "etcd-no-data-dir",
+            "error",
+            f"without --data-dir, etcd keeps its data in {quoted(default)} inside the container",
+            (*line.field, "command"),
+            "add --data-dir, with a hostPath volume mounted there",
+            "etcd starts empty, and all that it stores is lost with the container",
+        )
+
+
+def _http2_ciphers(inspection: Inspection) -> Iterator[Finding]:
+    line, ciphers = inspection.line, inspection.items("cipher-suites")
+    serves_tls = any(one.scheme == "https" and one.flag.startswith("listen-client") for one in inspection.listeners)
+    if not ciphers or not serves_tls or line.value("tls-min-version") == "TLS1.3":
+        return
+    if (flag := line.flag("cipher-suites")) and not any(cipher.strip() in HTTP2_CIPHERS for cipher in ciphers):
+        message = "HTTP/2 needs one of two cipher suites, and --cipher-suites has neither"
+        yield inspection.refused("flag-value", message, flag.value_field, "add " + " or ".join(HTTP2_CIPHERS))
+
+
 def _overlaps(inspection: Inspection) -> Iterator[Finding]:
-    listeners = [] if inspection.line.flag("socket-reuse-port") else listeners_of(inspection)
+    listeners = [] if inspection.line.flag("socket-reuse-port") else inspection.listeners
     for wide in (listener for listener in listeners if listener.host == "0.0.0.0" and listener.port):
         narrow = next(
             (

@@ -2,12 +2,13 @@
 
 from manifestctl.findings import FieldPath, Finding, Json, Severity
 from manifestctl.pod.command_line import CommandLine, Flag
+from manifestctl.rules.control_plane import forms
+from manifestctl.rules.control_plane.listeners import listeners_of
 from manifestctl.rules.control_plane.table import table_for, version_text
 from manifestctl.rules.host import FileKind
 from manifestctl.rules.subject import Subject
 
-TRUE = ("true", "True", "TRUE", "t", "T", "1")
-FALSE = ("false", "False", "FALSE", "f", "F", "0")
+TRUE, FALSE = forms.TRUE, forms.FALSE
 # With one of these, the program takes its settings from a file, and its flags tell little or nothing.
 CONFIG_FILES = {"etcd": "config-file", "kube-proxy": "config"}
 OPENSHIFT_CONFIG = "openshift-config"
@@ -22,6 +23,7 @@ class Inspection:
         self.table = table_for(line.program, line.build)
         self.faulty: set[str] = set()
         self.searches = 0
+        self.listeners = listeners_of(line)
         # The config files that were read and have no error, by flag.
         self.configs: dict[str, Json] = {}
         self.sees_files = subject.host.status("/").kind is not FileKind.UNKNOWN

@@ -6,7 +6,8 @@ from typing import NamedTuple
 from manifestctl.findings import FieldPath, Finding, Json
 from manifestctl.rules.control_plane import forms
 from manifestctl.rules.control_plane.inspection import FALSE, Inspection
-from manifestctl.rules.control_plane.listeners import DEFAULT_PORTS, ETCD_LISTENERS, EVERYWHERE, Listener, listeners_of
+from manifestctl.rules.control_plane.listeners import DEFAULT_PORTS, ETCD_LISTENERS
+from manifestctl.rules.endpoints import EVERYWHERE, Listener, is_loopback
 
 # The first patch of each old etcd that serves /livez and /readyz.
 ETCD_LIVEZ = {(3, 4): 29, (3, 5): 11}
@@ -25,7 +26,7 @@ class ProbeFault(NamedTuple):
 
 def probes(inspection: Inspection) -> Iterator[Finding]:
     """Probes that share a fault share a finding."""
-    line, listeners = inspection.line, listeners_of(inspection)
+    line, listeners = inspection.line, inspection.listeners
     found: dict[ProbeFault, list[FieldPath]] = {}
     for name in ("startupProbe", "livenessProbe", "readinessProbe") if listeners else ():
         probe = line.container.get(name, {})
@@ -45,7 +46,7 @@ def probes(inspection: Inspection) -> Iterator[Finding]:
 
 
 def _fault(inspection: Inspection, action: Json, listeners: list[Listener], is_http: bool) -> ProbeFault | None:
-    port, host = _port(inspection.line.container, action.get("port")), action.get("host", "")
+    port, host = port_number(inspection.line.container, action.get("port")), action.get("host", "")
     at_port = [listener for listener in listeners if listener.port == port]
     if port is None or (not at_port and _may_be_another_server(inspection, port, host)):
         return None
@@ -62,7 +63,7 @@ def _fault(inspection: Inspection, action: Json, listeners: list[Listener], is_h
     return _refusal(inspection, action, reached[0]) if is_http else None
 
 
-def _port(container: Json, port: object) -> int | None:
+def port_number(container: Json, port: object) -> int | None:
     for entry in container.get("ports", ()):
         if isinstance(port, str) and entry.get("name") == port:
             port = entry.get("containerPort")
@@ -73,7 +74,7 @@ def _may_be_another_server(inspection: Inspection, port: int, host: str) -> bool
     """A sidecar may answer for the program, and so may a load balancer at another address."""
     has_sidecar = len(inspection.subject.containers) > 1 and port != DEFAULT_PORTS[inspection.program]
     advertised = inspection.line.value("advertise-address")
-    return has_sidecar or (advertised is not None and host not in ("", advertised) and not _is_loopback(host))
+    return has_sidecar or (advertised is not None and host not in ("", advertised) and not is_loopback(host))
 
 
 def _wrong_port(inspection: Inspection, written: object, port: int, listener: Listener) -> ProbeFault:
@@ -96,11 +97,7 @@ def _reaches(host: str, bound: str) -> bool:
     if forms.ip_version(host) == 4 and forms.ip_version(bound):
         return False
     is_name = host not in ("", "localhost") and not forms.ip_version(host)
-    return is_name or _is_loopback(host) == _is_loopback(bound)
-
-
-def _is_loopback(host: str) -> bool:
-    return host.startswith("127.") or host in ("localhost", "::1")
+    return is_name or is_loopback(host) == is_loopback(bound)
 
 
 def _refusal(inspection: Inspection, action: Json, listener: Listener) -> ProbeFault | None:

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from manifestctl.findings import Finding
-from manifestctl.rules.control_plane import etcd
+from manifestctl.rules.control_plane import clients, connections, etcd
 from manifestctl.rules.control_plane.arguments import arguments
 from manifestctl.rules.control_plane.combinations import combinations
 from manifestctl.rules.control_plane.inspection import Inspection
@@ -26,6 +26,12 @@ def review(inspection: Inspection) -> Iterator[Finding]:
     if inspection.is_whole and not inspection.is_garbled and (inspection.table.covers or _is_modern(inspection)):
         yield from etcd.etcd_combinations(inspection) if is_etcd else combinations(inspection)
         yield from probes(inspection)
+        if inspection.program == "kube-apiserver":
+            yield from clients.node_authorizer(inspection)
+            yield from clients.proxied_webhooks(inspection)
+        if inspection.subject.pod["spec"].get("hostNetwork"):
+            yield from connections.absent_addresses(inspection)
+            inspection.subject.endpoints += connections.endpoints_of(inspection)
 
 
 def _is_modern(inspection: Inspection) -> bool:

@@ -171,6 +171,6 @@ ETCD_CHECKS: dict[str, ValueCheck] = {
     **dict.fromkeys(ETCD_CHOICES, _choice),
     **dict.fromkeys(("listen-client-urls", "listen-peer-urls", "listen-metrics-urls"), _etcd_bind_urls),
     "auto-compaction-retention": _fits("a number, or a duration in h, m or s", _is_retention),
-    "cipher-suites": _fits("Go's names, such as TLS_AES_128_GCM_SHA256", lambda text: "-" not in text),
+    "cipher-suites": _fits("Go's names, such as TLS_AES_128_GCM_SHA256", lambda text: {*text}.isdisjoint("-\"'")),
     "feature-gates": gate_faults,
 }

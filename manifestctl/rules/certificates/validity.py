@@ -1,0 +1,150 @@
+"""Checks each certificate by itself: that it can be read, is valid now, and belongs to its key."""
+
+import codecs
+import time
+from collections.abc import Iterator, Sequence
+
+from manifestctl.findings import Finding, Severity
+from manifestctl.rules.certificates import pem
+from manifestctl.rules.certificates.sources import CertificateUse, read_pem
+from manifestctl.rules.config_files.host_files import HostFile
+from manifestctl.rules.config_files.kinds import FileRole
+from manifestctl.rules.control_plane.host_files import NEVER_EMPTY
+from manifestctl.rules.endpoints import PemFile
+from manifestctl.rules.host import MAX_FILE_BYTES, Host
+
+WARNING_DAYS = 30
+# kubeadm's names for `kubeadm certs renew`, by the file below /etc/kubernetes.
+KUBEADM_NAMES = {
+    **{f"{name}.conf": f"{name}.conf" for name in ("admin", "super-admin", "controller-manager", "scheduler")},
+    **{f"pki/apiserver{name}.crt": f"apiserver{name}" for name in ("", "-etcd-client", "-kubelet-client")},
+    **{f"pki/etcd/{name}.crt": f"etcd-{name}" for name in ("server", "peer", "healthcheck-client")},
+    "pki/front-proxy-client.crt": "front-proxy-client",
+}
+# A fault in what these lead to breaks one call-out, and the program goes on without it.
+OPTIONAL = (
+    "webhook-config-file",
+    "authorization-config",
+    "admission-control-config-file",
+    "oidc-ca-file",
+    "egress-selector-config-file",
+)
+
+
+def faults(uses: Sequence[CertificateUse], now: float) -> Iterator[Finding]:
+    for use in uses:
+        if unreadable := _unreadable(use):
+            yield unreadable
+        elif certificate := decisive(use):
+            yield from _period(use, certificate, now)
+            yield from _key(use, certificate)
+
+
+def oversized(files: Sequence[HostFile], host: Host) -> Iterator[Finding]:
+    for file in files:
+        if file.role in (FileRole.CERTIFICATE, FileRole.PRIVATE_KEY) and host.status(file.path).size > MAX_FILE_BYTES:
+            message = f"{file.path} has more than {MAX_FILE_BYTES >> 20} MiB, far more than any {file.role}"
+            fix, effect = "see that it is the right file", "it was not checked"
+            yield Finding("certificate-unreadable", "warning", message, (), fix, effect, path=file.path)
+
+
+def decisive(use: CertificateUse) -> pem.Certificate | None:
+    """Returns the first of a chain, or the CA of a bundle that lasts longest: bundles keep old CAs without harm."""
+    found = pem.certificates(use.certificate.content)
+    if use.is_identity:
+        return found[0] if found else None
+    return max(filter(None, found), key=lambda one: one.ends, default=None)
+
+
+def _unreadable(use: CertificateUse) -> Finding | None:
+    source, found = use.certificate, pem.certificates(use.certificate.content)
+    # An empty bundle can be meant, and other empty files have a finding of their own.
+    if not source.content and (not use.is_identity or use.file.flag.endswith(NEVER_EMPTY)):
+        return None
+    if not found:
+        message, fix = f"{source} holds no PEM certificate{_why_no_block(source)}", "put the whole PEM file there"
+        return _finding(use, source, "certificate-unreadable", message, fix, f"{_reader(use)} cannot load it")
+    if decisive(use) is None:
+        message, effect = f"the certificate of {source} cannot be parsed", f"{_reader(use)} probably cannot load it"
+        finding = _finding(use, source, "certificate-unreadable", message, "copy or issue it again", effect)
+        return finding._replace(severity="warning")
+    return None
+
+
+def _why_no_block(source: PemFile) -> str:
+    if source.content.startswith((codecs.BOM_UTF8, codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        return ", since Go does not read past its byte order mark"
+    if source.content.startswith(b"\x30\x82"):
+        return "; it looks like DER"
+    return ""
+
+
+def _period(use: CertificateUse, certificate: pem.Certificate, now: float) -> Iterator[Finding]:
+    source = use.certificate
+    refusal = f"peers refuse {_reader(use)}" if use.is_identity else f"{_reader(use)} trusts nothing that it signed"
+    if now > certificate.ends:
+        message = f"{source} expired on {date(certificate.ends)}"
+        yield _finding(use, source, "certificate-expired", message, _renewal(use), refusal)
+    elif now < certificate.starts and (use.is_identity or len(pem.certificates(source.content)) == 1):
+        message = f"{source} is not valid before {date(certificate.starts)}"
+        fix = "check the clock, here and where it was issued"
+        yield _finding(use, source, "certificate-not-yet-valid", message, fix, f"until then {refusal}")
+    elif certificate.ends - now < WARNING_DAYS * 86400:
+        message = f"{source} expires on {date(certificate.ends)}"
+        finding = _finding(use, source, "certificate-expiring", message, _renewal(use), f"from then on {refusal}")
+        yield finding._replace(severity="warning")
+
+
+def _renewal(use: CertificateUse) -> str:
+    name = KUBEADM_NAMES.get(use.certificate.path.removeprefix("/etc/kubernetes/"))
+    renew = f"renew it with `kubeadm certs renew {name}`" if name and use.is_identity else "renew it"
+    return f"{renew}, then run `manifestctl restart --stale`"
+
+
+def _key(use: CertificateUse, certificate: pem.Certificate) -> Iterator[Finding]:
+    key, effect = use.key, f"{_reader(use)} cannot load the pair"
+    if key is None or (not key.content and use.file.flag.endswith(NEVER_EMPTY)):
+        return
+    if (public := pem.public_half(key.content)) is None:
+        labels = [label + text[:40] for label, text in pem.blocks(key.content, "PRIVATE KEY")]
+        fix = "put the PEM key there, without a passphrase"
+        finding = _finding(use, key, "certificate-unreadable", "", fix, effect)
+        if not labels:
+            yield finding._replace(message=f"{key} holds no PEM private key{_why_no_block(key)}")
+        elif b"ENCRYPTED" in labels[0]:
+            yield finding._replace(message=f"the key of {key} is encrypted")
+        else:
+            yield finding._replace(message=f"the key of {key} cannot be parsed", severity="warning")
+    elif public != certificate.public_key:
+        message = f"the key of {key} does not belong to {use.certificate}{_pair_flags(use)}"
+        yield _finding(use, key, "key-mismatch", message, "name or restore the key that it was issued for", effect)
+
+
+def _pair_flags(use: CertificateUse) -> str:
+    return f" (--{use.key_flag} and --{use.file.flag})" if use.key_flag else ""
+
+
+def signing_key(files: Sequence[HostFile], host: Host) -> Iterator[Finding]:
+    """Checks that the API server can verify the service account tokens that it signs."""
+    for signer in (file for file in files if file.flag == "service-account-signing-key-file"):
+        sources = [read_pem(file, host) for file in files if file.flag == "service-account-key-file"]
+        known = [key for source in sources for key in (pem.public_keys(source.content) if source else [None])]
+        public = pem.public_half(host.read(signer.path) or b"")
+        if public and known and None not in known and public not in known:
+            message = f"no --service-account-key-file holds the public key of {signer.path}"
+            fix, effect = "add a file with that public key", "kube-apiserver refuses every token that it signs"
+            yield Finding("key-mismatch", "error", message, signer.field, fix, effect)
+
+
+def date(seconds: float) -> str:
+    return time.strftime("%Y-%m-%d %H:%M UTC", time.gmtime(seconds))
+
+
+def _reader(use: CertificateUse) -> str:
+    return use.file.program or f"the container {use.file.container}"
+
+
+def _finding(use: CertificateUse, source: PemFile, rule: str, message: str, fix: str, effect: str) -> Finding:
+    is_only_mounted = not use.file.flag and not use.is_identity
+    severity: Severity = "warning" if is_only_mounted or use.file.flag.endswith(OPTIONAL) else "error"
+    return Finding(rule, severity, message, source.field, fix, effect, path=source.path)

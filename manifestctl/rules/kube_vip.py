@@ -1,0 +1,100 @@
+"""Checks kube-vip, which gives a control plane its shared address, for what it needs as a static pod."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from manifestctl.findings import FieldPath, Finding, Json, quoted
+from manifestctl.pod.launch import image_name
+from manifestctl.pod.mounts import Mounts
+from manifestctl.rules.control_plane.forms import FALSE, TRUE, ip_version
+from manifestctl.rules.endpoints import canonical
+from manifestctl.rules.subject import Subject
+
+KUBECONFIG = "/etc/kubernetes/admin.conf"
+HOME_KUBECONFIGS = ("/.kube/config", "/root/.kube/config")
+# With one of these, kube-vip finds the API server in another way.
+OTHER_KUBECONFIG = ("k8s_config_file", "KUBERNETES_SERVICE_HOST", "HOME", "config_file")
+OTHER_ADDRESS = ("kubernetes_addr", "cp_detect", "k8s_config_file", "config_file")
+
+
+class KubeVip(NamedTuple):
+    """One container. `settings` are its variables, each with the field of its value."""
+
+    field: FieldPath
+    container: Json
+    settings: dict[str, tuple[FieldPath, str]]
+
+    def value(self, name: str) -> str:
+        return self.settings[name][1] if name in self.settings else ""
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether it runs as `manager` and is set up by its variables alone."""
+        words = [*self.container.get("command", ())[1:], *self.container.get("args", ())]
+        return words == ["manager"] and "envFrom" not in self.container
+
+
+def instances(pod: Json) -> Iterator[KubeVip]:
+    for index, container in enumerate(pod["spec"].get("containers", ())):
+        if image_name(container) in ("kube-vip", "kube-vip-iptables"):
+            field: FieldPath = ("spec", "containers", index)
+            entries = enumerate(container.get("env", ()))
+            settings = {
+                one.get("name", ""): ((*field, "env", at, "value"), one.get("value", "")) for at, one in entries
+            }
+            yield KubeVip(field, container, settings)
+
+
+def faults(subject: Subject) -> Iterator[Finding]:
+    for vip in instances(subject.pod):
+        yield from _interfaces(subject, vip)
+        if vip.is_plain:
+            yield from _api_access(subject, vip)
+
+
+def virtual_addresses(subject: Subject) -> Iterator[tuple[FieldPath, str]]:
+    """Yields the IP addresses that kube-vip holds for the API server."""
+    for vip in instances(subject.pod):
+        field, written = vip.settings.get("address") or vip.settings.get("vip_address") or ((), "")
+        if vip.value("cp_enable") in TRUE:
+            yield from ((field, one) for one in map(canonical, written.split(",")) if ip_version(one))
+
+
+def _interfaces(subject: Subject, vip: KubeVip) -> Iterator[Finding]:
+    present = subject.host.interfaces() if subject.pod["spec"].get("hostNetwork") else None
+    for name in ("vip_interface", "vip_servicesinterface"):
+        value = vip.value(name)
+        # In WireGuard mode, kube-vip makes the interface itself.
+        if (
+            present
+            and value not in ("", "auto", *present)
+            and "$" not in value
+            and vip.value("vip_wireguard") not in TRUE
+        ):
+            message = f"{name} names {quoted(value)}, but this node's interfaces are {', '.join(sorted(present)[:12])}"
+            fix = "name one of them, or remove the variable"
+            yield Finding("interface-absent", "error", message, vip.settings[name][0], fix, "kube-vip exits at start")
+
+
+def _api_access(subject: Subject, vip: KubeVip) -> Iterator[Finding]:
+    mounts = Mounts(subject.pod, vip.container)
+    if not mounts.covering(KUBECONFIG):
+        if not any(map(mounts.covering, HOME_KUBECONFIGS)) and vip.settings.keys().isdisjoint(OTHER_KUBECONFIG):
+            message = f"kube-vip has no kubeconfig at {KUBECONFIG}, and a static pod gets no service account token"
+            fix = f"mount {KUBECONFIG} from the node"
+            yield Finding("kube-vip-access", "error", message, vip.field, fix, "kube-vip exits at start")
+        return
+    aliases = {name for alias in subject.pod["spec"].get("hostAliases", ()) for name in alias.get("hostnames", ())}
+    has_address = any(vip.value(name) not in ("", *FALSE) for name in OTHER_ADDRESS) or mounts.covering("/etc/hosts")
+    if vip.value("cp_enable") not in TRUE or "kubernetes" in aliases or has_address:
+        return
+    # Under hostNetwork, the pod's /etc/hosts starts as a copy of the node's.
+    if b"kubernetes" not in (subject.host.read("/etc/hosts") or b"").split():
+        yield Finding(
+            "kube-vip-access",
+            "warning",
+            "kube-vip calls the API server by the name kubernetes, and no entry of hostAliases maps that",
+            vip.field,
+            "add hostAliases: [{ip: 127.0.0.1, hostnames: [kubernetes]}]",
+            "unless the node resolves the name, kube-vip never gets its lease, and the address stays down",
+        )

@@ -1,0 +1,45 @@
+"""Works out where HAProxy and nginx listen, which often run as static pods in front of the API server."""
+
+import re
+from collections.abc import Iterator
+from itertools import islice, pairwise
+
+from manifestctl.findings import Json
+from manifestctl.pod.launch import image_name
+from manifestctl.pod.mounts import Mounts
+from manifestctl.rules.endpoints import Listener, ServerEndpoint, split_address
+from manifestctl.rules.subject import Subject
+
+# By image: its config, the option that names another one, and the line that opens TCP ports.
+PROGRAMS = {
+    "haproxy": ("/usr/local/etc/haproxy/haproxy.cfg", "-f", r"(?m)^[ \t]*bind[ \t]+([^\s#]+)"),
+    "nginx": (
+        "/etc/nginx/nginx.conf",
+        "-c",
+        r"(?m)^[ \t]*listen[ \t]+([^\s;#]+)(?![^;\n]{0,200}\b(?:udp|quic)\b)[\s;]",
+    ),
+}
+MOST_LISTENERS = 100
+
+
+def servers(subject: Subject) -> Iterator[ServerEndpoint]:
+    for field, container in subject.containers:
+        program = image_name(container)
+        if field[1] == "containers" and program in PROGRAMS:
+            listeners = tuple(islice(_listeners(subject, container, program), MOST_LISTENERS))
+            # HAProxy sets SO_REUSEPORT by default.
+            yield ServerEndpoint(program, field, listeners, shares_ports=program == "haproxy")
+
+
+def _listeners(subject: Subject, container: Json, program: str) -> Iterator[Listener]:
+    path, option, pattern = PROGRAMS[program]
+    path = dict(pairwise([*container.get("command", ()), *container.get("args", ())])).get(option, path)
+    mounts = Mounts(subject.pod, container)
+    mount = mounts.covering(mounts.absolute(path))
+    on_host = mount and mount.on_host(mounts.absolute(path))
+    content = subject.host.read(on_host) if on_host else None
+    for line in re.finditer(pattern, (content or b"").decode(errors="replace")):
+        for written in line[1].split(","):
+            address = re.sub(r"^(ipv[46]|tcp[46]?)@", "", f":{written}" if written.isdigit() else written)
+            if re.search(r":[0-9]+$", address) and "@" not in address and (parts := split_address(address)):
+                yield Listener("", parts[1].replace("*", ""), parts[2], "")
