@@ -2,8 +2,20 @@ name: manifestctl validate
 description: Check Kubernetes static pod manifests as the kubelet would read them
 inputs:
   paths:
-    description: Files or directories, one a line
-    required: true
+    description: Files or directories, one a line. Default is what .manifestctl.yaml names, or with discover the whole repository
+    default: ""
+  discover:
+    description: Find static pods, control-plane flags and config files, whatever wraps them (true or false)
+    default: ""
+  base:
+    description: A git revision. The job summary then says what the difference from it will do
+    default: ""
+  upgrade-to:
+    description: Judge flags, gates and config files as this release's programs would. Quote it
+    default: ""
+  sarif-file:
+    description: Where to write a SARIF report
+    default: ""
   kubernetes-version:
     description: One kubelet release, or several with spaces between them. Quote it, or YAML reads 1.30 as 1.3
     default: ""
@@ -26,9 +38,19 @@ runs:
       # Inputs travel as variables, so that none is ever read as shell code.
       env:
         PATHS: ${{ inputs.paths }}
+        SARIF_FILE: ${{ inputs.sarif-file }}
+        MANIFESTCTL_DISCOVER: ${{ inputs.discover }}
+        MANIFESTCTL_BASE: ${{ inputs.base }}
+        MANIFESTCTL_UPGRADE_TO: ${{ inputs.upgrade-to }}
         MANIFESTCTL_KUBERNETES_VERSION: ${{ inputs.kubernetes-version }}
         MANIFESTCTL_RECURSIVE: ${{ inputs.recursive }}
         MANIFESTCTL_STRICT: ${{ inputs.strict }}
       run: |
-        mapfile -t paths < <(grep . <<<"$PATHS")
-        "$RUNNER_TEMP/manifestctl/bin/manifestctl" validate -o github -- "${paths[@]}"
+        words=(-o github)
+        if [ -n "$GITHUB_STEP_SUMMARY" ]; then words+=(--report "markdown=$GITHUB_STEP_SUMMARY"); fi
+        if [ -n "$SARIF_FILE" ]; then words+=(--report "sarif=$SARIF_FILE"); fi
+        words+=(--)
+        while IFS= read -r path; do
+          if [ -n "$path" ]; then words+=("$path"); fi
+        done <<<"$PATHS"
+        "$RUNNER_TEMP/manifestctl/bin/manifestctl" validate "${words[@]}"

@@ -4,7 +4,7 @@ import os
 from collections.abc import Callable, Generator, Iterator, Sequence
 from functools import cache, partial
 from itertools import islice
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from manifestctl.checking.directory import check_member, read_member, relate, unreadable
 from manifestctl.checking.file import FileReport, Policy
@@ -17,6 +17,9 @@ from manifestctl.kubelet.releases import Release
 from manifestctl.node.site import Site
 from manifestctl.rules.host import Host
 from manifestctl.store.reading import Entry, read_entry
+
+if TYPE_CHECKING:
+    from manifestctl.checking.pod_change import Comparison
 
 VERDICT_RANKS: dict[Verdict, int] = {"accepted": 0, "shadowed": 1, "ignored": 2, "rejected": 3}
 
@@ -40,6 +43,9 @@ class Validation(NamedTuple):
     files: Sequence[Sequence[FileReport]]
     troubles: Sequence[ManifestctlError]
     strict: bool = False
+    # How many files `--discover` passed over, and what `--base` found.
+    skipped: int | None = None
+    comparison: "Comparison | None" = None
 
     def worst(self, reports: Sequence[FileReport]) -> tuple[Release, FileReport]:
         """Among equally bad ones, the newest release."""
@@ -82,18 +88,20 @@ def validate(
     targets = [target for target in found if isinstance(target, Target)]
     troubles = [trouble for trouble in found if isinstance(trouble, ManifestctlError)]
     policies = [policy._replace(release=site.release) for site in sites]
-    outcomes = _outcomes(list(_jobs(targets, sites[0], policy.host)), policies, progress)
+    jobs = list(_jobs(targets, sites[0], policy.host))
+    hosts, outcomes = {job.path: job.host for job in jobs}, _outcomes(jobs, policies, progress)
     files: list[Sequence[FileReport]] = []
     for target in targets:
         judged = list(islice(outcomes, len(target.paths)))
         troubles += [outcome for outcome in judged if isinstance(outcome, ManifestctlError)]
         members = [outcome for outcome in judged if isinstance(outcome, tuple) and outcome]
-        if target.directory is None:
+        if target.directory is None or not members:
             files += members
         else:
-            files += zip(*map(relate, zip(*members, strict=True), policies), strict=True)
+            here = [each._replace(host=hosts[target.paths[0]]) for each in policies]
+            files += zip(*map(relate, zip(*members, strict=True), here), strict=True)
     outcomes.close()
-    if not troubles and not any(_was_read(reports[0]) for reports in files):
+    if not (troubles or selection.may_be_empty) and not any(_was_read(reports[0]) for reports in files):
         troubles.append(_nothing_to_check(paths, selection))
     return Validation(sites, files, troubles)
 
@@ -145,10 +153,15 @@ def _read(job: Job) -> ReadResult:
 def _judge(job: Job, reading: ReadResult, policies: Sequence[Policy]) -> FileResult:
     if isinstance(reading, ManifestctlError):
         return reading
-    return tuple([report for policy in policies if (report := check_member(job.path, reading, policy))])
+    reports = [report for policy in policies if (report := check_member(job.path, reading, policy))]
+    if reading and not job.host.is_node and any(report.verdict == "rejected" for report in reports):
+        from manifestctl.checking.discovery_advice import with_discovery_advice
+
+        return tuple(with_discovery_advice(report, reading.content) for report in reports)
+    return tuple(reports)
 
 
 def _nothing_to_check(paths: Sequence[str], selection: Selection) -> ManifestctlError:
-    hint = "a kubelet reads no dot files and no subdirectories; --recursive judges each folder of a tree"
+    hint = "a kubelet reads no dot files and no subdirectories; --recursive and --discover go through a tree"
     where = paths[0] if len(paths) == 1 else "these paths"
     return ManifestctlError(f"found nothing to check in {where}", "" if selection.recursive else hint)

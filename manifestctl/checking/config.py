@@ -10,7 +10,18 @@ if TYPE_CHECKING:
     from manifestctl.document.document import Document
 
 FILE_NAME = ".manifestctl.yaml"
-KEYS = ("version", "kubernetesVersion", "nodeName", "ignore", "schemas", "exclude", "strict")
+KEYS = (
+    "version",
+    "kubernetesVersion",
+    "nodeName",
+    "ignore",
+    "schemas",
+    "exclude",
+    "strict",
+    "paths",
+    "recursive",
+    "discover",
+)
 
 
 class Config(NamedTuple):
@@ -20,20 +31,38 @@ class Config(NamedTuple):
     schemas: tuple[str, ...] = ()
     exclude: tuple[str, ...] = ()
     strict: bool = False
+    paths: tuple[str, ...] = ()
+    recursive: bool = False
+    discover: bool = False
 
 
 def find_config() -> str | None:
-    """In the working directory, or above it within its git repository: no stranger's /tmp/.manifestctl.yaml."""
+    """Looks in the working directory, and above it only within its git repository, where no stranger writes."""
     try:
-        folders = [os.getcwd()]
+        folders = folders_up_to_root(os.getcwd())
     except OSError:
         return None
+    return next((path for folder in folders if os.path.exists(path := os.path.join(folder, FILE_NAME))), None)
+
+
+def folders_up_to_root(folder: str) -> list[str]:
+    """Returns an absolute folder, and those above it up to the top of its git repository, if it is in one."""
+    folders = [folder]
     while not os.path.lexists(os.path.join(folders[-1], ".git")):
         if (parent := os.path.dirname(folders[-1])) == folders[-1]:
-            folders = folders[:1]
-            break
+            return [folder]
         folders.append(parent)
-    return next((path for folder in folders if os.path.exists(path := os.path.join(folder, FILE_NAME))), None)
+    return folders
+
+
+def in_repository(path: str) -> str:
+    """Returns the path from the top of the git repository that we work in, else from the working directory.
+
+    Code scanning and annotations find a file only by such a path. One outside both stays as it is.
+    """
+    top = os.path.join(folders_up_to_root(os.getcwd())[-1], "")
+    real = os.path.join(os.path.realpath(os.path.dirname(path)), os.path.basename(path))
+    return real.removeprefix(top) if real.startswith(top) and path != "-" else os.path.normpath(path)
 
 
 def load_config(path: str | None) -> Config:
@@ -48,16 +77,25 @@ def load_config(path: str | None) -> Config:
         raise UsageError(
             f"{path}:{document.locate((key,)).line}: unknown key {key!r}", f"the keys are {', '.join(KEYS)}"
         )
-    if not isinstance(strict := settings.get("strict", False), bool):
-        raise UsageError(f"{path}:{document.locate(('strict',)).line}: strict must be true or false")
+    recursive, discover = _switch(path, document, "recursive"), _switch(path, document, "discover")
+    names = _words(path, document, "paths") or (".",) * discover
     return Config(
         versions=_words(path, document, "kubernetesVersion"),
         node_name=next(iter(_words(path, document, "nodeName")), None),
         ignore=_words(path, document, "ignore"),
         schemas=tuple(os.path.join(os.path.dirname(path), name) for name in _words(path, document, "schemas")),
         exclude=_words(path, document, "exclude"),
-        strict=strict,
+        strict=_switch(path, document, "strict"),
+        paths=tuple(os.path.relpath(os.path.join(os.path.dirname(path), name)) for name in names),
+        recursive=recursive,
+        discover=discover,
     )
+
+
+def _switch(path: str, document: "Document", key: str) -> bool:
+    if not isinstance(value := document.value.get(key, False), bool):
+        raise UsageError(f"{path}:{document.locate((key,)).line}: {key} must be true or false")
+    return value
 
 
 def _words(path: str, document: "Document", key: str) -> tuple[str, ...]:

@@ -65,7 +65,7 @@ def read_member(path: str) -> Entry | None:
 def check_member(path: str, entry: Entry | None, policy: Policy) -> FileReport | None:
     """Returns None for a name that has gone, or is hidden and silenced."""
     if entry is HIDDEN:
-        findings = unsilenced([entries.swap_file()], None, policy.ignore)
+        findings = unsilenced([entries.swap_file(policy.host.is_node)], None, policy.ignore)
         return FileReport(path, "ignored", findings=tuple(findings)) if findings else None
     return entry and check_entry(path, entry, policy)
 
@@ -83,7 +83,7 @@ def relate(reports: Sequence[FileReport], policy: Policy, pending: Pending | Non
     """Adds what only the whole directory shows. `reports` are in the kubelet's order, so the last of a name wins."""
     winners = {report.pod: report for report in reports if report.pod}
     added = defaultdict(list)
-    for name, finding in _conflicts(reports, [r for r in reports if r.pod and winners[r.pod] is r]):
+    for name, finding in _conflicts(reports, [r for r in reports if r.pod and winners[r.pod] is r], policy):
         added[name].append(finding)
     related = []
     for report in reports:
@@ -97,10 +97,14 @@ def relate(reports: Sequence[FileReport], policy: Policy, pending: Pending | Non
     return related
 
 
-def _conflicts(reports: Sequence[FileReport], winners: Sequence[FileReport]) -> Iterator[tuple[str, Finding]]:
+def _conflicts(
+    reports: Sequence[FileReport], winners: Sequence[FileReport], policy: Policy
+) -> Iterator[tuple[str, Finding]]:
     running = [(report.name, report.claims) for report in winners if report.verdict == "accepted"]
     if len(winners) < len(reports):
-        yield from duplicates.same_name([(report.name, report.pod) for report in reports if report.pod])
+        yield from duplicates.same_name(
+            [(report.name, report.pod) for report in reports if report.pod], policy.host.is_node
+        )
     yield from duplicates.same_uid([(name, claims.uid) for name, claims in running if claims.uid])
     yield from ports.clashes([(name, port) for name, claims in running for port in claims.host_ports])
     yield from control_plane.version_skew([(name, part) for name, claims in running for part in claims.components])

@@ -60,7 +60,10 @@ class Claims(NamedTuple):
 
 
 class FileReport(NamedTuple):
-    """`pod` is `namespace/name`. Reports are small, so that thousands can be kept and sent between processes."""
+    """`pod` is `namespace/name`. Reports are small, so that thousands can be kept and sent between processes.
+
+    `kind` is what `--discover` took the file for.
+    """
 
     path: str
     verdict: Verdict
@@ -68,6 +71,7 @@ class FileReport(NamedTuple):
     fingerprint: str | None = None
     findings: tuple[Finding, ...] = ()
     claims: Claims = Claims()
+    kind: str = ""
 
     @property
     def name(self) -> str:

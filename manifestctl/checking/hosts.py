@@ -66,6 +66,9 @@ class NoHost:
     def now(self) -> float:
         return time.time()
 
+    def has_graceful_shutdown(self) -> bool | None:
+        return None
+
 
 NO_HOST = NoHost()
 
@@ -143,6 +146,16 @@ class NodeHost(DiskHost):
         from manifestctl.checking import cluster_queries
 
         return cluster_queries.allocated(allocation) if self.kubelet else None
+
+    def has_graceful_shutdown(self) -> bool | None:
+        from manifestctl.node.settings import read_mapping, seconds_in
+
+        if not self.kubelet:
+            return None
+        config = {key: value for path in self.kubelet.config_files for key, value in (read_mapping(path) or {}).items()}
+        return bool(
+            seconds_in(str(config.get("shutdownGracePeriod", ""))) or config.get("shutdownGracePeriodByPodPriority")
+        )
 
 
 class RootHost(DiskHost):
@@ -247,3 +260,6 @@ class PlannedHost:
 
     def now(self) -> float:
         return self.host.now()
+
+    def has_graceful_shutdown(self) -> bool | None:
+        return self.host.has_graceful_shutdown()

@@ -16,6 +16,8 @@ class Selection(NamedTuple):
     recursive: bool = False
     whole_directory: bool = False
     exclude: tuple[str, ...] = ()
+    discover: bool = False
+    may_be_empty: bool = False
 
     def excludes(self, path: str) -> bool:
         """A pattern matches any run of whole names in the path, so `charts` and `*/old/*.md` both work."""

@@ -1,20 +1,20 @@
 import os
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Sequence
 
 import click
 
 from manifestctl.checking.batch import Validation, validate
 from manifestctl.checking.config import find_config, load_config
-from manifestctl.checking.file import policy_for
+from manifestctl.checking.file import Policy, policy_for
 from manifestctl.checking.hosts import RootHost
 from manifestctl.checking.targets import Selection
 from manifestctl.cli import options
-from manifestctl.node.site import DEFAULT_DIRECTORY, find_sites
-from manifestctl.output.github import github_lines
+from manifestctl.errors import UsageError
+from manifestctl.node.site import DEFAULT_DIRECTORY, Site, find_sites
 from manifestctl.output.progress import Counter
+from manifestctl.output.reports import parse_report, renderer, write_report
 from manifestctl.output.style import Style, complaint
-from manifestctl.output.validation import json_lines, text_lines
 
 
 @click.command("validate")
@@ -32,6 +32,12 @@ from manifestctl.output.validation import json_lines, text_lines
 @options.node_name
 @options.checks
 @options.option("--strict/--no-strict", default=None, help="Fail on warnings too.")
+@options.option(
+    "--discover/--no-discover",
+    default=None,
+    help="Find static pods, control-plane flags and config files in a repository, whatever wraps them; skip the rest.",
+)
+@options.option("--base", metavar="REV", help="Also say what the difference from this git revision will do.")
 @options.option("-r", "--recursive", is_flag=True, help="Judge each folder of a tree as one node's directory.")
 @options.option("--exclude", multiple=True, metavar="GLOB", help="Leave out matching files and folders. Repeatable.")
 @options.option("--whole-directory", is_flag=True, help="For a file, judge the directory that holds it.")
@@ -43,7 +49,19 @@ from manifestctl.output.validation import json_lines, text_lines
     "Without a PATH, its manifest directory is checked.",
 )
 @options.option("--config", type=click.Path(readable=False), metavar="FILE", help="Default: .manifestctl.yaml, if any.")
-@options.output("sarif", "junit", "github")
+@options.option(
+    "--pre-commit",
+    is_flag=True,
+    help="For the pre-commit hook: also judge the folders that the commit takes a file from, and need no PATH.",
+)
+@options.output("sarif", "junit", "github", "markdown")
+@options.option(
+    "--report",
+    "report_files",
+    multiple=True,
+    metavar="FORMAT=FILE",
+    help="Also write the result to a file. Repeatable.",
+)
 def command(
     paths: tuple[str, ...],
     versions: tuple[str, ...],
@@ -58,6 +76,10 @@ def command(
     root: str | None,
     config: str | None,
     output: str,
+    report_files: tuple[str, ...],
+    discover: bool | None,
+    base: str | None,
+    pre_commit: bool,
 ) -> int:
     """Check manifests as the kubelet would read them.
 
@@ -69,48 +91,56 @@ def command(
       manifestctl validate
       manifestctl validate -k 1.33 -k 1.34 manifests/
       manifestctl validate --recursive --strict -o sarif nodes/
+      manifestctl validate --discover --base origin/main --report sarif=found.sarif
       manifestctl validate --root nodes/cp1
       render-manifest | manifestctl validate -
     """
+    reports = [parse_report(word) for word in report_files]
     settings = load_config(config or find_config())
     sites = find_sites(directory, versions or settings.versions, node_name or settings.node_name)
     policy = policy_for(sites[0], settings.ignore + ignore, settings.schemas + schemas)
+    policy = policy._replace(fingerprints="json" in (output, *dict(reports)))
+    if discover and (recursive or whole_directory):
+        raise UsageError("--discover goes through the tree by itself", "leave out --recursive and --whole-directory")
+    if discover is None:
+        discover = settings.discover and not (recursive or whole_directory or directory or root)
     if root:
         policy = policy._replace(host=RootHost(root))
         paths = paths or (directory or os.path.join(root, DEFAULT_DIRECTORY.lstrip("/")),)
-    selection = Selection(recursive, whole_directory, settings.exclude + exclude)
-    counter = Counter(sys.stderr)
-    try:
-        validation = validate(
-            paths or [sites[0].directory],
-            sites,
-            policy._replace(fingerprints=output == "json"),
-            selection,
-            counter if sys.stderr.isatty() else None,
-        )._replace(strict=settings.strict if strict is None else strict)
-    finally:
-        counter.clear()
-    sys.stdout.writelines(f"{line}\n" for line in _renderer(output)(validation, Style(sys.stdout)))
+    if pre_commit:
+        from manifestctl.checking.pre_commit import folders_of_deleted_files
+
+        paths = (*paths, *folders_of_deleted_files())
+    elif not paths:
+        paths = (directory,) if directory else settings.paths or ("." if discover else sites[0].directory,)
+    recursive = recursive or (settings.recursive and not whole_directory)
+    selection = Selection(
+        recursive, whole_directory, settings.exclude + exclude, discover, whole_directory or pre_commit or bool(base)
+    )
+    validation = _validated(paths, sites, policy, selection)._replace(
+        strict=settings.strict if strict is None else strict
+    )
+    if base:
+        from manifestctl.checking.base import compared
+
+        validation = compared(validation, base, paths, policy, selection)
+    sys.stdout.writelines(f"{line}\n" for line in renderer(output)(validation, Style(sys.stdout)))
     sys.stdout.flush()
     for trouble in validation.troubles:
         print(complaint(str(trouble), trouble.hint, sys.stderr), file=sys.stderr)
+    for report in reports:
+        write_report(validation, *report)
     return validation.exit_code
 
 
-def _renderer(output: str) -> Callable[[Validation, Style], Iterator[str]]:
-    """Imports only the format that is asked for, since some need much of the standard library."""
-    match output:
-        case "sarif":
-            from manifestctl.output.sarif import sarif_lines
+def _validated(paths: Sequence[str], sites: Sequence[Site], policy: Policy, selection: Selection) -> Validation:
+    counter = Counter(sys.stderr)
+    progress = counter if sys.stderr.isatty() else None
+    try:
+        if not selection.discover:
+            return validate(paths, sites, policy, selection, progress)
+        from manifestctl.checking.discovery import discover
 
-            return sarif_lines
-        case "junit":
-            from manifestctl.output.junit import junit_lines
-
-            return junit_lines
-        case "github":
-            return github_lines
-        case "json":
-            return json_lines
-        case _:
-            return text_lines
+        return discover(paths, sites, policy, selection, progress)
+    finally:
+        counter.clear()

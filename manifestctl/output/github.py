@@ -1,12 +1,12 @@
 """Workflow commands, which GitHub Actions shows as annotations on the changed lines."""
 
-import os
 from collections.abc import Iterator
 
 from manifestctl.checking.batch import Validation
+from manifestctl.checking.config import in_repository
 from manifestctl.output.findings import finding_prose
 from manifestctl.output.style import Style, safe
-from manifestctl.output.validation import all_findings, notes, summary
+from manifestctl.output.validation import all_findings, change_lines, has_summary, notes, summary
 
 COMMANDS = {"error": "error", "warning": "warning", "note": "notice"}
 
@@ -14,7 +14,7 @@ COMMANDS = {"error": "error", "warning": "warning", "note": "notice"}
 def github_lines(validation: Validation, _style: Style) -> Iterator[str]:
     for reports in validation.files:
         for finding in all_findings(validation, reports):
-            properties = {"file": safe(os.path.normpath(finding.path or reports[0].path))}
+            properties = {"file": safe(in_repository(finding.path or reports[0].path))}
             if place := finding.place:
                 properties |= {"line": str(place.line), "col": str(place.column)}
                 properties["endColumn"] = str(place.column + place.width - 1)
@@ -23,7 +23,9 @@ def github_lines(validation: Validation, _style: Style) -> Iterator[str]:
             yield f"::{COMMANDS[finding.severity]} {listed}::{_data(finding_prose(finding))}"
     yield from (f"::error::{_data(safe(str(trouble)))}" for trouble in validation.troubles)
     yield from (f"::notice::{_data(note)}" for note in notes(validation))
-    if validation.files:
+    # A line that starts with :: is a command, also after spaces, and these lines start with a file's name.
+    yield from (f"| {line}" for line in change_lines(validation, Style()))
+    if has_summary(validation):
         yield summary(validation)
 
 

@@ -8,11 +8,15 @@ from urllib.parse import quote
 
 from manifestctl import __version__
 from manifestctl.checking.batch import Validation
+from manifestctl.checking.config import in_repository
 from manifestctl.findings import Finding, Json
 from manifestctl.output.findings import finding_prose
 from manifestctl.output.style import Style, safe
 from manifestctl.output.validation import all_findings, notes, summary
 from manifestctl.rules.catalog import page
+
+# The limit of GitHub's code scanning.
+LONGEST_DESCRIPTION = 1024
 
 
 def sarif_lines(validation: Validation, _style: Style) -> Iterator[str]:
@@ -39,15 +43,18 @@ def sarif_lines(validation: Validation, _style: Style) -> Iterator[str]:
 
 def _rule(rule: str) -> Json:
     about = page(rule)
+    reason = " ".join(about.body.partition("```")[0].split())
     return {
         "id": rule,
         "shortDescription": {"text": about.summary},
+        "fullDescription": {"text": f"{about.summary} {reason}"[:LONGEST_DESCRIPTION]},
         "help": {"text": about.plain_body, "markdown": about.body},
         "defaultConfiguration": {"level": about.severity.split()[0].rstrip(",")},
     }
 
 
 def _result(path: str, finding: Finding, index: int) -> Json:
+    path = in_repository(path)
     address = Path(path).as_uri() if os.path.isabs(path) else quote(os.fsencode(Path(path).as_posix()))
     line, column, width = finding.place[:3] if finding.place else (1, 1, 1)
     region = {"startLine": line, "startColumn": column, "endColumn": column + width}

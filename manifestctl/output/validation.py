@@ -3,11 +3,16 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
-from manifestctl.checking.batch import VERDICT_RANKS, Validation
+from manifestctl.checking.batch import Validation
 from manifestctl.checking.file import FileReport
-from manifestctl.findings import SEVERITIES, Finding, Json, position
+from manifestctl.findings import SEVERITIES, Finding, Json, fails, position
 from manifestctl.output.findings import finding_json, finding_lines
 from manifestctl.output.style import Style, plural
+
+FAILING = "will not run as written"
+OUTCOMES = ("accepted", FAILING, "shadowed", "ignored", "rejected", "not checked")
+# This many files that are no pods suggest a repository, and not a node's directory.
+MANY_OTHER_FILES = 3
 
 
 def all_findings(validation: Validation, reports: Sequence[FileReport]) -> Sequence[Finding]:
@@ -32,21 +37,50 @@ def text_lines(validation: Validation, style: Style) -> Iterator[str]:
         for finding in all_findings(validation, reports):
             yield from finding_lines("<stdin>" if reports[0].path == "-" else reports[0].path, finding, style)
             yield ""
+    yield from change_lines(validation, style)
     yield from (f"{style('note', 'cyan')}: {note}" for note in notes(validation))
-    if validation.files:
+    if has_summary(validation):
         yield style(summary(validation), "bold")
 
 
+def change_lines(validation: Validation, style: Style) -> Iterator[str]:
+    if validation.comparison:
+        from manifestctl.output.comparison import comparison_lines
+
+        yield from comparison_lines(validation.comparison, style)
+
+
+def has_summary(validation: Validation) -> bool:
+    return bool(validation.files) or not validation.troubles
+
+
 def notes(validation: Validation) -> list[str]:
-    return [site.release_note for site in validation.sites if site.release_note]
+    said = [site.release_note for site in validation.sites if site.release_note]
+    others = sum(any(finding.rule == "not-a-pod" for finding in reports[0].findings) for reports in validation.files)
+    if validation.skipped is None and others >= MANY_OTHER_FILES:
+        said.append(
+            f"{others:,} files are no pods; in a repository, --discover checks what it recognises and skips the rest"
+        )
+    return said
+
+
+def _outcome(report: FileReport) -> str:
+    """The kubelet accepts many a file whose pod then fails."""
+    if report.kind == "template" and report.verdict == "ignored":
+        return "not checked"
+    return FAILING if report.verdict == "accepted" and report.findings and fails(report.findings) else report.verdict
 
 
 def summary(validation: Validation) -> str:
-    verdicts = Counter(report.verdict for report in validation.reports)
+    verdicts = Counter(map(_outcome, validation.reports))
     severities = Counter(found.severity for reports in validation.files for found in all_findings(validation, reports))
-    by_verdict = ", ".join(f"{verdicts[verdict]:,} {verdict}" for verdict in VERDICT_RANKS if verdict in verdicts)
+    by_verdict = ", ".join(f"{verdicts[verdict]:,} {verdict}" for verdict in OUTCOMES if verdict in verdicts)
     by_severity = ", ".join(plural(severities[name], name) for name in SEVERITIES if name in severities)
     counts = f"{plural(len(validation.files), 'file')}: {by_verdict}; {by_severity or 'no findings'}"
+    if not validation.files:
+        counts = "Nothing to check"
+    if validation.skipped:
+        counts += f". {plural(validation.skipped, 'other file')} skipped"
     origin = validation.sites[0].release_origin
     return f"{counts}. Kubernetes {releases(validation)}{'' if origin == 'given' else f' ({origin})'}."
 
@@ -59,13 +93,19 @@ def json_lines(validation: Validation, _style: Style) -> Iterator[str]:
     """One file a line, so that the whole answer is never in memory twice."""
     import json
 
-    head = {
+    head: Json = {
         "version": 1,
         "kubernetesVersion": str(validation.release),
         "recorded": all(site.release.recorded for site in validation.sites),
         "notes": notes(validation),
         "errors": [str(trouble) for trouble in validation.troubles],
     }
+    if validation.skipped is not None:
+        head["skipped"] = validation.skipped
+    if validation.comparison:
+        from manifestctl.output.comparison import comparison_json
+
+        head |= comparison_json(validation.comparison)
     yield json.dumps(head).removesuffix("}") + ', "files": ['
     for count, reports in enumerate(validation.files, 1):
         yield json.dumps(_file_json(validation, reports)) + ("," if count < len(validation.files) else "")
@@ -76,6 +116,7 @@ def _file_json(validation: Validation, reports: Sequence[FileReport]) -> Json:
     release, report = validation.worst(reports)
     return {
         "path": report.path,
+        **({"kind": report.kind} if report.kind else {}),
         "verdict": report.verdict,
         "pod": report.pod,
         "fingerprint": report.fingerprint,

@@ -1,17 +1,15 @@
 """Prints the reports of `watch`, as text and as JSON."""
 
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from datetime import datetime
 
 from manifestctl.commands.watch.report import WatchReport
 from manifestctl.findings import Json
+from manifestctl.output.differences import brief, difference_lines
 from manifestctl.output.findings import finding_json, finding_lines
 from manifestctl.output.style import SEVERITY_COLOURS, Style
-from manifestctl.pod.difference import Difference
 
-MOST_DIFFERENCES, LONGEST_VALUE = 40, 200
-MARKS = {"added": ("+", "green"), "removed": ("-", "red"), "changed": ("~", "yellow"), "reordered": ("~", "yellow")}
 UNCERTAIN = "not certain: the kubelet may have seen this differently, until its next rescan"
 
 
@@ -52,7 +50,7 @@ def _details(report: WatchReport, style: Style) -> Iterator[str]:
     if report.save_method:
         yield f"looks like {style(report.save_method)}"
     if report.operations:
-        yield style(f"operations: {_brief(', '.join(map(str, report.operations)))}", "dim")
+        yield style(f"operations: {brief(', '.join(map(str, report.operations)))}", "dim")
     if not report.certain:
         yield style(UNCERTAIN, "yellow")
     if report.change in ("ready", "kubelet"):
@@ -62,26 +60,3 @@ def _details(report: WatchReport, style: Style) -> Iterator[str]:
     if report.when == "now" and report.change != "stopped":
         for name, finding in report.findings:
             yield from finding_lines(name, finding, style)
-
-
-def difference_lines(differences: Sequence[Difference], style: Style) -> Iterator[str]:
-    """Lists differences, removed flags first, so that a long list cannot hide them."""
-    ordered = sorted(differences, key=lambda difference: not (difference.flag and difference.kind == "removed"))
-    for difference in ordered[:MOST_DIFFERENCES]:
-        mark, colour = MARKS[difference.kind]
-        yield style(f"{mark} {_difference(difference)}", colour)
-    if len(ordered) > MOST_DIFFERENCES:
-        yield f"  and {len(ordered) - MOST_DIFFERENCES} more"
-
-
-def _difference(difference: Difference) -> str:
-    sides = [side for side in (difference.before, difference.after) if side is not None]
-    values = " -> ".join(_brief(side if isinstance(side, str) and side else json.dumps(side)) for side in sides)
-    if not difference.flag:
-        return f"{difference.field}: {values or 'in another order'}"
-    container = difference.field.partition("[")[2].removesuffix("]")
-    return f"{container}: {difference.flag}{'' if sides == [True] else f'={values}'}"
-
-
-def _brief(text: str) -> str:
-    return text if len(text) <= LONGEST_VALUE else f"{text[:LONGEST_VALUE]}..."

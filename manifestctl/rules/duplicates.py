@@ -16,16 +16,17 @@ def _groups(files: Iterable[tuple[str, str]]) -> Iterator[tuple[str, list[str]]]
     return ((claim, names) for claim, names in by_claim.items() if len(names) > 1)
 
 
-def same_name(files: Iterable[tuple[str, str]]) -> Iterator[tuple[str, Finding]]:
+def same_name(files: Iterable[tuple[str, str]], is_node: bool) -> Iterator[tuple[str, Finding]]:
     """`files` pairs file names, in the kubelet's order, with their pods."""
+    fix = TIDY if is_node else "keep one of the files, or give each pod a name of its own"
     for pod, (*losers, winner) in _groups(files):
         for loser in losers:
             message = f"{winner} also defines {pod}, and wins because its name sorts last"
-            yield loser, Finding("duplicate-pod", "error", message, NAME, TIDY, f"each rescan runs {winner} instead")
+            yield loser, Finding("duplicate-pod", "error", message, NAME, fix, f"each rescan runs {winner} instead")
         others = losers[0] if len(losers) == 1 else f"{losers[0]} and {len(losers) - 1} more"
         message = f"{pod} is also defined by {others}; {winner} sorts last and wins"
         effect = f"this file runs, and a change to {losers[0]} lasts only until the next rescan"
-        yield winner, Finding("duplicate-pod", "error", message, NAME, TIDY, effect)
+        yield winner, Finding("duplicate-pod", "error", message, NAME, fix, effect)
 
 
 def same_uid(files: Iterable[tuple[str, str]]) -> Iterator[tuple[str, Finding]]:

@@ -29,12 +29,14 @@ def is_swap_file(name: str) -> bool:
     return re.fullmatch(r"\..+\.sw[a-px]|\.#.+", name) is not None
 
 
-def swap_file() -> Finding:
+def swap_file(is_node: bool) -> Finding:
     return Finding(
         "editor-swap-file",
         "note",
         "an editor has, or had, a manifest open inside the directory",
-        fix="close the editor without saving, and use manifestctl edit",
+        fix="close the editor without saving, and use manifestctl edit"
+        if is_node
+        else "keep it from being copied to a node",
         effect="the kubelet ignores this file, but a save from that editor can stop the pod",
     )
 

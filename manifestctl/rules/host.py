@@ -89,3 +89,6 @@ class Host(Protocol):
 
     def now(self) -> float:
         """Returns the time, in seconds since the epoch."""
+
+    def has_graceful_shutdown(self) -> bool | None:
+        """Whether the kubelet stops pods by their priority when the node shuts down."""

@@ -3,8 +3,9 @@
 import re
 from collections import defaultdict
 from collections.abc import Sequence
+from typing import Protocol
 
-from manifestctl.document.document import Document
+from manifestctl.document.source import Source
 from manifestctl.findings import Finding
 
 MARKER = "manifestctl:"
@@ -12,9 +13,13 @@ COMMENT = r"(?:^|\s)#\s*manifestctl:\s*ignore[ =]+([a-z0-9, -]+)"
 WHOLE_FILE = 0
 
 
-def unsilenced(findings: Sequence[Finding], document: Document | None, ignore: frozenset[str]) -> list[Finding]:
+class HasSource(Protocol):
+    source: Source
+
+
+def unsilenced(findings: Sequence[Finding], document: HasSource | None, ignore: frozenset[str]) -> list[Finding]:
     """Drops the silenced findings. Only a comment above all content also covers those in other files."""
-    silenced = _silenced_lines(document) if findings and document and MARKER in document.source.text else {}
+    silenced = _silenced_lines(document.source) if findings and document and MARKER in document.source.text else {}
 
     def is_silenced(finding: Finding) -> bool:
         lines = silenced.get(finding.rule, ())
@@ -24,9 +29,8 @@ def unsilenced(findings: Sequence[Finding], document: Document | None, ignore: f
     return [finding for finding in findings if finding.rejects or not is_silenced(finding)]
 
 
-def _silenced_lines(document: Document) -> dict[str, set[int]]:
+def _silenced_lines(source: Source) -> dict[str, set[int]]:
     """A comment covers its own line or else the next; above all content it covers the file."""
-    source = document.source
     silenced = defaultdict(set)
     waiting: list[str] = []
     is_first = True

@@ -41,7 +41,7 @@ def priority_class_only(subject: Subject) -> Iterator[Finding]:
     if (name := spec.get("priorityClassName")) and "priority" not in spec:
         yield Finding(
             "priority-class-only",
-            "warning",
+            "warning" if subject.host.has_graceful_shutdown() else "note",
             "the kubelet cannot look up a priority class, and spec.priority is not set",
             ("spec", "priorityClassName"),
             f'keep the class, and add "priority: {SYSTEM_PRIORITIES.get(name, "<the value of the class>")}"',

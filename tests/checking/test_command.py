@@ -6,7 +6,7 @@ import pytest
 
 from tests.support import CASES, MANIFESTCTL, ROOT, manifestctl, pod, validated
 
-WARNED = pod() + "  priorityClassName: system-node-critical\n"
+WARNED = pod() + "  volumes: [{name: a}]\n"
 
 
 def verdicts(*arguments, **options):

@@ -18,7 +18,7 @@ KEY = r'"\e[2J\n::error::]]><b>[a](b){0}\u202e\x9b"'
 def shown(directory):
     (directory / NAME).write_text(f"{pod()}  {KEY}: 1\n")
     (directory / "raw").write_text(f"{pod('raw')}# \x1b]0;title\x07\n")
-    (directory / "warned").write_text(pod("warned") + "  priorityClassName: a\n")
+    (directory / "warned").write_text(pod("warned") + "  volumes: [{name: a}]\n")
 
     def show(output, *options):
         result = manifestctl("validate", "-o", output, *options, ".", cwd=directory)

@@ -33,10 +33,12 @@ def test_its_script_annotates_and_reads_inputs_as_text(tmp_path):
     (tmp_path / "manifestctl").symlink_to(sys.prefix)
     for name in ("one node", "$(touch marker)"):
         (tmp_path / name).mkdir()
-        (tmp_path / name / "a.yaml").write_text(pod() + "  priorityClassName: a\n")
+        (tmp_path / name / "a.yaml").write_text(pod() + "  volumes: [{name: a}]\n")
     inputs = dict.fromkeys(STEPS[-1]["env"], "") | {
         "PATHS": "one node\n\n$(touch marker)\n",
         "MANIFESTCTL_STRICT": "true",
+        "GITHUB_STEP_SUMMARY": "summary.md",
+        "SARIF_FILE": "a report.sarif",
     }
     environment = {**os.environ, **inputs, "RUNNER_TEMP": str(tmp_path)}
     result = subprocess.run(
@@ -44,3 +46,5 @@ def test_its_script_annotates_and_reads_inputs_as_text(tmp_path):
     )
     assert (result.returncode, result.stdout.count("::warning file=")) == (1, 2)
     assert not (tmp_path / "marker").exists()
+    assert "2 warnings" in (tmp_path / "summary.md").read_text()
+    assert "2 warnings" in (tmp_path / "a report.sarif").read_text()

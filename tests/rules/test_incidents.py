@@ -19,7 +19,7 @@ EXPECTED = {
     "hostpath-untyped-missing": ["edge-relay.yaml:21 warning untyped-host-file"],
     "mode-too-open": [],
     "multi-document": ["edge-relay.yaml:2 error not-a-pod"],
-    "priority-class-only": ["edge-relay.yaml:8 warning priority-class-only"],
+    "priority-class-only": ["edge-relay.yaml:8 note priority-class-only"],
     "truncated-write": ["edge-relay.yaml:1 error empty-file"],
 }
 

@@ -151,6 +151,9 @@ def mount_command(inspection: Inspection, role: str, path: str, mount: Mount | N
     target = posixpath.dirname(path) if role == "writes" and not is_file_mount else path
     target = path if target == "/" else target
     source = (mount and mount.on_host(target)) or target
+    if not inspection.subject.host.is_node:
+        access = ", read-only" if role == "reads" else ""
+        return f"mount the node's {source} at {target}{access}, with a hostPath volume and a volumeMount"
     spec = (target if source == target else f"{source}:{target}") + ("" if role == "reads" else ":rw")
     pod = inspection.subject.pod
     is_one_of_several = len(inspection.subject.containers) > 1

@@ -1,0 +1,106 @@
+"""`validate --discover`: checks what it recognises in a repository, and counts the rest."""
+
+import os
+import re
+from collections.abc import Iterator, Sequence
+from functools import lru_cache, partial
+from itertools import groupby
+
+from manifestctl.checking.batch import FileResult, Progress, Validation
+from manifestctl.checking.directory import relate, unreadable
+from manifestctl.checking.file import FileReport, Policy
+from manifestctl.checking.parallel import in_batches
+from manifestctl.checking.repository import walk
+from manifestctl.checking.targets import Selection, Target, find_targets
+from manifestctl.checking.wrappers.extra_args import VersionChoice
+from manifestctl.checking.wrappers.parts import FileKind
+from manifestctl.checking.wrappers.report import discovered_report
+from manifestctl.checking.wrappers.static_pods import is_kubelet_folder
+from manifestctl.errors import ManifestctlError
+from manifestctl.node.site import Site
+from manifestctl.store.reading import read_entry
+
+# YAML or JSON, a template or a copy of one, or a name without an extension. Source code and prose quote manifests too.
+CANDIDATE_NAME = re.compile(
+    r"(?i)[^.]*|.*\.(?:ya?ml|json|manifest|bu|ign|fcc|conf|config|cfg|j2|jinja2?|tpl|tmpl|tftpl|gotmpl|template|erb|in)"
+    r"(?:[.~_-](?!(?:md|go|py|sh|rst|txt|html|patch|diff)$)[^.]*)?"
+)
+CODE_TEMPLATE = re.compile(r"\.(?:md|go|py|sh|rst|html)\.")
+
+
+def discover(
+    paths: Sequence[str], sites: Sequence[Site], policy: Policy, selection: Selection, progress: Progress | None = None
+) -> Validation:
+    """`sites` differ only in their release."""
+    listed = list(dict.fromkeys(_listed(paths, selection)))
+    troubles = [trouble for trouble in listed if isinstance(trouble, ManifestctlError)]
+    targets = [target for target in listed if isinstance(target, Target)]
+    candidates = [target for target in targets if target.streamed is not None or is_candidate(target.paths[0], paths)]
+    checks = [(policy._replace(release=site.release), version_choice(site, policy)) for site in sites]
+    results: list[FileResult] = []
+    for batch in in_batches(partial(_check_all, checks), candidates):
+        results += batch
+        if progress:
+            progress(len(results), len(candidates))
+    files = [result for result in results if isinstance(result, tuple) and result]
+    unread = [result for result in results if isinstance(result, ManifestctlError)]
+    skipped = len(targets) - len(files) - len(unread)
+    related = list(_related(files, [policy for policy, _ in checks]))
+    return Validation(sites, related, troubles + unread, skipped=skipped)
+
+
+def version_choice(site: Site, policy: Policy) -> VersionChoice:
+    """A config that names no version of Kubernetes gets the one of `-k`."""
+    return VersionChoice(str(site.release) if site.release_origin == "given" else "")
+
+
+def _listed(paths: Sequence[str], selection: Selection) -> Iterator[Target | ManifestctlError]:
+    for path in paths:
+        if path == "-" or not os.path.isdir(path):
+            yield from find_targets([path], Selection(exclude=selection.exclude))
+        else:
+            yield from (Target((found,)) if isinstance(found, str) else found for found in walk(path, selection))
+
+
+def is_candidate(path: str, named: Sequence[str] = ()) -> bool:
+    folder, name = os.path.split(os.path.abspath(path))
+    if _is_chart_template(folder):
+        return False
+    if path in named or is_kubelet_folder(folder):
+        return not name.startswith(".")
+    return not name.startswith(".") and CANDIDATE_NAME.fullmatch(name) is not None and not CODE_TEMPLATE.search(name)
+
+
+@lru_cache(maxsize=1024)
+def _is_chart_template(folder: str) -> bool:
+    parent, name = os.path.split(folder)
+    if name == "templates" and os.path.isfile(os.path.join(parent, "Chart.yaml")):
+        return True
+    return bool(name) and _is_chart_template(parent)
+
+
+def _check_all(checks: Sequence[tuple[Policy, VersionChoice]], targets: Sequence[Target]) -> list[FileResult]:
+    return [_check(checks, target) for target in targets]
+
+
+def _check(checks: Sequence[tuple[Policy, VersionChoice]], target: Target) -> FileResult:
+    path = target.paths[0]
+    try:
+        content = read_entry(path).content if target.streamed is None else target.streamed
+    except OSError as error:
+        return unreadable(path, error)
+    return tuple(report for check in checks if (report := discovered_report(path, content, *check)))
+
+
+def is_one_node(folder: str) -> bool:
+    return is_kubelet_folder(folder) or os.path.basename(folder) == "manifests"
+
+
+def _related(files: Sequence[Sequence[FileReport]], policies: Sequence[Policy]) -> Iterator[Sequence[FileReport]]:
+    """Holds the pods of one node's directory against each other. Elsewhere, two files may be variants of one pod."""
+    for folder, group in groupby(files, lambda reports: os.path.dirname(os.path.abspath(reports[0].path))):
+        members = list(group)
+        if is_one_node(folder) and any(reports[0].kind is FileKind.POD for reports in members):
+            yield from zip(*map(relate, zip(*members, strict=True), policies), strict=True)
+        else:
+            yield from members

@@ -1,0 +1,38 @@
+"""Tells a static pod from an ordinary one. Nothing in a manifest says which it is, so this goes by signs."""
+
+import os
+import re
+
+from manifestctl.pod.launch import PROGRAMS
+
+KUBELET_FOLDER = re.compile(
+    r"(?i)(?:^|/)(?:kubernetes/manifests|static[-_]?(?:pod|manifest)s?|kubelet\.d|pod-manifests)$"
+)
+CONTROL_PLANE = re.compile(
+    rf"""(?m)^[ \t-]*(?:"?(?:command|image)"?:)?[\[ "']*(?:\S*/)?(?:{"|".join(PROGRAMS[:4])}|hyperkube)\b(?!-)"""
+)
+HELM = re.compile(r"\.(?:Release|Chart)\.|helm\.sh/hook")
+# A static pod cannot use these, so a pod that does is meant for the API server.
+API_OBJECTS = re.compile(r"""\b(?:serviceAccount(?:Name)?|configMap\w*|secretName|secret(?:Key)?Ref|claimName)["']?:""")
+USES_HOST = (r"""hostNetwork["']?: *[Tt]rue""", r"hostPath")
+IS_SYSTEM = (r"""namespace["']?: *["']?kube-system""", r"system-(?:node|cluster)-critical", r"--listen-client-urls\b")
+
+
+def is_kubelet_folder(folder: str) -> bool:
+    return KUBELET_FOLDER.search(folder.replace(os.sep, "/")) is not None
+
+
+def is_static_pod(path: str, text: str, is_alone: bool) -> bool:
+    """`text` is that of a file which starts with a Pod. `is_alone` where no other document follows."""
+    folder, name = os.path.split(path)
+    if HELM.search(text):
+        return False
+    if is_kubelet_folder(folder):
+        return True
+    is_filed_so = os.path.basename(folder) == "manifests" or re.search(r"(?i)\.manifest|static", name) is not None
+    host_signs, system_signs = (sum(bool(re.search(sign, text)) for sign in signs) for signs in (USES_HOST, IS_SYSTEM))
+    if CONTROL_PLANE.search(text):
+        return is_filed_so or host_signs > 0 or not API_OBJECTS.search(text)
+    if not host_signs or not is_alone or API_OBJECTS.search(text):
+        return False
+    return is_filed_so + host_signs + system_signs >= 2
