@@ -60,7 +60,9 @@ def compared(
     for key in sorted({*before, *after}):
         was, now = before.get(key), after.get(key)
         sides = [side for side in (was, now) if side]
-        if any(side.path in changed for side in sides) or not (was and now and was.path == now.path):
+        # Of the many pods in a wrapper, only those that differ are worth a line.
+        is_edited = any(side.is_manifest and side.path in changed for side in sides)
+        if is_edited or not (was and now) or (was.path, was.written) != (now.path, now.written):
             changes.append(_change(shown[sides[-1].path], key[1], was, now))
             added[shown[sides[-1].path]] += _step_findings(was, now, policy) if was and now else ()
     files = [[_with_findings(report, added[report.path]) for report in reports] for reports in validation.files]

@@ -8,7 +8,9 @@ from tests.checking.wrappers.samples import POD, files, kubeadm
 from tests.support import CASES, manifestctl, pod
 
 GIT = ["git", "-c", "user.name=a", "-c", "user.email=a@example.test"]
-CONFIG = kubeadm("etcd:\n  local:\n    dataDir: /var/lib/etcd\napiServer:\n  extraArgs:\n  - name: v\n    value: ${LEVEL}\n")
+CONFIG = kubeadm(
+    "etcd:\n  local:\n    dataDir: /var/lib/etcd\napiServer:\n  extraArgs:\n  - name: v\n    value: ${LEVEL}\n"
+)
 
 
 @pytest.fixture
@@ -49,7 +51,10 @@ def test_each_changed_pod(repository, arguments):
     changes, findings = compared(repository, *arguments)
     assert changes == {
         ("manifests/etcd.yaml", "etcd", "restart"): [],
-        ("manifests/kube-apiserver.yaml", "kube-apiserver", "restart"): [("--allow-privileged", "true", None), ("--v", None, "2")],
+        ("manifests/kube-apiserver.yaml", "kube-apiserver", "restart"): [
+            ("--allow-privileged", "true", None),
+            ("--v", None, "2"),
+        ],
         ("manifests/kube-scheduler.yaml", "kube-scheduler", "none"): [],
         ("manifests/kube-controller-manager.yaml", "kube-controller-manager", "stop"): [],
         ("manifests/web.yaml", "web", "start"): [],
@@ -81,12 +86,16 @@ def test_pods_in_wrappers(repository):
 
 
 def test_the_markdown_shows_no_secret_and_no_markup_of_a_file(repository):
-    secrets = "    - --client-secret=hunter2hunter2\n    - <b>@all|x\n    env:\n    - {name: A, value: 987654321}\n    - {name: B, value: sesame}\n"
+    secrets = "    - --client-secret=hunter2hunter2\n    - <b>@all|x\n"
+    secrets += "    env:\n    - {name: A, value: 987654321}\n    - {name: B, value: sesame}\n"
     (repository / "user-data").write_text(files("write_files", POD + secrets.replace("987654321", "'1'")))
     (repository / "manifests/new.yaml").write_text(POD + secrets)
     (repository / "kubeadm.yaml").write_text(CONFIG + "  - name: oidc-client-secret\n    value: 'swordfish --x'\n")
     text = manifestctl("validate", "--discover", "--base", "HEAD", "-o", "markdown", cwd=repository).stdout
-    assert "**kube-system/kube-scheduler restarts** (user-data)\n\n```diff\n+ kube-scheduler: --client-secret=<hidden>\n" in text
+    assert (
+        "**kube-system/kube-scheduler restarts** (user-data)\n\n```diff\n+ kube-scheduler: --client-secret=<hidden>\n"
+        in text
+    )
     assert [word for word in ("hunter2", "987654321", "sesame", "swordfish") if word in text] == []
     assert r"\<b\>\@all\|x" in text
 
@@ -104,7 +113,11 @@ def test_the_hook_judges_a_folder_that_loses_a_file(repository):
 
     (repository / "empty").mkdir()
     (repository / "empty/.gitkeep").touch()
-    assert (hook().returncode, hook("empty/.gitkeep").returncode, hook("--exclude=*.yaml", "manifests/etcd.yaml").returncode) == (0, 0, 0)
+    assert (
+        hook().returncode,
+        hook("empty/.gitkeep").returncode,
+        hook("--exclude=*.yaml", "manifests/etcd.yaml").returncode,
+    ) == (0, 0, 0)
     subprocess.run([*GIT, "rm", "--quiet", "manifests/etcd.yaml", "user-data"], cwd=repository, check=True)
     assert hook().stdout.startswith("3 files: 3 accepted")
     hooks = [{"repo": "a", "hooks": [{"id": "manifestctl", "files": "^nodes/"}]}]
@@ -121,5 +134,8 @@ def test_report_files_name_paths_from_the_top_of_the_repository(repository):
     assert run["results"][0]["locations"][0]["physicalLocation"]["artifactLocation"]["uri"] == "manifests/etcd.yaml"
     assert run["tool"]["driver"]["rules"][0]["fullDescription"]["text"]
     assert json.loads((repository / "a.json").read_text())["files"][0]["fingerprint"]
-    codes = [manifestctl("validate", "--report", word, "manifests", cwd=repository).returncode for word in ("sarif", "sarif=no/a")]
+    codes = [
+        manifestctl("validate", "--report", word, "manifests", cwd=repository).returncode
+        for word in ("sarif", "sarif=no/a")
+    ]
     assert codes == [2, 3]

@@ -49,25 +49,43 @@ def test_it_checks_what_it_recognises_and_counts_the_rest(tmp_path):
 
 
 def test_gitignore_is_honoured_as_git_does(tmp_path):
-    names = ["a.yaml", "build/a.yaml", "x/build/a.yaml", "x/a.gen.yaml", "x/b.gen.yaml", "x/top.yaml", "top.yaml", "x/y/a.yaml"]
-    ignores = {".gitignore": "build/\r\n*.gen.yaml\n/top.yaml\n!\n!build/a.yaml\na\\\n", "x/.gitignore": "!b.gen.yaml\ny\n"}
+    names = [
+        "a.yaml",
+        "build/a.yaml",
+        "x/build/a.yaml",
+        "x/a.gen.yaml",
+        "x/b.gen.yaml",
+        "x/top.yaml",
+        "top.yaml",
+        "x/y/a.yaml",
+    ]
+    ignores = {
+        ".gitignore": "build/\r\n*.gen.yaml\n/top.yaml\n!\n!build/a.yaml\na\\\n",
+        "x/.gitignore": "!b.gen.yaml\ny\n",
+    }
     lay_out(tmp_path, dict.fromkeys(names, POD) | ignores)
     subprocess.run(["git", "init", "--quiet"], cwd=tmp_path, check=True)
-    kept = subprocess.check_output(["git", "ls-files", "--others", "--exclude-standard", "*.yaml"], cwd=tmp_path, text=True)
+    kept = subprocess.check_output(
+        ["git", "ls-files", "--others", "--exclude-standard", "*.yaml"], cwd=tmp_path, text=True
+    )
     assert sorted(discovered(tmp_path, "--discover")[1]) == kept.split() == ["a.yaml", "x/b.gen.yaml", "x/top.yaml"]
     assert sorted(discovered(tmp_path / "x", "--discover")[1]) == ["b.gen.yaml", "top.yaml"]
     assert list(discovered(tmp_path, "--discover", "--exclude", "x", ".", "top.yaml")[1]) == ["a.yaml", "top.yaml"]
 
 
 def test_only_the_pods_of_one_nodes_directory_are_held_against_each_other(tmp_path):
-    lay_out(tmp_path, dict.fromkeys(["manifests/a.yaml", "manifests/a.yaml.bak", "variants/a.yaml", "variants/b.yaml"], POD))
+    lay_out(
+        tmp_path, dict.fromkeys(["manifests/a.yaml", "manifests/a.yaml.bak", "variants/a.yaml", "variants/b.yaml"], POD)
+    )
     code, files, _ = discovered(tmp_path, "--discover")
     assert (code, [file["verdict"] for file in files.values()]) == (1, ["shadowed", "accepted", "accepted", "accepted"])
     assert "manifestctl" not in files["manifests/a.yaml"]["findings"][0]["fix"]
 
 
 def test_rendered_output_can_be_piped_in(tmp_path):
-    code, files, _ = discovered(tmp_path, "--discover", "-", input=SAMPLES["kind.yaml"][1].replace("profiling", "profilin"))
+    code, files, _ = discovered(
+        tmp_path, "--discover", "-", input=SAMPLES["kind.yaml"][1].replace("profiling", "profilin")
+    )
     assert (code, files["-"]["kind"]) == (1, "kind")
 
 
@@ -100,5 +118,9 @@ def test_plain_validate_loads_none_of_this(module, loaded_by_validate):
 
 @pytest.fixture(scope="module")
 def loaded_by_validate():
-    script = "import atexit, sys; atexit.register(lambda: print(*sys.modules)); import manifestctl.__main__ as m; m.main()"
-    return subprocess.check_output([sys.executable, "-c", script, "validate", CASES / "kubeadm/1.34"], text=True).split()
+    script = (
+        "import atexit, sys; atexit.register(lambda: print(*sys.modules)); import manifestctl.__main__ as m; m.main()"
+    )
+    return subprocess.check_output(
+        [sys.executable, "-c", script, "validate", CASES / "kubeadm/1.34"], text=True
+    ).split()

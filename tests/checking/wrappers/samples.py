@@ -60,34 +60,52 @@ def ignition(source, **contents):
 
 
 def in_base64(content):
-    return f"write_files:\n- path: {MANIFEST}\n  encoding: b64\n  content: {base64.b64encode(content.encode()).decode()}\n"
+    return (
+        f"write_files:\n- path: {MANIFEST}\n  encoding: b64\n  content: {base64.b64encode(content.encode()).decode()}\n"
+    )
 
 
 IN_TEMPLATE = "/spec/template/spec/kubeadmConfigSpec"
 # By file name: the kind, and the text.
 SAMPLES = {
     "scheduler.yaml": ("pod", POD),
-    "scheduler.yaml.j2": ("template", POD + "{% if debug %}\n    - --v={{ level }}\n{% else %}\n    - --v=1\n{% endif %}\n"),
+    "scheduler.yaml.j2": (
+        "template",
+        POD + "{% if debug %}\n    - --v={{ level }}\n{% else %}\n    - --v=1\n{% endif %}\n",
+    ),
     "kubeadm-3.yaml": ("kubeadm", kubeadm(OLD_FORM, "v1.30.2", "v1beta3")),
-    "kubeadm-4.yaml": ("kubeadm", "apiVersion: kubeadm.k8s.io/v1beta4\nkind: InitConfiguration\n---\n" + kubeadm(NEW_FORM)),
+    "kubeadm-4.yaml": (
+        "kubeadm",
+        "apiVersion: kubeadm.k8s.io/v1beta4\nkind: InitConfiguration\n---\n" + kubeadm(NEW_FORM),
+    ),
     "kube-scheduler+json.yaml": ("patch", OPERATION.format("/spec/containers/0/command/-", "--profiling=false")),
-    "kube-scheduler1.yaml": ("patch", "spec:\n  containers:\n  - name: kube-scheduler\n    args:\n    - --profiling=false\n"),
+    "kube-scheduler1.yaml": (
+        "patch",
+        "spec:\n  containers:\n  - name: kube-scheduler\n    args:\n    - --profiling=false\n",
+    ),
     "kind.yaml": ("kind", f"{KIND}kubeadmConfigPatches:\n- |\n  kind: ClusterConfiguration\n{under(OLD_FORM, 2)}"),
     "kind-node.yaml": (
         "kind",
         f"{KIND}nodes:\n- role: worker\n- image: kindest/node:v1.33.1\n  kubeadmConfigPatchesJSON6902:\n"
-        "  - kind: ClusterConfiguration\n    patch: |\n" + under(OPERATION.format("/scheduler/extraArgs/profiling", '"false"'), 6),
+        "  - kind: ClusterConfiguration\n    patch: |\n"
+        + under(OPERATION.format("/scheduler/extraArgs/profiling", '"false"'), 6),
     ),
     "capi-1.yaml": ("cluster-api", control_plane(f"clusterConfiguration:\n{under(OLD_FORM, 2)}")),
     "capi-2.yaml": ("cluster-api", control_plane(f"clusterConfiguration:\n{under(NEW_FORM, 2)}", "v1beta2")),
     "capi-files.yaml": ("cluster-api", control_plane(files("files"))),
     "class-flag.yaml": (
         "cluster-api",
-        cluster_class(OPERATION.format(f"{IN_TEMPLATE}/clusterConfiguration/scheduler/extraArgs/-", "{name: profiling, value: 'true'}")),
+        cluster_class(
+            OPERATION.format(
+                f"{IN_TEMPLATE}/clusterConfiguration/scheduler/extraArgs/-", "{name: profiling, value: 'true'}"
+            )
+        ),
     ),
     "class-file.yaml": (
         "cluster-api",
-        cluster_class(f"- op: add\n  path: {IN_TEMPLATE}/files\n  valueFrom:\n    template: |\n" + under(files("")[2:], 6)),
+        cluster_class(
+            f"- op: add\n  path: {IN_TEMPLATE}/files\n  valueFrom:\n    template: |\n" + under(files("")[2:], 6)
+        ),
     ),
     "talos.yaml": ("talos", "cluster:\n  scheduler:\n    extraArgs:\n      v: 2\n      profiling: false\n"),
     "talos-patch.yaml": ("talos", OPERATION.format("/cluster/scheduler/extraArgs", "\n    profiling: false")),
@@ -96,7 +114,10 @@ SAMPLES = {
     "quoted.yaml": ("cloud-init", f"write_files:\n- path: {MANIFEST}\n  content: {json.dumps(POD)}\n"),
     "script.yaml": ("cloud-init", files("write_files", f"#!/bin/sh\ncat <<EOF >$FILE\n{POD}EOF\n", "/opt/install")),
     "nested.yaml": ("cloud-init", files("write_files", kubeadm(NEW_FORM), "/run/kubeadm.yaml")),
-    "node.bu": ("butane", f"variant: fcos\nstorage:\n  files:\n  - path: {MANIFEST}\n    contents:\n      inline: |\n{under(POD, 8)}"),
+    "node.bu": (
+        "butane",
+        f"variant: fcos\nstorage:\n  files:\n  - path: {MANIFEST}\n    contents:\n      inline: |\n{under(POD, 8)}",
+    ),
     "node.ign": ("butane", ignition(f"data:,{quote(POD)}")),
 }
 

@@ -48,7 +48,10 @@ def test_the_caret_stands_under_the_flag():
 
 def test_encoded_content_is_reported_at_its_value():
     packed = base64.b64encode(gzip.compress(misspelt(POD).encode())).decode()
-    for text, start in ((in_base64(misspelt(POD)), "content:"), (ignition(f"data:;base64,{packed}", compression="gzip"), '"source"')):
+    for text, start in (
+        (in_base64(misspelt(POD)), "content:"),
+        (ignition(f"data:;base64,{packed}", compression="gzip"), '"source"'),
+    ):
         ((severity, rule, line),) = found(text)
         assert (severity, rule, line.startswith(start)) == ("error", "unknown-flag", True)
     assert [rule for _, rule, _ in found(in_base64(POD).replace("b64", "gz+b64"))] == ["not-checked"]
@@ -82,10 +85,14 @@ def test_damaged_samples_give_findings_with_places(name):
     lines = SAMPLES[name][1].splitlines()
     for _ in range(40):
         damaged, at = list(lines), choose.randrange(len(lines))
-        value = choose.choice(["", "[]", "{}", "7", "true", "[[a], {b: c}, null]", "{{ x }}", "${X}", "*a", '"\\0"', "|"])
+        value = choose.choice(
+            ["", "[]", "{}", "7", "true", "[[a], {b: c}, null]", "{{ x }}", "${X}", "*a", '"\\0"', "|"]
+        )
         damaged[at] = choose.choice(["", f" {lines[at]}", f"{lines[at].partition(':')[0]}: {value}", value])
         result = report("\n".join(damaged), name)
-        assert all(1 <= finding.place.line <= len(lines) for finding in (result.findings if result else ()) if finding.place)
+        assert all(
+            1 <= finding.place.line <= len(lines) for finding in (result.findings if result else ()) if finding.place
+        )
 
 
 @pytest.mark.parametrize("folder", ["wrappers", "configs"])

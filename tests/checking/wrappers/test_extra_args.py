@@ -26,8 +26,14 @@ def test_the_fix_for_a_missing_flag_has_the_form_of_the_file():
 
 
 def test_what_something_else_may_add_is_only_a_warning():
-    patched = "apiVersion: kubeadm.k8s.io/v1beta3\nkind: InitConfiguration\npatches: {directory: /p}\n---\n" + old(TOKENS)
-    for text in (patched, control_plane(f"clusterConfiguration:\n{under(TOKENS, 2)}", version=""), f"cluster:\n{under(TOKENS, 2)}"):
+    patched = "apiVersion: kubeadm.k8s.io/v1beta3\nkind: InitConfiguration\npatches: {directory: /p}\n---\n" + old(
+        TOKENS
+    )
+    for text in (
+        patched,
+        control_plane(f"clusterConfiguration:\n{under(TOKENS, 2)}", version=""),
+        f"cluster:\n{under(TOKENS, 2)}",
+    ):
         assert found(text, version="1.34") == [("warning", "unmounted-path", TOKENS_LINE)]
 
 
@@ -45,8 +51,16 @@ def test_a_probe_that_cannot_succeed_is_reported_at_the_flag(line):
         (kubeadm("scheduler:\n  extraArgs:\n  - --v=2\n"), "wrong-type", "- --v=2"),
         (old("scheduler:\n  extraargs: {v: '2'}\n"), "unknown-field", "extraargs: {v: '2'}"),
         (old("scheduler:\n  extraArgs:\n    --v: '2'\n"), "flag-dashes", "--v: '2'"),
-        (kubeadm("etcd:\n  local:\n    extraEnvs:\n    - name: ETCD_DATA_DIR\n"), "conflicting-flags", "- name: ETCD_DATA_DIR"),
-        (f"{KIND}featureGates:\n  APIServerTracing: true\n  InPlacePodVerticalScalling: true\n", "unknown-feature-gate", "InPlacePodVerticalScalling: true"),
+        (
+            kubeadm("etcd:\n  local:\n    extraEnvs:\n    - name: ETCD_DATA_DIR\n"),
+            "conflicting-flags",
+            "- name: ETCD_DATA_DIR",
+        ),
+        (
+            f"{KIND}featureGates:\n  APIServerTracing: true\n  InPlacePodVerticalScalling: true\n",
+            "unknown-feature-gate",
+            "InPlacePodVerticalScalling: true",
+        ),
     ],
 )
 def test_slips_in_the_settings(text, rule, line):
@@ -65,7 +79,9 @@ def test_the_version_comes_from_the_file_and_else_from_the_command_line():
 
 
 def test_without_a_version_a_name_that_may_be_new_is_only_a_warning():
-    assert found(old("scheduler:\n  extraArgs:\n    quantum: '1'\n", "")) == [("warning", "unknown-flag", "quantum: '1'")]
+    assert found(old("scheduler:\n  extraArgs:\n    quantum: '1'\n", "")) == [
+        ("warning", "unknown-flag", "quantum: '1'")
+    ]
 
 
 def test_talos_own_flags_count():

@@ -23,11 +23,18 @@ def test_the_name_of_a_flag_with_a_placeholder_is_still_checked():
 
 
 def test_a_message_quotes_the_placeholder_as_it_is_written():
-    (finding,) = report(POD + "    - --v ${LEVEL}\n").findings
-    assert "${LEVEL}" in finding.message
+    (finding,) = report(POD + "    - --profiling=${ON}\n").findings
+    assert "${ON}" in finding.effect
 
 
-@pytest.mark.parametrize("words", [("{% if a %}", "{% else %}", "{% endif %}"), ("{{- if .A }}", "{{ else }}", "{{ end -}}"), ("%{ if a }", "%{ else }", "%{ endif ~}")])
+@pytest.mark.parametrize(
+    "words",
+    [
+        ("{% if a %}", "{% else %}", "{% endif %}"),
+        ("{{- if .A }}", "{{ else }}", "{{ end -}}"),
+        ("%{ if a }", "%{ else }", "%{ endif ~}"),
+    ],
+)
 def test_each_branch_is_checked_and_none_is_held_against_another(words):
     text = POD + "{}\n    - --v=1\n    tty: true\n{}\n    tty: false\n    stdinn: true\n{}\n".format(*words)
     assert found(text) == [("error", "unknown-field", "stdinn: true")]
@@ -37,7 +44,12 @@ def test_a_template_that_cannot_be_read_is_reported_once():
     text = kubeadm("{% if a %}dns: {}{% endif %}\nproxy: {}\n")
     result = report(text + "---\n" + control_plane("{{ a }} b\nfiles: []\n"))
     (finding,) = result.findings
-    assert (result.kind, result.verdict, finding.rule, finding.severity) == ("template", "ignored", "not-checked", "note")
+    assert (result.kind, result.verdict, finding.rule, finding.severity) == (
+        "template",
+        "ignored",
+        "not-checked",
+        "note",
+    )
     assert finding.fix.endswith("| manifestctl validate --discover -")
 
 

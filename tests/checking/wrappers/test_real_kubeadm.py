@@ -68,12 +68,18 @@ CLUSTERS = [
     {},
     {"networking": {"podSubnet": "10.244.0.0/16"}},
     {"certificatesDir": "/certs", "networking": {"serviceSubnet": "10.96.0.0/16"}},
-    {"etcd": {"external": {"endpoints": ["https://e:2379"], "caFile": "/e/ca", "certFile": "/e/a/c", "keyFile": "/k/k"}}},
+    {
+        "etcd": {
+            "external": {"endpoints": ["https://e:2379"], "caFile": "/e/ca", "certFile": "/e/a/c", "keyFile": "/k/k"}
+        }
+    },
 ]
 PATCHES = {
     "kube-apiserver+json.yaml": [{"op": "add", "path": "/spec/containers/0/command/-", "value": "--audit-log-maxag=1"}],
-    "kube-scheduler.yaml": {"spec": {"containers": [{"name": "kube-scheduler", "args": ["--v=x"], "imagePullPolicy": "No"}]}},
-    "etcd+strategic.yaml": {"spec": {"containers": [{"name": "etcd", "env": [{"name": "ETCD_DATA_DIR", "value": "/a"}]}]}},
+    "kube-scheduler.yaml": {
+        "spec": {"containers": [{"name": "kube-scheduler", "args": ["--v=x"], "imagePullPolicy": "No"}]}
+    },
+    "etcd+strategic.yaml": {"spec": {"containers": [{"name": "etcd", "ports": [{"containerPort": 70000}]}]}},
 }
 
 
@@ -109,7 +115,17 @@ def written_by_kubeadm(release, text, root):
         missing(f"needs root and kubeadm {release}")
     (root / "config.yaml").write_text(text)
     for phase in (["control-plane", "all"], ["etcd", "local"]):
-        command = [program("unshare"), "-n", kubeadm, "--rootfs", root, "init", "phase", *phase, "--config=/config.yaml"]
+        command = [
+            program("unshare"),
+            "-n",
+            kubeadm,
+            "--rootfs",
+            root,
+            "init",
+            "phase",
+            *phase,
+            "--config=/config.yaml",
+        ]
         result = subprocess.run(command, capture_output=True, text=True)
         assert result.returncode == 0, result.stderr
     reports = check_directory(str(root / "etc/kubernetes/manifests"), POLICY)

@@ -40,7 +40,8 @@ BROKEN = {
 
 @pytest.mark.parametrize("command", BROKEN)
 def test_the_fix_is_a_command_that_mends_it(command, directory):
-    (finding,) = findings(BROKEN[command])
+    assert findings(BROKEN[command])[0].fix.startswith("mount the node's /")
+    (finding,) = [found for found in findings(BROKEN[command], on_node=True) if found.rule.endswith("-path")]
     assert finding.fix == f"manifestctl set {command}"
     path = directory / "pod.json"
     path.write_text(json.dumps(BROKEN[command], indent=2))
