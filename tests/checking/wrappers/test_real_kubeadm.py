@@ -160,5 +160,5 @@ def test_patches(tmp_path):
     cluster = {"kind": "ClusterConfiguration", "kubernetesVersion": f"v{NEWEST}"}
     real = written_by_kubeadm(NEWEST, documents(cluster, "v1beta4", patches={"directory": "/patches"}), tmp_path)
     ours = [found for name, patch in PATCHES.items() for found in report(yaml.safe_dump(patch), name, NEWEST).findings]
-    assert len(real) == 4
+    assert len(real) == 5
     assert gist(ours) == gist(real)
