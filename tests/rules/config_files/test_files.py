@@ -45,7 +45,7 @@ def test_a_path_three_files_away_must_be_mounted(tmp_path):
     files = IMAGE_FILES | {"hook/hook.conf": HOOK.replace("../ca.crt", "/srv/ca.crt")}
     (finding,) = own(tmp_path, pod_with("api", *IMAGE_FLAGS), files)
     assert (finding["rule"], finding["path"]) == ("unmounted-path", f"{tmp_path}{EXTRA}/hook/hook.conf")
-    assert finding["fix"] == "manifestctl set kube-apiserver --mount /srv/ca.crt"
+    assert finding["fix"].startswith("mount the node's /srv/ca.crt at /srv/ca.crt, read-only")
 
 
 def test_the_files_of_a_plugin_that_is_off_are_not_read(tmp_path):
