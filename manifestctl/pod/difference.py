@@ -1,4 +1,4 @@
-"""Finds the fields and flags that differ between two decoded pods. It hides no secrets: `redaction` does that."""
+"""Finds the fields and flags that differ between two decoded pods. It hides no secrets."""
 
 from collections.abc import Iterator
 from typing import Any, Literal, NamedTuple

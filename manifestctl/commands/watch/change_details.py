@@ -4,10 +4,10 @@ from collections.abc import Sequence
 
 from manifestctl.checking.file import FileReport
 from manifestctl.commands.watch.manifest_files import FileVersion, ManifestFiles
+from manifestctl.commands.watch.redaction.arguments import programs_in
+from manifestctl.commands.watch.redaction.fields import redacted
 from manifestctl.findings import Finding
 from manifestctl.pod.difference import Difference, compare
-from manifestctl.pod.redaction import redacted
-from manifestctl.rules.catalog import pages
 
 # kubeadm moves a manifest away before it installs the next, so pods are remembered after their files have gone.
 GONE_POD_LIMIT = 64
@@ -31,7 +31,7 @@ class ChangeDetails:
         before, self.reports = self.reports, self._files.reports()
         found, named = [], set(names)
         for name, report in self.reports.items():
-            old = before[name].findings if name in before and name not in named else ()
+            old = set(before[name].findings if name in before and name not in named else ())
             found += [(name, self._redacted(name, finding)) for finding in report.findings if finding not in old]
         return found
 
@@ -47,11 +47,9 @@ class ChangeDetails:
 
     def _redacted(self, name: str, finding: Finding) -> Finding:
         version = self._files.versions.get(name)
-        if not version:
-            return finding
-        page = pages().get(finding.rule)
-        return version.secrets.finding(finding, page.summary.rstrip(".") if page else "a fault")
+        return version.finding_filter.redacted(finding) if version else finding
 
 
 def _differences(old: FileVersion, new: FileVersion) -> list[Difference]:
-    return [redacted(difference, old.secrets, new.secrets) for difference in compare(old.decoded, new.decoded)]
+    programs = programs_in(old.decoded) | programs_in(new.decoded)
+    return [redacted(difference, programs) for difference in compare(old.decoded, new.decoded)]

@@ -7,11 +7,11 @@ from functools import cached_property
 from manifestctl.checking.directory import check_member, read_member, relate
 from manifestctl.checking.file import FileReport, Policy, check_entry, read_manifest
 from manifestctl.commands.watch.listings import Listings
+from manifestctl.commands.watch.redaction.findings import FindingFilter
 from manifestctl.commands.watch.watched_file import WatchedFile, read_watched, stamp_of
 from manifestctl.findings import Json
 from manifestctl.kubelet.directory import Pod, Reading
 from manifestctl.kubelet.globbing import has_wildcard
-from manifestctl.pod.redaction import Secrets
 from manifestctl.rules.entries import is_swap_file
 from manifestctl.store.reading import Entry, is_visible
 
@@ -28,8 +28,8 @@ class FileVersion:
         return read_manifest(self.entry.content, self._policy).pod
 
     @cached_property
-    def secrets(self) -> Secrets:
-        return Secrets(self.entry.content, self.decoded)
+    def finding_filter(self) -> FindingFilter:
+        return FindingFilter(self.entry.content, self.decoded)
 
     @cached_property
     def reading(self) -> Reading:

@@ -5,11 +5,13 @@ from itertools import pairwise
 import pytest
 
 from manifestctl.checking.file import Policy, check_content, read_manifest
+from manifestctl.commands.watch.redaction.arguments import programs_in
+from manifestctl.commands.watch.redaction.fields import redacted
+from manifestctl.commands.watch.redaction.findings import LARGEST, FindingFilter
 from manifestctl.kubelet.releases import NEWEST_RECORDED
 from manifestctl.output.style import Style
 from manifestctl.output.watch import difference_lines
 from manifestctl.pod.difference import compare
-from manifestctl.pod.redaction import LARGEST, Secrets, redacted
 from tests.support import CASES
 
 POLICY = Policy(NEWEST_RECORDED, "node1", 20)
@@ -22,13 +24,13 @@ def manifest(rest):
 
 def shown(*contents):
     pods = [read_manifest(content, POLICY).pod for content in contents]
-    secrets = list(map(Secrets, contents, pods))
-    return list(difference_lines([redacted(difference, *secrets) for difference in compare(*pods)], Style()))
+    programs = set().union(*map(programs_in, pods))
+    return list(difference_lines([redacted(difference, programs) for difference in compare(*pods)], Style()))
 
 
 def findings(content):
-    secrets = Secrets(content, read_manifest(content, POLICY).pod)
-    return [secrets.finding(finding, "a fault") for finding in check_content("web.yaml", content, POLICY).findings]
+    secrets = FindingFilter(content, read_manifest(content, POLICY).pod)
+    return [secrets.redacted(finding) for finding in check_content("web.yaml", content, POLICY).findings]
 
 
 MAIN = "spec.containers[main]"
@@ -100,6 +102,28 @@ LEAKS = [
     "command: [sh, -c, 'curl -H \"Authorization: Bearer sesame\" x']",
     "livenessProbe:\n  httpGet:\n    port: 1\n    httpHeaders:\n    - {name: X, value: sesame}",
     "password: sesame",
+    "args: ['--proxy=socks5://me:sesame@host:1080']",
+    "args: ['--backup=s3://sesame4AKIA:sesame/+@bucket/x']",
+    "args: ['--db=pg://me:open@sesame@host/x']",
+    "args: ['--db=pg://me:12/sesame@host/x']",
+    "args: ['--db=me:sesame@tcp(host)/x']",
+    "args: ['--hook=https://host/services/sesame', '--other=https://host/?k=sesame', '--git=https://sesame@host']",
+    "args: ['--hook=https://host/a@sesame']",
+    "command: [etcd, '--initial-cluster=a=https://me:open,sesame@host:2380', --initial-cluster-token=sesame]",
+    "command: [etcd, '--discovery=https://discovery.example/sesame', --discovery-user=root:sesame]",
+    "livenessProbe:\n  exec:\n    command: [redis-cli, -a, sesame, ping]",
+    "lifecycle:\n  postStart:\n    exec:\n      command: [mysql, -psesame, --password, sesame]",
+    "livenessProbe:\n  httpGet: {port: 1, path: '/healthz?k=sesame'}",
+    "args: [--accessKey=sesame, --privateKey=sesame, --api-keys=sesame, --requirepass, sesame]",
+    "args: [--innocent=sesame, -p, sesame, -psesame, sesame]",
+    "args: [sesame]",
+    'args: [\'--config={"a":"sesame"}\', --name=password=sesame]',
+    "command:\n- sh\n- -c\n- |\n  run --password \\\n    sesame",
+    "command:\n- sh\n- -c\n- |\n  exec etcd --name=a --password \\\n    sesame \\\n    --v=1",
+    "command: [sh, -c, 'echo sesame | login']",
+    "command: [kube-apiserver, --innocent, sesame, --v=1, sesame]",
+    "command: [kube-apiserver, --v=1 --innocent=sesame]",
+    'env: [{name: A, value: "\\x73esame"}]\ncommand:\n- etcd\n- --heartbeat-interval=$(A)',
 ]
 
 
@@ -112,6 +136,35 @@ def test_no_slip_shows_a_secret(rest, encoding):
         told += str(shown(manifest(""), content))
     assert told != "[][]"
     assert "sesame" not in told
+
+
+@pytest.mark.parametrize("line", ['config: \'{"a": "sesame"}\'', "name: sesame", "a: |\n      b: sesame"])
+@pytest.mark.parametrize("mapping", ["annotations", "labels"])
+def test_an_annotation_or_a_label_is_not_shown(mapping, line):
+    content = HEAD.replace("spec:", f"  {mapping}:\n    {line}\nspec:").encode()
+    told = str(findings(content) or shown(manifest(""), content))
+    assert (mapping in told, "sesame" in told) == (True, False)
+
+
+@pytest.mark.parametrize("flag", ["--requirepass=12", "--pin=1234", "--code=123456", "--token=10.0.0.1"])
+def test_a_secret_that_looks_like_a_number_is_hidden(flag):
+    assert shown(manifest(""), manifest(f"args: [{flag}]")) == [f"+ main: {flag.partition('=')[0]}=<hidden>"]
+
+
+@pytest.mark.parametrize("path", sorted(CASES.glob("kubeadm/*/*.yaml")), ids=lambda path: path.stem)
+def test_all_that_kubeadm_writes_is_shown(path):
+    pod = read_manifest(path.read_bytes(), POLICY).pod
+    differences = compare({}, pod)
+    assert [redacted(difference, programs_in(pod)) for difference in differences] == differences
+
+
+@pytest.mark.parametrize(
+    ("slip", "words"),
+    [("--secure-port=x", 'not "x"'), ("--audit-log-pth=a", "did you mean --audit-log-path")],
+)
+def test_a_slip_in_a_control_plane_flag_keeps_its_words(slip, words):
+    content = (CASES / "kubeadm/1.34/kube-apiserver.yaml").read_text().replace("--secure-port=6443", slip)
+    assert [words in f"{finding.message} {finding.fix}" for finding in findings(content.encode())] == [True]
 
 
 def test_other_findings_keep_their_words_and_lines():
