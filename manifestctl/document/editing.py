@@ -4,7 +4,7 @@ No splice is trusted: the result of each is read again, and counts only if its v
 """
 
 import json
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from functools import cached_property
 from typing import Any
 
@@ -91,6 +91,28 @@ class DocumentEditor:
         self._commit(field, _changed(self.document.value, field, ABSENT), attempts)
         if self.get(field[:-1]) == [] and self._is_loose(field[:-1]):
             self.delete(field[:-1])
+
+    def change_items(self, changes: Mapping[FieldPath, str | None]) -> None:
+        """Replaces list items, or with None deletes them. The text is read again once a list, not once an item."""
+        for field in dict.fromkeys(item[:-1] for item in changes):
+            items = self.get(field)
+            new = {int(item[-1]): value for item, value in changes.items() if item[:-1] == field}
+            new = {index: value for index, value in new.items() if value is None or value != items[index]}
+            # Deleting the last item can change the one before it or the list's key, so that is done apart.
+            deletes_last = new.get(len(items) - 1, "") is None
+            if deletes_last:
+                del new[len(items) - 1]
+            if new:
+                self._change_items(field, new)
+            if deletes_last:
+                self.delete((*field, len(self.get(field)) - 1))
+
+    def _change_items(self, field: FieldPath, new: Mapping[int, str | None]) -> None:
+        parent, splices = self._collection(field), []
+        for index, value in new.items():
+            splices += parent.remove(index) if value is None else [self._scalar(parent, index, value)]
+        kept = [new.get(index, item) for index, item in enumerate(self.get(field)) if new.get(index, "") is not None]
+        self._commit((*field, min(new)), _changed(self.document.value, field, kept), [splices])
 
     def _is_loose(self, field: FieldPath) -> bool:
         parent = self._collection(field[:-1])

@@ -1,5 +1,6 @@
 """Computes the text edits for a mapping or a list in brackets, which is all there is in JSON."""
 
+from itertools import count
 from typing import Any
 
 from manifestctl.document import lines
@@ -47,9 +48,9 @@ class Flow:
         elif before is not None and "#" not in text[before:start]:
             return [Splice(before, end)]
         elif lines.ends_line(text, end):
-            gone = Splice(len(text[:start].rstrip(" \t")), end)
+            gone = Splice(lines.skip_back(text, start), end)
         else:
-            gone = Splice(start, len(text) - len(text[end:].lstrip(" \t")))
+            gone = Splice(start, next(at for at in count(end) if text[at] not in " \t"))
         return [gone] if before is None else [Splice(before, before + 1), gone]
 
     def _entry(self, index: int, new: str) -> list[Splice]:

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 BREAK = re.compile(r"\r\n?|\n")
+LINE_REST = re.compile(r"[^\S\r\n]*(?:[#\r\n]|\Z)")
 
 
 class Splice(NamedTuple):
@@ -25,7 +26,8 @@ def spliced(text: str, splices: Iterable[Splice]) -> str:
 
 
 def line_start(text: str, offset: int) -> int:
-    return max(text.rfind("\n", 0, offset), text.rfind("\r", 0, offset)) + 1
+    after_newline = text.rfind("\n", 0, offset) + 1
+    return max(after_newline, text.rfind("\r", after_newline, offset) + 1)
 
 
 def line_end(text: str, offset: int) -> int:
@@ -55,17 +57,25 @@ def indentation(text: str, offset: int) -> str:
 
 
 def starts_line(text: str, offset: int) -> bool:
-    return len(indentation(text, offset)) == column(text, offset)
+    start = skip_back(text, offset)
+    return start == 0 or text[start - 1] in "\r\n"
 
 
 def ends_line(text: str, offset: int) -> bool:
     """Tells whether only spaces or a comment follow on the line."""
-    return text[offset : line_end(text, offset)].strip()[:1] in ("", "#")
+    return LINE_REST.match(text, offset) is not None
 
 
 def content_end(text: str, offset: int) -> int:
     """Moves `offset` back over white space, since a block scalar's end includes the breaks after it."""
-    return len(text[:offset].rstrip(" \t\r\n"))
+    return skip_back(text, offset, " \t\r\n")
+
+
+def skip_back(text: str, offset: int, characters: str = " \t") -> int:
+    """Moves the offset back over these characters."""
+    while offset and text[offset - 1] in characters:
+        offset -= 1
+    return offset
 
 
 def skip_filler(text: str, offset: int) -> int:

@@ -2,8 +2,8 @@
 
 import codecs
 from collections.abc import Iterator
-from difflib import unified_diff
 
+from manifestctl.document.line_diff import unified_diff
 from manifestctl.output.style import Style
 
 COLOURS = {"+": "green", "-": "red", "@": "cyan"}

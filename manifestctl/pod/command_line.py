@@ -1,6 +1,7 @@
 """Reads a control-plane container's flags as the program reads them."""
 
 from collections.abc import Iterator, Sequence
+from functools import cached_property
 from typing import NamedTuple
 
 from manifestctl.findings import FieldPath, Json
@@ -70,7 +71,14 @@ class CommandLine:
     def uses(self, name: str) -> list[Flag]:
         if name not in self._last:
             return []
-        return [flag for flag in self.flags if flag.name == name] if self.has_repeats else [self._last[name]]
+        return self._by_name[name] if self.has_repeats else [self._last[name]]
+
+    @cached_property
+    def _by_name(self) -> dict[str, list[Flag]]:
+        by_name: dict[str, list[Flag]] = {}
+        for flag in self.flags:
+            by_name.setdefault(flag.name, []).append(flag)
+        return by_name
 
     def flag(self, name: str) -> Flag | None:
         """Returns the flag's last use, which counts unless the flag takes a list. `name` has no dashes in front."""

@@ -31,7 +31,8 @@ class Mount:
 
 class Mounts:
     def __init__(self, pod: Json, container: Json) -> None:
-        self._volumes = pod["spec"].get("volumes", ())
+        volumes = list(enumerate(pod["spec"].get("volumes", ())))
+        self._volumes = {volume.get("name"): (volume, ("spec", "volumes", at)) for at, volume in reversed(volumes)}
         self._folder = container.get("workingDir") or "/"
         entries = container.get("volumeMounts", ())
         self._entries = {clean(entry["mountPath"]).rstrip("/"): entry for entry in entries if "mountPath" in entry}
@@ -53,10 +54,7 @@ class Mounts:
 
     def _mount(self, target: str) -> Mount:
         entry = self._entries[target]
-        for index, volume in enumerate(self._volumes):
-            if volume.get("name") == entry.get("name"):
-                return Mount(target, entry, volume, ("spec", "volumes", index))
-        return Mount(target, entry, {}, ())
+        return Mount(target, entry, *self._volumes.get(entry.get("name"), ({}, ())))
 
 
 def clean(path: str) -> str:

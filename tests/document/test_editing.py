@@ -1,6 +1,7 @@
 """The exact text that each kind of edit leaves."""
 
 import codecs
+from itertools import product
 
 import pytest
 import yaml
@@ -152,3 +153,21 @@ def test_what_cannot_change_alone_is_refused(text, call, reason):
     with pytest.raises(Uneditable, match=reason):
         getattr(editor, call[0])(*call[1:])
     assert editor.content == text.encode()
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "j: 1\nk:\n- a # one\n- b\n# above\n- c\n- d",
+        "j: 1\nk: [a, b,c, d]\n",
+        "j: 1\nk: [\r\n  a, b, # two\r\n  c,\r\n  d\r\n]\r\n",
+        '{"j": 1, "k": ["a", "b", "c", "d"]}',
+        '{\n "j": 1,\n "k": [\n  "a",\n  "b",\n  "c",\n  "d"\n ]\n}\n',
+    ],
+)
+def test_any_items_can_be_replaced_and_deleted_at_once(text):
+    for new in product([None, "x", "same"], repeat=4):
+        editor = DocumentEditor(text.encode())
+        wanted = [old if value == "same" else value for old, value in zip("abcd", new, strict=True)]
+        editor.change_items({("k", index): value for index, value in enumerate(wanted)})
+        assert (editor.get(("k",)) or []) == list(filter(None, wanted))

@@ -65,5 +65,4 @@ def _unset_variable(container: TargetContainer, name: str) -> None:
     found = _variables(container, name)
     if not found:
         container.notes.append(f"the variable {name} is not set")
-    for index in reversed(found):
-        container.editor.delete((*container.field, "env", index))
+    container.editor.change_items({(*container.field, "env", index): None for index in found})

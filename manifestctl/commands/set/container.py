@@ -18,12 +18,15 @@ class TargetContainer:
     def __init__(self, content: bytes, name: str | None, release: Release) -> None:
         self.editor, self._shape = _editor(content), pod_shape(release)
         self.notes: list[str] = []
+        self._decoded: tuple[bytes | None, Json] = (None, {})
         self.field = self._named(name) if name else self._default()
 
     @property
     def pod(self) -> Json:
         """Returns the pod without defaults. An item of the wrong type is empty, so indexes are those of the file."""
-        return Decoded(self.editor.document.value, self._shape).pod
+        if self._decoded[0] is not self.editor.content:
+            self._decoded = (self.editor.content, Decoded(self.editor.document.value, self._shape).pod)
+        return self._decoded[1]
 
     @property
     def value(self) -> Json:

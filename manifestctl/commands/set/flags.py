@@ -16,56 +16,61 @@ from manifestctl.pod.words import Word, container_words
 AMENDING = ("feature-gates", "enable-admission-plugins", "disable-admission-plugins", "runtime-config")
 BOOLEANS = ("true", "false")
 
+ItemChanges = dict[FieldPath, str | None]
+
 
 def set_flag(container: TargetContainer, wanted: Sequence[FlagValue]) -> None:
     """Makes the flag occur exactly once for each of `wanted`, which all have one name."""
     name = wanted[0].name
     _drop_surplus(container, name, [flag.value for flag in wanted])
-    for index, flag in enumerate(wanted):
-        uses = _uses(container, name)
-        if index < len(uses):
-            _replace(container, uses[index], flag.value)
-        else:
-            _add(container, flag, uses[-1] if uses else None)
+    line = _command_line(container)
+    uses, changes = _uses(line, name), ItemChanges()
+    for use, flag in zip(uses, wanted, strict=False):
+        changes |= _replacement(container, line, use, flag.value)
+    container.editor.change_items(changes)
+    for flag in wanted[len(uses) :]:
+        _add(container, flag, next(reversed(_uses(_command_line(container), name)), None))
 
 
 def unset_flag(container: TargetContainer, name: str) -> None:
-    if not _uses(container, name):
+    if not _uses(_command_line(container), name):
         container.notes.append(f"--{name} is not set")
     _drop_surplus(container, name, [])
 
 
 def add_items(container: TargetContainer, flag: FlagValue) -> None:
     """Adds items to a list flag. An item `KEY=VALUE` replaces one with the same key."""
-    for item in items_of(flag.value):
-        uses = _uses(container, flag.name)
-        if not uses:
-            _add(container, flag._replace(value=item), None)
-            if flag.name not in AMENDING:
-                container.notes.append(f"--{flag.name} was not set, so its items now replace the program's default")
-        elif holders := [use for use in uses if _key(item) in map(_key, _parts(container, use))]:
-            for use in reversed(holders):
-                parts = [item if _key(part) == _key(item) else part for part in _parts(container, use)]
-                _replace(container, use, ",".join(parts))
-        else:
-            _replace(container, uses[-1], ",".join([*_parts(container, uses[-1]), item]))
+    items = {_key(item): item for item in items_of(flag.value)}
+    line = _command_line(container)
+    uses, changes = _uses(line, flag.name), ItemChanges()
+    if not uses:
+        _add(container, flag._replace(value=",".join(items.values())), None)
+        if flag.name not in AMENDING:
+            container.notes.append(f"--{flag.name} was not set, so its items now replace the program's default")
+    listed = {_key(part) for use in uses for part in _parts(container, use)}
+    for use in uses:
+        parts = _parts(container, use)
+        new = [item for key, item in items.items() if key not in listed] if use is uses[-1] else []
+        if new or any(_key(part) in items for part in parts):
+            value = ",".join([*(items.get(_key(part), part) for part in parts), *new])
+            changes |= _replacement(container, line, use, value)
+    container.editor.change_items(changes)
 
 
 def remove_items(container: TargetContainer, flag: FlagValue) -> None:
     """Removes items, and the flag if none is left. An item without a value also removes `ITEM=VALUE`."""
-    for item in items_of(flag.value):
-        before = container.editor.content
-        for use in reversed(_uses(container, flag.name)):
-            parts = _parts(container, use)
-            kept = [part for part in parts if item not in (part.strip(), _key(part))]
-            if kept:
-                _replace(container, use, ",".join(kept) if kept != parts else _written_value(container, use))
-            elif parts:
-                _delete(container, use)
-        if container.editor.content == before:
-            container.notes.append(f"--{flag.name} does not list {item}")
-        elif flag.name not in AMENDING and not _uses(container, flag.name):
-            container.notes.append(f"--{flag.name} has no items left, so the program's default now applies")
+    items, line = dict.fromkeys(items_of(flag.value)), _command_line(container)
+    listed, changes = set[str](), ItemChanges()
+    for use in _uses(line, flag.name):
+        parts = _parts(container, use)
+        listed |= {*map(str.strip, parts), *map(_key, parts)}
+        kept = [part for part in parts if part.strip() not in items and _key(part) not in items]
+        if kept != parts:
+            changes |= _replacement(container, line, use, ",".join(kept)) if kept else _deletion(use)
+    container.editor.change_items(changes)
+    container.notes += [f"--{flag.name} does not list {item}" for item in items if item not in listed]
+    if changes and flag.name not in AMENDING and not _uses(_command_line(container), flag.name):
+        container.notes.append(f"--{flag.name} has no items left, so the program's default now applies")
 
 
 def _key(item: str) -> str:
@@ -99,9 +104,8 @@ def _arguments(words: Sequence[Word]) -> Sequence[Word]:
     return list(takewhile(lambda word: word.text != "--", words))
 
 
-def _uses(container: TargetContainer, name: str) -> list[Flag]:
+def _uses(line: CommandLine, name: str) -> list[Flag]:
     """Returns the flag's uses, also those written as "--name value" in one item, so that `set` mends them."""
-    line = _command_line(container)
     name = name.replace("_", "-") if line.program.startswith("kube-") else name
     return [flag for flag in line.flags if flag.name.partition(" ")[0] == name]
 
@@ -119,27 +123,27 @@ def _written_value(container: TargetContainer, use: Flag) -> str | None:
 
 def _drop_surplus(container: TargetContainer, name: str, values: Sequence[str | None]) -> None:
     """Removes uses until there is at most one for each value, first those whose value is not wanted."""
-    while len(uses := _uses(container, name)) > len(values):
-        _delete(container, min(uses, key=lambda use: _written_value(container, use) in values))
+    wanted = set(values)
+    uses = sorted(_uses(_command_line(container), name), key=lambda use: _written_value(container, use) in wanted)
+    surplus = uses[: max(len(uses) - len(values), 0)]
+    container.editor.change_items({field: None for use in surplus for field in _deletion(use)})
 
 
-def _delete(container: TargetContainer, use: Flag) -> None:
-    if use.is_split:
-        container.editor.delete(use.value_field)
-    container.editor.delete(use.field)
+def _deletion(use: Flag) -> ItemChanges:
+    return {use.field: None, use.value_field: None}
 
 
-def _replace(container: TargetContainer, use: Flag, value: str | None) -> None:
+def _replacement(container: TargetContainer, line: CommandLine, use: Flag, value: str | None) -> ItemChanges:
     spelling = re.split("[= ]", _written(container, use.field))[0]
-    if len(use.name) > 1 and _command_line(container).program.startswith("kube-"):
+    if len(use.name) > 1 and line.program.startswith("kube-"):
         spelling = "--" + spelling.lstrip("-")
-    if use.is_split and not _is_switch(container, use, value):
-        # Go gives a boolean flag no value but that after its equals sign.
-        if value is not None and value not in BOOLEANS and not value.startswith("-"):
-            container.editor.put(use.value_field, value)
-            return
-        container.editor.delete(use.value_field)
-    container.editor.put(use.field, spelling if value is None else f"{spelling}={value}")
+    joined: ItemChanges = {use.field: spelling if value is None else f"{spelling}={value}"}
+    if not use.is_split or _is_switch(container, use, value):
+        return joined
+    # Go gives a boolean flag no value but that after its equals sign.
+    if value is not None and value not in BOOLEANS and not value.startswith("-"):
+        return {use.value_field: value}
+    return {**joined, use.value_field: None}
 
 
 def _is_switch(container: TargetContainer, use: Flag, value: str | None) -> bool:

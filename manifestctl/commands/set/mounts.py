@@ -2,6 +2,7 @@
 
 import posixpath
 import re
+from collections import Counter
 from itertools import count
 
 from manifestctl.commands.set.container import TargetContainer
@@ -22,7 +23,7 @@ def mount(container: TargetContainer, wanted: MountRequest, on_node: bool) -> No
         container.editor.append((*container.field, "volumeMounts"), entry)
         return
     field, existing = found[-1]
-    if (source := _source(container, existing)) != wanted.host:
+    if (source := _source(_volumes(container), existing)) != wanted.host:
         container.notes.append(f"{wanted.target} showed {source or 'another volume'} and now shows {wanted.host}")
         is_writable = not existing.get("readOnly") if wanted.writable is None else wanted.writable
         _repoint(container, field, existing, wanted._replace(writable=is_writable), on_node)
@@ -34,9 +35,8 @@ def unmount(container: TargetContainer, target: str) -> None:
     found = _mounts_at(container, target)
     if not found:
         container.notes.append(f"nothing is mounted at {target}")
-    for field, existing in reversed(found):
-        container.editor.delete(field)
-        _drop_if_unused(container, existing.get("name", ""))
+    container.editor.change_items({field: None for field, _ in found})
+    _drop_unused(container, {existing.get("name", "") for _, existing in found})
 
 
 def _mounts_at(container: TargetContainer, target: str) -> list[tuple[FieldPath, Json]]:
@@ -52,17 +52,17 @@ def _volumes(container: TargetContainer) -> dict[str, tuple[FieldPath, Json]]:
     return {volume.get("name", ""): ((*VOLUMES, index), volume) for index, volume in volumes}
 
 
-def _source(container: TargetContainer, entry: Json) -> str | None:
+def _source(volumes: dict[str, tuple[FieldPath, Json]], entry: Json) -> str | None:
     """Returns the host path behind a mount."""
-    _, volume = _volumes(container).get(entry.get("name", ""), ((), {}))
+    _, volume = volumes.get(entry.get("name", ""), ((), {}))
     if not (path := volume.get("hostPath", {}).get("path")):
         return None
     return clean_path(posixpath.join(path, entry.get("subPath") or entry.get("subPathExpr") or ""))
 
 
-def _users(container: TargetContainer, name: str) -> int:
+def _use_counts(container: TargetContainer) -> Counter[str]:
     keys = ("volumeMounts", "volumeDevices")
-    return sum(entry.get("name") == name for _, one in container.all() for key in keys for entry in one.get(key, ()))
+    return Counter(entry.get("name") for _, one in container.all() for key in keys for entry in one.get(key, ()))
 
 
 def _repoint(container: TargetContainer, field: FieldPath, existing: Json, wanted: MountRequest, on_node: bool) -> None:
@@ -70,9 +70,9 @@ def _repoint(container: TargetContainer, field: FieldPath, existing: Json, wante
     for key in existing.keys() & {"subPath", "subPathExpr"}:
         editor.delete((*field, key))
     place, volume = _volumes(container).get(name, ((), {}))
-    if not volume.get("hostPath") or _users(container, name) > 1:
+    if not volume.get("hostPath") or _use_counts(container)[name] > 1:
         editor.put((*field, "name"), _volume_for(container, wanted, on_node))
-        _drop_if_unused(container, name)
+        _drop_unused(container, {name})
         return
     # The volume keeps its name, by which other tools find it: kubeadm reset looks for etcd-data.
     editor.put((*place, "hostPath", "path"), wanted.host)
@@ -84,7 +84,7 @@ def _volume_for(container: TargetContainer, wanted: MountRequest, on_node: bool)
     """Returns the name of a volume for the host path, and adds one if there is none."""
     volumes = _volumes(container)
     for name in volumes:
-        if name and _source(container, {"name": name}) == wanted.host:
+        if name and _source(volumes, {"name": name}) == wanted.host:
             return name
     stem = re.sub("[^a-z0-9]+", "-", wanted.host.lower()).strip("-") or "host"
     names = (f"{stem}-{number}" if number > 1 else stem for number in count(1))
@@ -95,7 +95,6 @@ def _volume_for(container: TargetContainer, wanted: MountRequest, on_node: bool)
     return name
 
 
-def _drop_if_unused(container: TargetContainer, name: str) -> None:
-    volumes = _volumes(container)
-    if name in volumes and not _users(container, name):
-        container.editor.delete(volumes[name][0])
+def _drop_unused(container: TargetContainer, names: set[str]) -> None:
+    unused = names - _use_counts(container).keys()
+    container.editor.change_items({field: None for name, (field, _) in _volumes(container).items() if name in unused})

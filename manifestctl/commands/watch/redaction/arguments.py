@@ -28,6 +28,8 @@ COMMON_WORDS = frozenset(
     """trap exit TERM INT sleep wait set echo cat test true false if then else fi while until for do done export cd
     curl wget grep kill mkdir rm etcdctl & && | || ; \\ > >> 2>&1""".split()  # noqa: SIM905
 ).union(PROGRAMS, SHELLS, WRAPPERS)
+# Pasting from a terminal can leave these in a name, and the operator needs to see that.
+TERMINAL_ESCAPE = re.compile(r"\x1b\[[0-9;]{0,10}[A-Za-z~]")
 QUOTING = "\"',;[]"
 
 
@@ -38,14 +40,15 @@ def programs_in(pod: Json) -> set[str]:
 
 
 def shown_flag_name(flag: str) -> str:
-    name, *rest = flag.split(None, 1) or [""]
+    written, *rest = flag.split(None, 1) or [""]
+    name = TERMINAL_ESCAPE.sub("", written)
     bare = name.lstrip("-")
     is_telling = any(pattern.search(bare) for pattern in (PATH_NAME, AMOUNT_NAME, ADDRESS_NAME))
     is_known = SHORT_FLAG.fullmatch(name) or _is_control_plane_flag(bare)
     if not is_known and (looks_random(name) or not LONG_FLAG.fullmatch(f"--{bare}" if is_telling else name)):
-        name = f"-{HIDDEN}"
+        written = f"-{HIDDEN}"
     # `--token abc` written as one item makes the value a part of the flag's name.
-    return f"{name} {HIDDEN}" if rest else name
+    return f"{written} {HIDDEN}" if rest else written
 
 
 def shown_flag_value(flag: str, value: str) -> str:
