@@ -7,6 +7,8 @@ Json = dict[str, Any]
 FieldPath = tuple[str | int, ...]
 Severity = Literal["error", "warning", "note"]
 SEVERITIES: tuple[Severity, ...] = ("error", "warning", "note")
+# Every rule words the effect of such an error with one of these.
+NO_START = ("exits at start", "no container starts", "container cannot start", "container never starts")
 Verdict = Literal["accepted", "rejected", "shadowed", "ignored"]
 
 
@@ -38,6 +40,11 @@ class Finding(NamedTuple):
     rejects: bool = False
     place: Place | None = None
     path: str = ""
+
+    @property
+    def prevents_start(self) -> bool:
+        """Whether it is an error at which a new container does not start, or exits at once."""
+        return self.severity == "error" and any(phrase in self.effect for phrase in NO_START)
 
 
 def rejection(

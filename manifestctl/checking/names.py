@@ -9,12 +9,14 @@ from typing import NamedTuple
 from manifestctl.checking.directory import listing
 from manifestctl.errors import ManifestctlError, UsageError
 from manifestctl.kubelet.manifest import Manifest
-from manifestctl.node.site import Site, same_place
+from manifestctl.node.site import Site, find_site, same_place
 from manifestctl.store.reading import is_visible, read_entry
 from manifestctl.store.state import Store
 from manifestctl.store.timeline import Timeline, removed_manifests, timeline_of
 
 EXTENSIONS = (".yaml", ".yml", ".json", ".manifest")
+POD_KIND = re.compile(rb"""kind["']?\s*:\s*["']?Pod\b""")
+HOST_FILE_MARK = re.compile(rb"""-----BEGIN |kind["']?\s*:\s*["']?(?:Policy|\w*Config(?:uration)?)\b""")
 COPY_MARK = re.compile(r"[-_. (](bak|backup|bkp|old|orig|original|copy|save|tmp|new|disabled)(?![a-z])", re.IGNORECASE)
 
 
@@ -29,10 +31,32 @@ class Candidate(NamedTuple):
 
 
 def directory_of(name: str, directory: str | None) -> str | None:
-    """The directory to work in: `directory` if given, else the one that a path names. Give it to `find_site`."""
-    if directory or not _is_path(name):
+    """Returns the directory for `find_site`: `directory` if given, else that of the manifest which a path names."""
+    if directory or not _is_path(name) or host_path(find_site(), name, is_given=False):
         return directory
     return os.path.dirname(os.path.abspath(name))
+
+
+def host_path(site: Site, name: str, is_given: bool = True) -> str | None:
+    """Returns the real path of the host file that NAME means, or None where it means a manifest.
+
+    Outside the site's directory, a path is a host file unless it holds a pod. Away from a node, and with no directory
+    given, only a config or a certificate is one, since a manifest may be too broken to be told.
+    """
+    folder = os.path.dirname(os.path.abspath(name))
+    if not _is_path(name) or "\0" in name or same_place(folder, site.directory):
+        return None
+    content = b""
+    with suppress(OSError):
+        content = read_entry(name).content
+    if POD_KIND.search(content) or os.path.isdir(name) or os.path.isdir(Store(folder).home):
+        return None
+    return os.path.realpath(name) if is_given or site.owner or HOST_FILE_MARK.search(content) else None
+
+
+def resolve_any(site: Site, name: str, absent: Mapping[str, bytes] | None = None) -> str:
+    """Like `resolve`, for the commands that also take the path of a host file."""
+    return host_path(site, name) or resolve(site, name, absent)
 
 
 def resolve(site: Site, name: str, absent: Mapping[str, bytes] | None = None, prefer_absent: bool = False) -> str:
@@ -54,7 +78,7 @@ def resolve(site: Site, name: str, absent: Mapping[str, bytes] | None = None, pr
 
 def find_timeline(site: Site, store: Store, name: str) -> Timeline:
     """Returns the revisions of the file that NAME means, which may have been taken out."""
-    return timeline_of(store, resolve(site, name, removed_manifests(store)))
+    return timeline_of(store, resolve_any(site, name, removed_manifests(store)))
 
 
 def file_of_pod(site: Site, pod: str) -> str | None:

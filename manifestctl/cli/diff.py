@@ -3,11 +3,13 @@ import sys
 
 import click
 
+from manifestctl.checking.file import policy_for
 from manifestctl.checking.names import directory_of, find_timeline
 from manifestctl.cli import options
 from manifestctl.commands.diff import compare
 from manifestctl.node.site import find_site
-from manifestctl.output.diff import diff_lines, unified
+from manifestctl.output.diff import diff_lines
+from manifestctl.output.file_diff import comparison_diff
 from manifestctl.output.style import Style
 from manifestctl.writing.recovery import open_store
 
@@ -31,7 +33,8 @@ def command(
 ) -> None:
     """Show the last change to a manifest, or the difference between two revisions.
 
-    A change by another program since the last revision counts as the last change.
+    A change by another program since the last revision counts as the last change. The files that the pod reads are
+    compared too, with their secrets hidden. NAME may be the path of such a file.
 
     \b
     Examples:
@@ -41,12 +44,12 @@ def command(
     """
     site = find_site(directory_of(name, directory), version, node_name)
     timeline = find_timeline(site, open_store(site.directory, state_dir), name)
-    file, pair = timeline.history.name, compare(timeline, old, new)
-    new_label = f"{file} (now)" if new is None else f"{file} (revision {new})"
-    diff = unified(pair.old, pair.new, f"{file} (revision {pair.old_number})", new_label)
+    old, files = compare(timeline, policy_for(site), old, new)
+    diffs = [comparison_diff(file, f"revision {old}", "now" if new is None else f"revision {new}") for file in files]
     if output == "json":
-        print(json.dumps({"version": 1, "file": file, "from": pair.old_number, "to": new, "diff": diff}, indent=2))
-    elif diff:
-        print("\n".join(diff_lines(diff, Style(sys.stdout))))
+        result = {"version": 1, "file": files[0].name, "from": old, "to": new, "diff": "".join(diffs)}
+        print(json.dumps(result | {"files": [file.name for file in files[1:]]}, indent=2))
+    elif any(diffs):
+        print(*(line for diff in diffs for line in diff_lines(diff, Style(sys.stdout))), sep="\n")
     else:
-        print(f"no difference from revision {pair.old_number}", file=sys.stderr)
+        print(f"no difference from revision {old}", file=sys.stderr)

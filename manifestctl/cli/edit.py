@@ -1,6 +1,5 @@
 import click
 
-from manifestctl.checking.names import resolve
 from manifestctl.cli import options, writing
 from manifestctl.commands.edit import edit
 
@@ -12,16 +11,18 @@ from manifestctl.commands.edit import edit
 )
 @writing.session
 def command(session: writing.WriteSession, name: str, resume: bool | None) -> int:
-    """Edit a manifest on a private draft; then check, install and verify it.
+    """Edit a manifest, or a file that a pod reads, on a private draft; then check, install and verify it.
 
-    NAME is a file name, a path, a pod's name or its mirror pod's. The editor is KUBE_EDITOR, VISUAL, EDITOR or vi.
-    Nothing reaches the directory until it has passed the checks and you have seen the difference. On a live node,
-    a pod that then fails is rolled back. A draft that was not installed is kept, and an emptied draft cancels.
+    NAME is a file name, a path, a pod's name or its mirror pod's. A path may also name a config or a certificate, or
+    a file to create. The editor is KUBE_EDITOR, VISUAL, EDITOR or vi. Nothing is installed until it has passed the
+    checks and you have seen the difference. On a live node, the pods that read the file are restarted or seen to
+    reload it, and a failure is rolled back. A draft that was not installed is kept, and an emptied draft cancels.
 
     \b
     Examples:
       manifestctl edit kube-apiserver
       EDITOR=nano manifestctl edit etcd -m "raise the quota"
+      manifestctl edit /etc/kubernetes/audit.yaml
       manifestctl edit ./manifests/haproxy.yaml
     """
-    return session.report(edit(session.workspace, resolve(session.workspace.site, name), resume, session.terminal))
+    return session.report(edit(session.workspace, name, resume, session.terminal))

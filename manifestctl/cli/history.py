@@ -22,7 +22,7 @@ def command(
     """List a manifest's revisions: who changed it, when, why, and how it ended.
 
     What another program wrote is recorded before manifestctl overwrites it. The first revision and the newest 50
-    are kept, also after the file is removed.
+    are kept, also after the file is removed. NAME may be the path of a file that a pod reads.
 
     \b
     Examples:

@@ -13,7 +13,7 @@ from manifestctl.errors import Exit, ManifestctlError
 SECTIONS = {
     "Check": ("validate", "explain", "watch"),
     "Change": ("edit", "apply", "set", "restart", "disable", "enable", "remove", "tidy"),
-    "Revisions": ("history", "diff", "rollback", "export-patches"),
+    "Revisions": ("history", "diff", "rollback", "snapshot", "purge", "export-patches"),
     "Inspect the node": ("status", "logs", "doctor"),
     "Set up": ("completion",),
 }

@@ -1,7 +1,7 @@
 import click
 
 from manifestctl.cli import options, writing
-from manifestctl.commands.rollback import rollback_request
+from manifestctl.commands.rollback.request import rollback_request
 
 
 @click.command("rollback")
@@ -9,10 +9,11 @@ from manifestctl.commands.rollback import rollback_request
 @click.option("--to", "number", type=click.IntRange(1), metavar="N", help="The revision, as history numbers it.")
 @writing.session
 def command(session: writing.WriteSession, name: str, number: int | None) -> int:
-    """Put an earlier revision of a manifest back, and verify it.
+    """Put an earlier revision back, with the files that its pod read, and verify it.
 
-    Without --to, that is the newest one with other content that is not known to have failed. It also brings back
-    a removed file, and takes over from a change that is still being verified.
+    Without --to, that is the last other state that was seen to work, and the plan says why it was chosen. It also
+    brings back a removed file, and takes over from a change that is still being verified. NAME may be the path of a
+    file that a pod reads.
 
     \b
     Examples:

@@ -4,6 +4,7 @@ from typing import Any
 import click
 
 from manifestctl.cli import options, writing
+from manifestctl.cli.put import put_option
 from manifestctl.commands.set import request
 from manifestctl.commands.set.command import set_values
 from manifestctl.errors import UsageError
@@ -38,8 +39,9 @@ def change(
 @change("--unmount", "unmounts", "CONTAINERPATH", request.parse_path, "Remove a mount, and its volume if unused.")
 @change("--image", "image", "IMAGE", request.parse_text, "Set the image.", multiple=False)
 @change("--container", "container", "NAME", request.parse_text, "The container, among several.", multiple=False)
+@put_option
 @writing.session
-def command(session: writing.WriteSession, name: str, **changes: Any) -> int:
+def command(session: writing.WriteSession, name: str, puts: list[tuple[str, str]], **changes: Any) -> int:
     """Change flags, variables, mounts or the image with one command and one restart.
 
     Only the lines concerned change: comments, order, quotes, indentation and line ends stay. The result is checked,
@@ -47,11 +49,14 @@ def command(session: writing.WriteSession, name: str, **changes: Any) -> int:
 
     \b
     Examples:
-      manifestctl set kube-apiserver --flag audit-policy-file=/etc/kubernetes/audit.yaml \\
+      manifestctl set kube-apiserver --put /etc/kubernetes/audit.yaml=policy.yaml \\
+        --flag audit-policy-file=/etc/kubernetes/audit.yaml \\
         --flag audit-log-path=/var/log/kubernetes/audit.log \\
         --mount /etc/kubernetes/audit.yaml --mount /var/log/kubernetes:rw
       manifestctl set kube-apiserver --add-to-flag enable-admission-plugins=AlwaysPullImages
       manifestctl set kube-scheduler --flag v=4 --unset-flag profiling --dry-run
       manifestctl set haproxy --container proxy --image haproxy:3.2 --env TZ=UTC
     """
-    return session.report(set_values(session.workspace, name, request.Request(**changes).checked(), session.terminal))
+    return session.report(
+        set_values(session.workspace, name, request.Request(**changes).checked(bool(puts)), puts, session.terminal)
+    )

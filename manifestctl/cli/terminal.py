@@ -55,15 +55,19 @@ class Terminal:
                 self.lost_output = error
 
     def ask(self, question: str, default: bool = False, seconds: float | None = None) -> bool | None:
-        """Uses the controlling terminal, since standard input may be the manifest."""
-        try:
-            with open(os.open("/dev/tty", os.O_RDWR | os.O_NOCTTY), "r+b", buffering=0) as terminal:
-                answer = _prompt(terminal, f"{safe(question)} [{'Y/n' if default else 'y/N'}] ", default, seconds)
-        except OSError:
-            return None
+        answer = ask_on_terminal(question, default, seconds)
         if seconds is None and self._shown is not None:
             self._shown = time.monotonic()
         return answer
+
+
+def ask_on_terminal(question: str, default: bool = False, seconds: float | None = None) -> bool | None:
+    """Uses the controlling terminal, since standard input may be the manifest. Returns None without one."""
+    try:
+        with open(os.open("/dev/tty", os.O_RDWR | os.O_NOCTTY), "r+b", buffering=0) as terminal:
+            return _prompt(terminal, f"{safe(question)} [{'Y/n' if default else 'y/N'}] ", default, seconds)
+    except OSError:
+        return None
 
 
 def _prompt(terminal: io.FileIO, text: str, default: bool, seconds: float | None) -> bool | None:

@@ -1,33 +1,30 @@
 """Installs a file from elsewhere."""
 
 import os
+from collections.abc import Sequence
 
 from manifestctl.checking.file import read_manifest
 from manifestctl.checking.names import EXTENSIONS, contents, file_of_pod, require_file_name
-from manifestctl.errors import ManifestctlError, describe
+from manifestctl.errors import ManifestctlError, UsageError
 from manifestctl.store.outcomes import Action
-from manifestctl.store.reading import is_visible, read_stream
-from manifestctl.writing.model import FileRequest, Request, Workspace
+from manifestctl.store.reading import is_visible
+from manifestctl.writing.model import Request, Workspace
+from manifestctl.writing.sources import holding, put_requests, read_source
 
 
-def apply_request(workspace: Workspace, source: str, file_name: str | None) -> Request:
-    """`source` is a path, or `-` for standard input."""
-    content = _read(source)
+def apply_request(
+    workspace: Workspace, source: str | None, file_name: str | None, puts: Sequence[tuple[str, str]] = ()
+) -> Request:
+    """`source` is a path, or `-` for standard input. Without one, only the host files in `puts` are written."""
+    if source is None and (file_name or not puts):
+        raise UsageError("give a manifest with -f" + ("" if file_name else ", or a file with --put"))
+    files = put_requests(workspace, puts)
+    if source is None:
+        return Request(Action.APPLY, files)
+    content = read_source(source)
     _require_directory(workspace)
     name = _choose_name(workspace, os.path.basename(source), content) if file_name is None else file_name
-    return Request(Action.APPLY, (FileRequest(require_file_name(name), lambda _: content),))
-
-
-def _read(source: str) -> bytes:
-    try:
-        if source == "-":
-            return read_stream(0)
-        # Without waiting, since a FIFO may never get a writer. One from `<(...)` already has it.
-        with open(os.open(source, os.O_RDONLY | os.O_NONBLOCK), "rb", buffering=0) as file:
-            os.set_blocking(file.fileno(), True)
-            return read_stream(file.fileno())
-    except OSError as error:
-        raise ManifestctlError(f"cannot read {source}: {describe(error)}") from None
+    return Request(Action.APPLY, (holding(require_file_name(name), content), *files))
 
 
 def _require_directory(workspace: Workspace) -> None:

@@ -1,24 +1,74 @@
-"""`diff`: chooses the two contents to compare."""
+"""`diff`: chooses the two states to compare."""
 
+from collections.abc import Mapping
 from typing import NamedTuple
 
-from manifestctl.store.revisions import digest
+from manifestctl.checking.file import Policy
+from manifestctl.checking.pod_files import files_of
+from manifestctl.store.managed_file import ManagedFile
+from manifestctl.store.revisions import History, Revision, digest
+from manifestctl.store.state import is_host_file
 from manifestctl.store.timeline import NoHistory, Timeline
 
 
+class FileComparison(NamedTuple):
+    """None stands for no file. Where `is_digest_only`, the two differ, but one of them was never copied."""
+
+    name: str
+    old: bytes | None = None
+    new: bytes | None = None
+    is_digest_only: bool = False
+
+
 class Comparison(NamedTuple):
+    """`files` has the named file first, and then each host file that differs."""
+
     old_number: int
-    old: bytes | None
-    new: bytes | None
+    files: list[FileComparison]
 
 
-def compare(timeline: Timeline, old: int | None, new: int | None) -> Comparison:
-    """By default it takes the last change: from the newest revision that differs to the file as it is now."""
-    content = timeline.content if new is None else timeline.history.content(timeline.numbered(new))
+def compare(timeline: Timeline, policy: Policy, old: int | None, new: int | None) -> Comparison:
+    """By default it takes the last change: from the newest revision that differs to the files as they are now."""
+    name, newer = timeline.history.name, None if new is None else timeline.numbered(new)
+    present = {} if newer else {name: timeline.content}
+    if not (newer or is_host_file(name)):
+        present |= files_of(timeline.content, policy)
+        written = {path for one in timeline.revisions for path in one.replaced} - present.keys()
+        present |= {path: ManagedFile(timeline.history.store, path).read() for path in sorted(written)}
+    after = _digests(name, newer) if newer else {path: digest(content) for path, content in present.items()}
     if old is None:
         if not timeline.revisions:
-            raise NoHistory(timeline.history.name)
+            raise NoHistory(name)
         newest = new or timeline.revisions[-1].number
-        differing = (one.number for one in timeline.revisions if one.number <= newest and one.sha256 != digest(content))
-        old = max(differing, default=newest)
-    return Comparison(old, timeline.history.content(timeline.numbered(old)), content)
+        differing = (one for one in timeline.revisions if one.number <= newest and _differs(_digests(name, one), after))
+        old = max((one.number for one in differing), default=newest)
+    older = timeline.numbered(old)
+    before: dict[str, str | None] = {}
+    for between in reversed([one for one in timeline.revisions if old < one.number <= (new or one.number)]):
+        before |= between.replaced
+    before |= _digests(name, older)
+    if not older.is_private:
+        timeline.history.content(older)
+    changed = [path for path in after if path == name or before.get(path, after[path]) != after[path]]
+    return Comparison(old, [_file(timeline, path, before[path], after[path], present) for path in changed])
+
+
+def _digests(name: str, revision: Revision) -> dict[str, str | None]:
+    return {name: revision.sha256, **revision.files}
+
+
+def _differs(before: Mapping[str, str | None], after: Mapping[str, str | None]) -> bool:
+    return any(before[path] != after[path] for path in before.keys() & after.keys())
+
+
+def _file(
+    timeline: Timeline, path: str, before: str | None, after: str | None, present: Mapping[str, bytes | None]
+) -> FileComparison:
+    history = History(timeline.history.store, path)
+    old = history.content_with(before) if before else None
+    new = present[path] if path in present else history.content_with(after) if after else None
+    if before == after:
+        return FileComparison(path, new, new)
+    if (digest(old), digest(new)) != (before, after):
+        return FileComparison(path, is_digest_only=True)
+    return FileComparison(path, old, new)

@@ -1,14 +1,20 @@
 """The editor on a private draft, again and again until the draft can be installed or the user gives up."""
 
+import os
 import shlex
+from collections.abc import Sequence
 
+from manifestctl.checking.names import NotFound, require_file_name, resolve_any
 from manifestctl.commands.editor import Editor
 from manifestctl.errors import ManifestctlError, describe
+from manifestctl.findings import Finding
+from manifestctl.node.site import same_place
 from manifestctl.store.drafts import Draft, left_drafts, new_draft
 from manifestctl.store.lock import claims
 from manifestctl.store.managed_file import Conflict, ManagedFile
 from manifestctl.store.outcomes import Action, Outcome
 from manifestctl.store.revisions import digest
+from manifestctl.store.state import is_host_file
 from manifestctl.writing.model import Content, Ending, FileRequest, Operator, Request, Result, Workspace
 from manifestctl.writing.plan import idle_plan, make_plan
 from manifestctl.writing.transaction import run_request
@@ -16,9 +22,12 @@ from manifestctl.writing.transaction import run_request
 
 def edit(workspace: Workspace, name: str, resume: bool | None, operator: Operator) -> Result:
     """`resume` says whether to go on with an earlier draft; None asks."""
+    name = _file_named(workspace, name)
     editor, file = Editor(), ManagedFile(workspace.store, name)
-    if (original := file.read()) is None:
+    if (original := file.read()) is None and file.path.is_symlink():
         raise ManifestctlError(f"{file.path} is a link that leads nowhere", "manifestctl apply creates its target")
+    if original is None:
+        operator.tell(f"{file.path} does not exist, so this edit creates it")
     line = _warn_of_obstacles(workspace, name, original, operator)
     earlier = _earlier_draft(workspace, file, original, resume, operator)
     draft = earlier or _fresh_draft(workspace, file, original)
@@ -40,7 +49,17 @@ def edit(workspace: Workspace, name: str, resume: bool | None, operator: Operato
     return result._replace(ending=ending._replace(hint="; ".join(filter(None, hints))))
 
 
-def _warn_of_obstacles(workspace: Workspace, name: str, content: bytes, operator: Operator) -> int | None:
+def _file_named(workspace: Workspace, name: str) -> str:
+    """Only a path can name a new file. An unknown word is more likely a slip."""
+    try:
+        return resolve_any(workspace.site, name)
+    except NotFound:
+        if "/" in name and same_place(os.path.dirname(name) or "/", workspace.site.directory):
+            return require_file_name(os.path.basename(name))
+        raise
+
+
+def _warn_of_obstacles(workspace: Workspace, name: str, content: bytes | None, operator: Operator) -> int | None:
     """Says what stands in the way before the user has done the work. Gives the line at which a broken file fails."""
     plan = make_plan(workspace, Request(Action.EDIT, (FileRequest(name, lambda _: content),)))
     if shadow := next((finding for finding in plan.blockers if finding.rule == "duplicate-pod"), None):
@@ -54,7 +73,7 @@ def _warn_of_obstacles(workspace: Workspace, name: str, content: bytes, operator
     return line
 
 
-def _fresh_draft(workspace: Workspace, file: ManagedFile, content: bytes) -> Draft:
+def _fresh_draft(workspace: Workspace, file: ManagedFile, content: bytes | None) -> Draft:
     try:
         return new_draft(workspace.store, file.name, content)
     except OSError as error:
@@ -63,7 +82,7 @@ def _fresh_draft(workspace: Workspace, file: ManagedFile, content: bytes) -> Dra
 
 
 def _earlier_draft(
-    workspace: Workspace, file: ManagedFile, current: bytes, resume: bool | None, operator: Operator
+    workspace: Workspace, file: ManagedFile, current: bytes | None, resume: bool | None, operator: Operator
 ) -> Draft | None:
     drafts = [draft for draft in left_drafts(workspace.store, file.name) if _keep(draft, current)]
     if not drafts or resume is False:
@@ -72,7 +91,7 @@ def _earlier_draft(
     is_stale = draft.base != digest(current)
     operator.tell(f"{draft.user} left a draft of {file.name}, saved {draft.saved}: {draft.path}")
     if is_stale:
-        operator.tell("the manifest has changed since, and installing that draft would undo the change")
+        operator.tell("the file has changed since, and installing that draft would undo the change")
     if resume and is_stale and workspace.options.yes and not workspace.options.force:
         raise Conflict(file.path)
     answer = resume or operator.ask("Go on with that draft?", default=not is_stale)
@@ -83,7 +102,7 @@ def _earlier_draft(
     return draft.take() if answer else None
 
 
-def _keep(draft: Draft, original: bytes) -> str:
+def _keep(draft: Draft, original: bytes | None) -> str:
     """Says where the draft is kept. One that holds no work is deleted instead."""
     content = draft.read()
     # An editor that was killed leaves unsaved work in a file beside the draft.
@@ -95,7 +114,13 @@ def _keep(draft: Draft, original: bytes) -> str:
 
 
 def _rounds(
-    workspace: Workspace, name: str, original: bytes, draft: Draft, editor: Editor, operator: Operator, line: int | None
+    workspace: Workspace,
+    name: str,
+    original: bytes | None,
+    draft: Draft,
+    editor: Editor,
+    operator: Operator,
+    line: int | None,
 ) -> Result:
     while True:
         editor.open(draft.path, line)
@@ -106,12 +131,21 @@ def _rounds(
         result = run_request(workspace, _replacement(workspace, name, original, content), operator)
         if not result.plan.blockers:
             return result
-        line = next((finding.place.line for finding in result.plan.blockers if finding.place), None)
+        line = _faulty_line(name, result.plan.blockers)
         if not operator.ask(f"Edit again{f' at line {line}' if line else ''}?", default=True):
             return result
 
 
-def _replacement(workspace: Workspace, name: str, original: bytes, content: bytes) -> Request:
+def _faulty_line(name: str, blockers: Sequence[Finding]) -> int | None:
+    """A blocker may lie in another file than the one that is being edited."""
+    for finding in blockers:
+        is_here = os.path.realpath(finding.path) == name if finding.path else not is_host_file(name)
+        if finding.place and is_here:
+            return finding.place.line
+    return None
+
+
+def _replacement(workspace: Workspace, name: str, original: bytes | None, content: bytes) -> Request:
     def rewrite(current: bytes | None) -> bytes:
         if current not in (original, content):
             raise Conflict(workspace.store.directory / name)

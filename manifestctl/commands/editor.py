@@ -33,6 +33,10 @@ class Editor:
             message = f"cannot find the editor {(self.command or [''])[0]!r}{source}"
             raise ManifestctlError(message, "set EDITOR to a program; sudo keeps it only if told: sudo EDITOR=nano ...")
         self._is_on_screen = os.path.basename(self.command[0]).partition(".")[0] in SCREEN_EDITORS
+        # With options of its own it may be running a script.
+        if self._is_on_screen and len(self.command) == 1 and not _has_terminal():
+            hint = "use ssh -t, or change the file with manifestctl set or apply"
+            raise ManifestctlError(f"there is no terminal for {self.command[0]}; nothing was changed", hint)
 
     def open(self, path: Path, line: int | None = None) -> None:
         """Raises where the editor fails, and KeyboardInterrupt where we were told to end."""
@@ -40,7 +44,7 @@ class Editor:
         with ExitStack() as stack:
             interrupts = stack.enter_context(Interrupts())
             try:
-                child = subprocess.Popen(command, **_streams(stack))
+                child = subprocess.Popen(command, **_streams(stack, self._is_on_screen))
             except OSError as error:
                 raise ManifestctlError(f"cannot start the editor {command[0]}: {describe(error)}") from None
             # Ctrl-C belongs to the editor, which gets it from the terminal.
@@ -53,10 +57,18 @@ class Editor:
             raise ManifestctlError(f"the editor {command[0]} {ending}; nothing was changed")
 
 
-def _streams(stack: ExitStack) -> dict[str, Any]:
+def _has_terminal() -> bool:
+    with suppress(OSError):
+        os.close(os.open("/dev/tty", os.O_RDWR))
+        return True
+    return os.isatty(0)
+
+
+def _streams(stack: ExitStack, is_on_screen: bool) -> dict[str, Any]:
     """The terminal, even where our own output is redirected; and never the standard output that may carry JSON."""
     with suppress(OSError):
         terminal = os.open("/dev/tty", os.O_RDWR)
         stack.callback(os.close, terminal)
         return {"stdin": None if os.isatty(0) else terminal, "stdout": None if os.isatty(1) else terminal}
-    return {"stdout": sys.stderr}
+    # A screen editor would wait for keys on a pipe for ever.
+    return {"stdout": sys.stderr, "stdin": subprocess.DEVNULL if is_on_screen and not os.isatty(0) else None}

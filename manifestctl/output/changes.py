@@ -5,11 +5,12 @@ from collections.abc import Iterator, Sequence
 from manifestctl.errors import ManifestctlError
 from manifestctl.findings import Json
 from manifestctl.output.diff import diff_lines, unified
+from manifestctl.output.file_diff import file_diff
 from manifestctl.output.findings import finding_json, finding_lines
 from manifestctl.output.style import Style
 from manifestctl.store.managed_file import ManagedFile
 from manifestctl.store.outcomes import Outcome
-from manifestctl.writing.model import Content, FileChange, Plan, Result, Transaction, Workspace
+from manifestctl.writing.model import Content, FileChange, Plan, Result, Transaction, Verb, Workspace
 
 
 def colour_of(outcome: Outcome) -> str:
@@ -37,12 +38,19 @@ def plan_lines(workspace: Workspace, plan: Plan, style: Style) -> Iterator[str]:
         if change.after is None:
             fate = "goes out of the directory" if change.is_manifest else "is deleted"
             yield style(f"{workspace.path_of(change.name)} {fate}, and its content is kept.")
-    actions = " and ".join(f"{effect.verb} {effect.pod}" for effect in plan.transaction.effects)
-    site = workspace.site
-    kubelet = "The kubelet will" if site.is_live else f"A kubelet ({site.release}, {site.release_origin}) would"
-    yield style(f"{kubelet} {actions or 'do nothing: no pod starts, stops or restarts'}.", "bold")
-    for notice in filter(None, (site.release_note, *plan.notices)):
+    yield style(_forecast(workspace, plan.transaction), "bold")
+    for notice in filter(None, (workspace.site.release_note, *plan.notices)):
         yield f"  {style('note:', 'cyan')} {style(notice)}"
+
+
+def _forecast(workspace: Workspace, transaction: Transaction) -> str:
+    site, effects = workspace.site, transaction.effects
+    reloads = [f"{one.pod} will reload by itself, without a restart." for one in effects if one.verb is Verb.RELOAD]
+    actions = " and ".join(f"{one.verb} {one.pod}" for one in effects if one.verb is not Verb.RELOAD)
+    if reloads and not actions:
+        return " ".join(reloads)
+    kubelet = "The kubelet will" if site.is_live else f"A kubelet ({site.release}, {site.release_origin}) would"
+    return " ".join([f"{kubelet} {actions or 'do nothing: no pod starts, stops or restarts'}.", *reloads])
 
 
 def result_lines(workspace: Workspace, result: Result, style: Style) -> Iterator[str]:
@@ -143,4 +151,4 @@ def _diff(workspace: Workspace, plan: Plan, change: FileChange) -> str:
     path = workspace.path_of(change.name)
     if plan.successor and change == plan.main:
         return unified(change.before, plan.successor[1], f"{path} (runs now)", f"{plan.successor[0]} (takes over)")
-    return unified(change.before, change.after, path, f"{path} (new)")
+    return file_diff(change.name, change.before, change.after, path, f"{path} (new)")

@@ -14,6 +14,7 @@ EXPLAINED = (Outcome.FAILED, Outcome.ROLLED_BACK, Outcome.UNKNOWN)
 
 
 def history_lines(timeline: Timeline, style: Style) -> Iterator[str]:
+    yield from (f"{style('warning', 'yellow')}: {style(fault)}" for fault in timeline.history.damaged())
     if not timeline.revisions:
         yield f"{style(timeline.history.name)} has no revisions yet; they begin with the first change by manifestctl"
         return
@@ -28,6 +29,8 @@ def history_lines(timeline: Timeline, style: Style) -> Iterator[str]:
         ).rstrip()
         if revision.state in EXPLAINED:
             yield " " * (widths[0] + 2) + style(_detail(revision), "dim")
+        if changed := timeline.files_changed_by(revision):
+            yield " " * (widths[0] + 2) + style(f"with {', '.join(changed)}", "dim")
     yield "* is what the directory has now" if timeline.current else "Another program has changed the file since."
     yield f"Contents and saved logs are in {style(str(timeline.history.folder))}"
 
@@ -47,11 +50,12 @@ def history_json(timeline: Timeline) -> Json:
         "file": timeline.history.name,
         "current": timeline.current.number if timeline.current else None,
         "revisions": [_revision_json(revision, timeline) for revision in timeline.revisions],
+        "damaged": timeline.history.damaged(),
     }
 
 
 def _revision_json(revision: Revision, timeline: Timeline) -> Json:
-    log = timeline.history.path(revision.number, "log")
+    content, log = (timeline.history.path(revision.number, kind) for kind in ("yaml", "log"))
     return {
         "revision": revision.number,
         "time": revision.time,
@@ -61,6 +65,7 @@ def _revision_json(revision: Revision, timeline: Timeline) -> Json:
         "outcome": revision.state or None,
         "detail": _detail(revision) or None,
         "sha256": revision.sha256,
-        "path": str(timeline.history.path(revision.number)) if revision.sha256 else None,
+        "path": str(content) if content.exists() else None,
+        "files": timeline.files_changed_by(revision),
         "logFile": str(log) if log.exists() else None,
     }

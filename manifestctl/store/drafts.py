@@ -3,21 +3,22 @@
 import os
 import shutil
 import tempfile
+import zlib
 from pathlib import Path
 from typing import NamedTuple
 
-from manifestctl.store.files import create, read_record, visible_names, write_record
+from manifestctl.store.files import create, has_shape, read_record, visible_names, write_record
 from manifestctl.store.process import Process, process_of, timestamp, user_name
 from manifestctl.store.reading import read_entry
 from manifestctl.store.revisions import digest
-from manifestctl.store.state import Store
+from manifestctl.store.state import Store, is_host_file
 
 KEPT = 10
 RECORD = ".draft.json"
 
 
 class Draft(NamedTuple):
-    """`base` is the SHA-256 of the manifest that it was copied from."""
+    """`base` is the SHA-256 of the file that it was copied from, or None for a new file."""
 
     path: Path
     base: str | None
@@ -46,17 +47,25 @@ class Draft(NamedTuple):
         shutil.rmtree(self.path.parent, ignore_errors=True)
 
 
-def new_draft(store: Store, name: str, content: bytes) -> Draft:
+def new_draft(store: Store, name: str, content: bytes | None) -> Draft:
     store.prepare()
     for old in left_drafts(store, name)[: -KEPT + 1]:
         old.delete()
-    draft = Draft(Path(tempfile.mkdtemp(prefix="draft-", dir=store.folder("drafts"))) / name, digest(content), "")
+    folder = Path(tempfile.mkdtemp(prefix="draft-", dir=store.folder("drafts")))
+    draft = Draft(folder / _draft_name(name), digest(content), "")
     try:
-        create(draft.path, content)
+        create(draft.path, content or b"")
         return draft.take()
     except OSError:
         draft.delete()
         raise
+
+
+def _draft_name(name: str) -> str:
+    """A host file's draft keeps its extension for the editor, and its folder shows as a checksum."""
+    if not is_host_file(name):
+        return name
+    return f"{zlib.crc32(os.fsencode(name)):08x}-{os.path.basename(name)[-100:]}"
 
 
 def left_drafts(store: Store, name: str) -> list[Draft]:
@@ -64,8 +73,11 @@ def left_drafts(store: Store, name: str) -> list[Draft]:
     store.check()
     found = []
     for folder in visible_names(store.root / "drafts"):
-        path = store.root / "drafts" / folder / name
-        record = read_record(path.with_name(RECORD)) if path.is_file() else None
-        if record and not Process(**record["process"]).is_alive:
-            found.append(Draft(path, record["base"], record["user"]))
+        path = store.root / "drafts" / folder / _draft_name(name)
+        if not (path.is_file() and (record := read_record(path.with_name(RECORD)))):
+            continue
+        # A damaged record must not cost the user the draft.
+        holder = record.get("process") if has_shape(record, {"process": {"pid": int}}) else None
+        if not (holder and Process(holder.get("pid", 0), holder.get("start", "")).is_alive):
+            found.append(Draft(path, record.get("base"), str(record.get("user") or "someone")))
     return sorted(found, key=lambda draft: draft.path.stat().st_mtime_ns)

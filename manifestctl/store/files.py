@@ -5,9 +5,11 @@ import os
 import stat
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 from manifestctl.errors import ManifestctlError
 from manifestctl.findings import Json
+from manifestctl.store.reading import read_entry
 
 FORMAT = 1
 PARTIAL = ".partial"
@@ -91,8 +93,8 @@ def write_record(path: Path, record: Json) -> None:
 def read_record(path: Path) -> Json | None:
     """None where it is absent or damaged. One in a later format is refused, so that it is never overwritten."""
     try:
-        record = json.loads(path.read_bytes())
-    except (FileNotFoundError, ValueError):
+        record = json.loads(read_entry(path).content)
+    except (FileNotFoundError, ValueError, RecursionError):
         return None
     if not isinstance(record, dict) or not isinstance(record.get("version"), int):
         return None
@@ -100,6 +102,15 @@ def read_record(path: Path) -> Json | None:
         message = f"{path} is in format {record['version']}, and this manifestctl reads format {FORMAT}"
         raise ManifestctlError(message, "upgrade manifestctl, or choose another --state-dir")
     return record
+
+
+def has_shape(value: object, shape: Any) -> bool:
+    """Whether the keys that a record has are of the right types. In a shape, `*` stands for any key."""
+    if not isinstance(shape, dict):
+        return isinstance(value, shape)
+    if not isinstance(value, dict):
+        return value is None
+    return all(has_shape(item, shape.get(key) or shape.get("*", object)) for key, item in value.items())
 
 
 def visible_names(folder: Path) -> list[str]:

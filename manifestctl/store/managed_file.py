@@ -55,8 +55,11 @@ class ManagedFile:
             hint = "manifests are usually readable only by root; try sudo" if error.errno == errno.EACCES else ""
             raise ManifestctlError(f"cannot read {self.path}: {describe(error)}", hint) from None
         if entry.kind not in ("file", "dangling"):
-            raise ManifestctlError(f"{self.path} is not a regular file", "manifestctl validate says what to do with it")
+            hint = "" if is_host_file(self.name) else "manifestctl validate says what to do with it"
+            raise ManifestctlError(f"{self.path} is not a regular file", hint)
         if len(entry.content) >= MAX_BYTES:
+            if is_host_file(self.name):
+                raise ManifestctlError(f"{self.path} is 10 MiB or more, too large for a revision")
             message = f"{self.path} is 10 MiB or more, too large for the kubelet and for a revision"
             raise ManifestctlError(message, "move it out of the directory")
         return entry.content if entry.kind == "file" else None

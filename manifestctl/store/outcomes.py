@@ -15,6 +15,8 @@ class Action(StrEnum):
     REMOVE = "remove"
     TIDY = "tidy"
     ROLLBACK = "rollback"
+    # It was recorded as it was, with whether its pod worked.
+    SNAPSHOT = "snapshot"
     # The guard restored it after a failure.
     AUTO_ROLLBACK = "auto-rollback"
     # Another program wrote it.

@@ -6,15 +6,18 @@ whole or not at all.
 
 import hashlib
 import os
+from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
 from manifestctl.errors import ManifestctlError
 from manifestctl.findings import Json
-from manifestctl.store.files import discard, read_record, visible_names, write_record, write_whole
+from manifestctl.store.files import discard, has_shape, read_record, visible_names, write_record, write_whole
 from manifestctl.store.metadata import FileMetadata
 from manifestctl.store.outcomes import Action, Outcome
 from manifestctl.store.process import Process
+from manifestctl.store.reading import read_entry
 from manifestctl.store.state import Store, is_host_file
 
 KEPT = 50
@@ -22,6 +25,14 @@ KILLED = "manifestctl was killed before it saw the effect"
 OPEN = (Outcome.WRITING, Outcome.PENDING)
 GOOD = (Outcome.HEALTHY, Outcome.RUNNING)
 BAD = (Outcome.FAILED, Outcome.ROLLED_BACK)
+RECORD_SHAPE = {
+    "sha256": str | None,
+    "position": int,
+    "process": {"pid": int, "start": str},
+    "traits": {"mode": int, "uid": int, "gid": int, "attributes": {"*": str}, "link": str | None},
+    "files": {"*": str | None},
+    "replaced": {"*": str | None},
+}
 
 
 class Revision(NamedTuple):
@@ -30,6 +41,8 @@ class Revision(NamedTuple):
     `outcome` is None for content that was only found. `process` is the writer or the guard while the outcome is open.
     `stalled` is set where the kubelet never tried the content, so that the outcome says nothing about it.
     Revisions of several files that were written together share a `transaction`, and `position` is their order.
+    `files` has the digest of each host file that a manifest's pod read, and `replaced` that of each other host file
+    before the transaction wrote it. None stands for no file. Of content that `is_private`, only the digest was kept.
     """
 
     number: int
@@ -45,6 +58,9 @@ class Revision(NamedTuple):
     stalled: bool = False
     transaction: str = ""
     position: int = 0
+    files: Mapping[str, str | None] = {}
+    replaced: Mapping[str, str | None] = {}
+    is_private: bool = False
 
     @property
     def is_pending(self) -> bool:
@@ -89,10 +105,10 @@ class History:
 
     def revisions(self, last: int = 0) -> list[Revision]:
         """Returns all revisions, or the `last` few, oldest first."""
-        return [revision for number in self._numbers()[-last:] if (revision := self.get(number))]
+        return [revision for number in self.numbers()[-last:] if (revision := self.get(number))]
 
     def latest(self, before: int | None = None) -> Revision | None:
-        numbers = (number for number in reversed(self._numbers()) if before is None or number < before)
+        numbers = (number for number in reversed(self.numbers()) if before is None or number < before)
         return next(filter(None, map(self.get, numbers)), None)
 
     def get(self, number: int) -> Revision | None:
@@ -103,11 +119,30 @@ class History:
         """Returns None for a revision in which the file was absent."""
         if revision.sha256 is None:
             return None
+        if (content := self._stored(revision)) is not None:
+            return content
+        if revision.is_private:
+            raise ManifestctlError(f"revision {revision.number} of {self.name} is a private key, and has no copy")
         path = self.path(revision.number)
-        content = path.read_bytes() if path.exists() else None
-        if digest(content) != revision.sha256:
-            raise ManifestctlError(f"revision {revision.number} of {self.name} is damaged: {path} has changed or gone")
-        return content
+        raise ManifestctlError(f"revision {revision.number} of {self.name} is damaged: {path} has changed or gone")
+
+    def has_content(self, revision: Revision) -> bool:
+        return revision.sha256 is None or self._stored(revision) is not None
+
+    def content_with(self, sha256: str) -> bytes | None:
+        """Returns the content with that digest, if any revision has a sound copy of it."""
+        copies = (self._stored(revision) for revision in reversed(self.revisions()) if revision.sha256 == sha256)
+        return next((content for content in copies if content is not None), None)
+
+    def damaged(self) -> list[str]:
+        """Says of each revision that cannot be used what is wrong with it."""
+        faults = []
+        for number in self.numbers():
+            if (revision := self.get(number)) is None:
+                faults.append(f"revision {number} is damaged: {self.path(number, 'json')} is not a valid record")
+            elif not (revision.is_private or self.has_content(revision)):
+                faults.append(f"revision {number} is damaged: {self.path(number)} has changed or gone")
+        return faults
 
     def last_metadata(self) -> FileMetadata | None:
         """Returns what the file was like when it was last taken out."""
@@ -119,16 +154,20 @@ class History:
     def add(self, revision: Revision, content: bytes | None) -> Revision:
         """Stores it under the next number."""
         self.store.folder(*self._folders)
-        revision = revision._replace(number=max(self._numbers(), default=0) + 1, sha256=digest(content))
+        revision = revision._replace(number=max(self.numbers(), default=0) + 1, sha256=digest(content))
         try:
             discard(self.path(revision.number))
-            if content is not None:
+            if content is not None and not revision.is_private:
                 write_whole(self.path(revision.number), content)
             self.update(revision)
         except OSError:
             self.drop(revision.number)
             raise
         return revision
+
+    def keep_content(self, revision: Revision, content: bytes) -> None:
+        """Stores the content of a revision that has no sound copy."""
+        write_whole(self.path(revision.number), content)
 
     def update(self, revision: Revision) -> Revision:
         write_record(self.path(revision.number, "json"), _record(revision))
@@ -143,19 +182,27 @@ class History:
 
     def prune(self) -> None:
         """Keeps the first revision, the newest ones, and the last that was seen to work."""
-        if older := self._numbers()[1:-KEPT]:
+        if older := self.numbers()[1:-KEPT]:
             good = [revision.number for revision in self.revisions() if revision.outcome in GOOD]
             for number in set(older) - set(good[-1:]):
                 self.drop(number)
 
-    def _numbers(self) -> list[int]:
+    def numbers(self) -> list[int]:
         stems = (name.removesuffix(".json") for name in visible_names(self.folder) if name.endswith(".json"))
-        return sorted(int(stem) for stem in stems if stem.isdecimal())
+        return sorted({int(stem) for stem in stems if stem.isdecimal()})
+
+    def _stored(self, revision: Revision) -> bytes | None:
+        with suppress(OSError):
+            entry = read_entry(self.path(revision.number))
+            if entry.kind == "file" and digest(entry.content) == revision.sha256:
+                return entry.content
+        return None
 
 
 def _record(revision: Revision) -> Json:
     record = revision._asdict()
     metadata = record.pop("metadata")
+    record["private"] = record.pop("is_private")
     return record | {
         "outcome": revision.outcome or "",
         "process": revision.process._asdict() if revision.process else None,
@@ -164,6 +211,9 @@ def _record(revision: Revision) -> Json:
 
 
 def _revision(number: int, record: Json) -> Revision | None:
+    """Returns None for a record that has been damaged, or edited into another shape."""
+    if not has_shape(record, RECORD_SHAPE):
+        return None
     texts = {key: str(record.get(key) or "") for key in ("time", "user", "message", "detail", "transaction")}
     try:
         return Revision(
@@ -174,7 +224,10 @@ def _revision(number: int, record: Json) -> Revision | None:
             process=Process(**record["process"]) if record.get("process") else None,
             metadata=FileMetadata(**record["traits"]) if record.get("traits") else None,
             stalled=bool(record.get("stalled")),
-            position=int(record.get("position", 0)),
+            position=record.get("position", 0),
+            files=record.get("files") or {},
+            replaced=record.get("replaced") or {},
+            is_private=bool(record.get("private")),
             **texts,
         )
     except (KeyError, TypeError, ValueError):

@@ -45,7 +45,7 @@ def commit(
     known = frozenset(sandbox.id for sandbox in runtime.sandboxes()) if runtime else frozenset()
     file = ManagedFile(store, transaction.changes[0].name)
     try:
-        with recorded(store, transaction) as records:
+        with recorded(workspace, transaction) as records:
             started = Commit(transaction, records, known, time.time())
             before_swap(started)
             for change in written_at_once(transaction) if runtime else transaction.changes:

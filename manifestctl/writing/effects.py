@@ -6,7 +6,9 @@ from typing import NamedTuple
 
 from manifestctl.checking.directory import check_directory
 from manifestctl.checking.file import read_manifest
+from manifestctl.checking.hosts import NodeHost, PlannedHost
 from manifestctl.checking.names import contents
+from manifestctl.checking.pod_files import paths_read_by
 from manifestctl.findings import Json
 from manifestctl.kubelet.manifest import Manifest
 from manifestctl.node.etcd_access import uses_only
@@ -14,8 +16,8 @@ from manifestctl.node.journal import has_heard
 from manifestctl.node.watches import is_watching
 from manifestctl.pod.command_line import programs_of
 from manifestctl.pod.containers import containers_of
-from manifestctl.pod.host_files import named_host_paths
 from manifestctl.writing.model import Effect, FileChange, Method, Verb, Workspace
+from manifestctl.writing.reloads import reloaded_flags
 from manifestctl.writing.timing import LONGEST_RESCAN
 
 # The content of each name in the manifest directory. None stands for no file.
@@ -30,14 +32,19 @@ class PodFile(NamedTuple):
 
 
 def with_readers(workspace: Workspace, changes: Sequence[FileChange]) -> list[FileChange]:
-    """Adds a restart for each pod that reads a host file which changes."""
-    written = {os.path.realpath(change.name) for change in changes if change.writes and not change.is_manifest}
+    """Adds a restart or a reload for each pod that reads a host file which changes."""
+    written = [change for change in changes if change.writes and not change.is_manifest]
     by_name = {change.name: change for change in changes}
-    if written and workspace.site.is_live:
-        files = _directory(workspace) | {change.name: change.after for change in changes if change.is_manifest}
-        for name, manifest in _running(workspace, files).values():
-            if written & _read_by(manifest.pod):
-                by_name[name] = by_name.get(name, FileChange(name, files[name], files[name]))._replace(restarts=True)
+    if not (written and workspace.site.is_live):
+        return list(changes)
+    planned = PlannedHost(workspace.policy.host, {change.name: change.after for change in written})
+    files = _directory(workspace) | {change.name: change.after for change in changes if change.is_manifest}
+    for name, manifest in _running(workspace, files).values():
+        paths = paths_read_by(manifest.pod, planned)
+        if read := [change for change in written if change.name in paths]:
+            change = by_name.get(name, FileChange(name, files[name], files[name]))
+            reloads = reloaded_flags(workspace, manifest.pod, read) if change.is_idle else ()
+            by_name[name] = change._replace(reloads=reloads, restarts=not reloads)
     return list(by_name.values())
 
 
@@ -54,12 +61,11 @@ def arrange(workspace: Workspace, changes: Sequence[FileChange]) -> tuple[FileCh
         files[change.name] = change.after
     manifests = [change._replace(pauses=_paused_for(workspace, change, manifests)) for change in manifests]
     effects = [effect for change in manifests for effect in change.effects]
-    given_up = {path for one in effects for path in _read_by(one.old)}
-    given_up -= {path for one in effects for path in _read_by(one.new)}
     host_files = [change for change in changes if not change.is_manifest and change.writes]
+    given_up = _given_up(effects, host_files) if host_files else set()
     # One host file may name another, so those that are new come first, and those that go come last.
     host_files.sort(key=lambda change: (change.before is not None, change.after is None))
-    last = [change for change in host_files if change.after is None or os.path.realpath(change.name) in given_up]
+    last = [change for change in host_files if change.after is None or change.name in given_up]
     return (*(change for change in host_files if change not in last), *manifests, *last)
 
 
@@ -93,8 +99,11 @@ def _directory(workspace: Workspace) -> dict[str, bytes | None]:
     return dict(contents(workspace.site.directory))
 
 
-def _read_by(pod: Json) -> set[str]:
-    return {os.path.realpath(path) for path in named_host_paths(pod) if "\0" not in path}
+def _given_up(effects: Sequence[Effect], host_files: Sequence[FileChange]) -> set[str]:
+    """Returns the paths that only the old pods read."""
+    planned = PlannedHost(NodeHost(), {change.name: change.after for change in host_files})
+    read_before = {path for effect in effects for path in paths_read_by(effect.old, NodeHost())}
+    return read_before - {path for effect in effects for path in paths_read_by(effect.new, planned)}
 
 
 def _start_order(workspace: Workspace, change: FileChange) -> int:
@@ -134,6 +143,8 @@ def _effects(change: FileChange, before: Mapping[str, PodFile], after: Mapping[s
                 yield restart
             elif change.restarts or old.name != new.name or _is_update(restart.old, restart.new):
                 yield restart._replace(keeps_uid=True)
+            elif change.reloads:
+                yield restart._replace(verb=Verb.RELOAD)
 
 
 def _changes_uid(old: PodFile, new: PodFile) -> bool:

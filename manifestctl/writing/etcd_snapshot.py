@@ -56,7 +56,7 @@ def save_snapshot(workspace: Workspace, transaction: Transaction, tell: Callable
 def _irreversible(workspace: Workspace, transaction: Transaction) -> Effect | None:
     """A change of encryption is left out, since its snapshot would keep secrets as they were before it."""
     effects = transaction.effects if workspace.site.is_live else ()
-    return next((effect for effect in effects if any(hazards(effect.old, effect.new, has_served=False))), None)
+    return next((effect for effect in effects if any(hazards(effect.old, effect.new))), None)
 
 
 def _save(etcd: Etcd, size: int, folder: Path) -> Path:

@@ -5,6 +5,7 @@ from collections.abc import Callable, Mapping
 from typing import NamedTuple, Protocol
 
 from manifestctl.checking.file import Policy
+from manifestctl.checking.hosts import PlannedHost
 from manifestctl.enums import StrEnum
 from manifestctl.errors import Exit
 from manifestctl.findings import Finding, Json
@@ -44,6 +45,12 @@ class Workspace(NamedTuple):
     def refreshed(self) -> "Workspace":
         return self._replace(site=self.site.refreshed())
 
+    def planned(self, transaction: "Transaction") -> "Workspace":
+        """Returns the workspace in which rules see the host files as the transaction leaves them."""
+        if not (files := {change.name: change.after for change in transaction.changes if not change.is_manifest}):
+            return self
+        return self._replace(policy=self.policy._replace(host=PlannedHost(self.policy.host, files)))
+
     def path_of(self, name: str) -> str:
         return os.path.join(self.site.directory, name)
 
@@ -82,6 +89,7 @@ class Verb(StrEnum):
     START = "start"
     RESTART = "restart"
     STOP = "stop"
+    RELOAD = "reload"
 
 
 class Effect(NamedTuple):
@@ -115,6 +123,8 @@ class FileChange(NamedTuple):
     restarts: bool = False
     disables: bool = False
     enables: bool = False
+    # The flags whose files the pod takes up without a restart.
+    reloads: tuple[str, ...] = ()
     metadata: FileMetadata | None = None
     pauses: "FileChange | None" = None
 
@@ -128,7 +138,7 @@ class FileChange(NamedTuple):
 
     @property
     def is_idle(self) -> bool:
-        return not (self.writes or self.restarts)
+        return not (self.writes or self.restarts or self.reloads)
 
     @property
     def starting(self) -> Effect | None:

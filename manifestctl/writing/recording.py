@@ -2,29 +2,51 @@
 
 import os
 import secrets
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 
+from manifestctl.checking.file import Policy
+from manifestctl.checking.pod_files import files_of, holds_private_key
 from manifestctl.errors import ManifestctlError
 from manifestctl.store.disabled import DisabledManifests
-from manifestctl.store.managed_file import ManagedFile
 from manifestctl.store.metadata import metadata_of
 from manifestctl.store.outcomes import Action, Outcome
 from manifestctl.store.process import process_of, timestamp, user_name
 from manifestctl.store.revisions import GOOD, History, Revision, digest
-from manifestctl.store.state import Store
-from manifestctl.writing.model import FileChange, Transaction
+from manifestctl.store.state import Store, is_host_file
+from manifestctl.writing.model import FileChange, Transaction, Workspace
 from manifestctl.writing.recovery import Recorded, has_landed, undo
 
+Digests = Mapping[str, str | None]
 
-def record_found(store: Store, name: str, content: bytes | None) -> Revision | None:
-    """Returns the revision of what is there now, and adds it first where another program has written it."""
+
+def record_state(store: Store, policy: Policy, name: str, content: bytes | None) -> Revision | None:
+    """Returns the revision of a file as it is now, and adds it first where another program has written it.
+
+    A manifest is recorded with the host files that its pod reads, so a change to one of those makes a revision too.
+    """
+    files = {} if is_host_file(name) else record_host_files(store, files_of(content, policy))
+    return _record_found(store, name, content, files)
+
+
+def record_host_files(store: Store, files: Mapping[str, bytes | None]) -> Digests:
+    for path, content in files.items():
+        _record_found(store, path, content, {})
+    return {path: digest(content) for path, content in files.items()}
+
+
+def _record_found(store: Store, name: str, content: bytes | None, files: Digests) -> Revision | None:
     history = History(store, name)
     latest = history.latest()
-    if (latest.sha256 if latest else None) == digest(content):
+    if latest is None and content is None:
+        return None
+    if latest and latest.sha256 == digest(content) and (not files or files == latest.files):
+        if content is not None and not (latest.is_private or history.has_content(latest)):
+            history.keep_content(latest, content)
         return latest
-    written = timestamp(None if content is None else ManagedFile(store, name).path.stat().st_mtime)
-    return history.add(Revision(0, written, Action.FOUND), content)
+    is_private = is_host_file(name) and holds_private_key(content)
+    found = Revision(0, _last_written(store, [name, *files]), Action.FOUND, files=files, is_private=is_private)
+    return history.add(found, content)
 
 
 def mark_failing(history: History, revision: Revision, reason: str) -> None:
@@ -34,20 +56,20 @@ def mark_failing(history: History, revision: Revision, reason: str) -> None:
 
 
 @contextmanager
-def recorded(store: Store, transaction: Transaction) -> Iterator[list[Recorded]]:
+def recorded(workspace: Workspace, transaction: Transaction) -> Iterator[list[Recorded]]:
     """Records the transaction before the block writes it. If the block fails halfway, the files are put back."""
-    shared = secrets.token_hex(8) if len(transaction.changes) > 1 else ""
-    blank = Revision(0, timestamp(), transaction.action, user_name(), transaction.message, Outcome.WRITING)
-    blank = blank._replace(process=process_of(os.getpid()), transaction=shared)
+    store = workspace.store
+    for change in transaction.changes:
+        _record_before(workspace, change)
+    revisions = [_revision_after(workspace, transaction, change) for change in transaction.changes]
+    shared = secrets.token_hex(8) if len(revisions) > 1 else ""
     records: list[Recorded] = []
     try:
-        for position, change in enumerate(transaction.changes):
-            record_found(store, change.name, change.before)
-            metadata = metadata_of(store.directory / change.name) if change.after is None else None
-            revision = History(store, change.name).add(
-                blank._replace(metadata=metadata, position=position), change.after
+        for position, (change, revision) in enumerate(zip(transaction.changes, revisions, strict=True)):
+            added = History(store, change.name).add(
+                revision._replace(transaction=shared, position=position), change.after
             )
-            records.append(Recorded(change.name, revision))
+            records.append(Recorded(change.name, added))
             if change.disables and change.before is not None:
                 DisabledManifests(store).put(change.name, change.before)
         yield records
@@ -62,6 +84,41 @@ def recorded(store: Store, transaction: Transaction) -> Iterator[list[Recorded]]
             if change.enables:
                 DisabledManifests(store).drop(change.name)
             History(store, change.name).prune()
+
+
+def _record_before(workspace: Workspace, change: FileChange) -> None:
+    """This is the one moment at which a private key is copied, since it is about to be lost."""
+    history = History(workspace.store, change.name)
+    revision = record_state(workspace.store, workspace.policy, change.name, change.before)
+    if revision and change.before is not None and not history.has_content(revision):
+        history.keep_content(revision, change.before)
+
+
+def _revision_after(workspace: Workspace, transaction: Transaction, change: FileChange) -> Revision:
+    written = {other.name: other for other in transaction.changes if not other.is_manifest}
+    files = files_of(change.after, workspace.planned(transaction).policy) if change.is_manifest else {}
+    record_host_files(workspace.store, {path: files[path] for path in files if path not in written})
+    return Revision(
+        0,
+        timestamp(),
+        transaction.action,
+        user_name(),
+        transaction.message,
+        Outcome.WRITING,
+        process=process_of(os.getpid()),
+        metadata=metadata_of(workspace.store.directory / change.name) if change.after is None else None,
+        files={path: digest(content) for path, content in files.items()},
+        replaced={path: digest(other.before) for path, other in written.items() if other != change},
+        is_private=not change.is_manifest and holds_private_key(change.after),
+    )
+
+
+def _last_written(store: Store, names: Sequence[str]) -> str:
+    """A file that is gone has no time of its own, so it gets the present one."""
+    try:
+        return timestamp(max((store.directory / name).stat().st_mtime for name in names))
+    except FileNotFoundError:
+        return timestamp()
 
 
 def _is_written(store: Store, changes: Sequence[FileChange], records: Sequence[Recorded]) -> bool:

@@ -3,15 +3,21 @@
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from typing import NamedTuple
 
 from manifestctl.checking.directory import check_directory
 from manifestctl.checking.file import FileReport, Policy, placed, read_manifest, subject_of
-from manifestctl.checking.hosts import PlannedHost
+from manifestctl.checking.pod_files import is_read_by_a_pod
 from manifestctl.checking.preflight import kubelet_down, preflight
 from manifestctl.findings import Finding
+from manifestctl.node.runtime import Runtime, RuntimeUnavailable
 from manifestctl.rules import control_plane
-from manifestctl.writing.model import FileChange, Request, Transaction, Workspace
+from manifestctl.rules.config_files.alone import check_alone
+from manifestctl.rules.silence import unsilenced
+from manifestctl.writing.model import FileChange, Request, Transaction, Verb, Workspace
+from manifestctl.writing.observer import PodObserver
+from manifestctl.writing.stored_data import cut_off_data
 
 # A finding with the path of the manifest whose check gave it.
 Located = tuple[str, Finding]
@@ -29,21 +35,52 @@ def review(
     """Shows every finding of the files concerned, and of the others only those that the transaction brings in."""
     changes = {change.name: change for change in (*requested, *transaction.changes)}
     manifests = [change for change in changes.values() if change.is_manifest]
-    policy = planned = workspace.policy
-    if host_files := {change.name: change.after for change in transaction.changes if not change.is_manifest}:
-        planned = policy._replace(host=PlannedHost(policy.host, host_files))
+    policy, planned = workspace.policy, workspace.planned(transaction).policy
+    pending = {change.name: change.after for change in manifests}
     before = check_directory(workspace.site.directory, policy, {change.name: change.before for change in manifests})
-    after = check_directory(workspace.site.directory, planned, {change.name: change.after for change in manifests})
+    after = check_directory(workspace.site.directory, planned, pending)
     old, new = _findings(before), _findings(after)
     for change in (change for change in manifests if not change.is_idle):
         path = workspace.path_of(change.name)
         old += [(path, finding) for finding in _node_findings(workspace, policy, change.before, None)]
         new += [(path, finding) for finding in _change_findings(change, policy, planned)]
         new += [(path, finding) for finding in _node_findings(workspace, planned, change.after, change.before)]
+        new += [(path, finding) for finding in cut_off_data(workspace, planned.host, change)]
+    for change in transaction.changes:
+        if not (change.is_manifest or is_read_by_a_pod(workspace.site.directory, planned, change.name, pending)):
+            old += _unread_file_findings(policy, change.name, change.before)
+            new += _unread_file_findings(policy, change.name, change.after)
     added = list(_introduced(old, new))
     paths = set(map(workspace.path_of, changes))
-    shown = tuple(located for located in new if located[0] in paths or located in added)
-    return PlanReview(shown, *_objections(workspace, request, [one for one in after if one.name in changes], added))
+    shown = tuple(one for one in new if one[0] in paths or one[1].path in paths or one in added)
+    blockers, refusal = _objections(workspace, request, [one for one in after if one.name in changes], added)
+    if not (refusal or workspace.options.force):
+        blockers, refusal = _fatal_to_running_pod(workspace, transaction, shown)
+    return PlanReview(shown, blockers, refusal)
+
+
+def _unread_file_findings(policy: Policy, path: str, content: bytes | None) -> list[Located]:
+    """A config that no pod reads yet is checked by itself."""
+    findings = unsilenced(check_alone(content or b"", policy.release), None, policy.ignore)
+    return [(path, finding._replace(path=path)) for finding in findings]
+
+
+def _fatal_to_running_pod(
+    workspace: Workspace, transaction: Transaction, findings: Sequence[Located]
+) -> tuple[tuple[Finding, ...], str]:
+    """An error that was there before does not hold up a pod that is down, but it must not kill one that runs."""
+    if not (workspace.site.owner and workspace.site.is_live):
+        return (), ""
+    for change in transaction.changes:
+        if not (effect := change.starting) or effect.verb is not Verb.RESTART:
+            continue
+        path = workspace.path_of(effect.file)
+        fatal = tuple(finding for where, finding in findings if where == path and finding.prevents_start)
+        with suppress(RuntimeUnavailable), Runtime.of(workspace.site.owner) as runtime:
+            if fatal and not PodObserver(runtime, workspace.site.owner, change).old_trouble():
+                rules = ", ".join(dict.fromkeys(finding.rule for finding in fatal))
+                return fatal, f"{effect.pod} runs now, but would not start again ({rules}); only --force overrides that"
+    return (), ""
 
 
 def _findings(reports: Sequence[FileReport]) -> list[Located]:

@@ -9,7 +9,7 @@ from manifestctl.pod.mounts import Mounts
 STATEFUL = ("etcd", "kube-apiserver")
 
 
-def hazards(old: Json, new: Json, has_run: bool = True, has_served: bool = True) -> Iterator[str]:
+def hazards(old: Json, new: Json, has_run: bool = True) -> Iterator[str]:
     """The reasons not to go back from the pod `new` to `old`, given how far `new` got."""
     before, after = programs_of(old), programs_of(new)
     for program in STATEFUL:
@@ -17,9 +17,6 @@ def hazards(old: Json, new: Json, has_run: bool = True, has_served: bool = True)
             yield from _versions(was, now, has_run)
             if program == "etcd" and _place(old, was, "data-dir") != _place(new, now, "data-dir"):
                 yield "etcd's data directory has changed, and the two may hold different data"
-            flag = "encryption-provider-config"
-            if has_served and _place(old, was, flag) != _place(new, now, flag):
-                yield "the encryption config has changed, and the new server may have written what the old cannot read"
 
 
 def _versions(was: CommandLine, now: CommandLine, has_run: bool) -> Iterator[str]:

@@ -5,8 +5,6 @@ from manifestctl.kubelet.releases import NEWEST_RECORDED
 from manifestctl.writing.rollback_hazards import hazards
 from tests.support import CASES
 
-ENCRYPTED = "- kube-apiserver\n    - --encryption-provider-config=/etc/kubernetes/pki/keys.yaml\n"
-
 
 @pytest.mark.parametrize(
     ("name", "old", "new", "got", "hazard"),
@@ -20,13 +18,11 @@ ENCRYPTED = "- kube-apiserver\n    - --encryption-provider-config=/etc/kubernete
         ("etcd", "--data-dir=/var/lib/etcd", "--data-dir=/var/lib/etcd/restored", "ran", "data directory"),
         ("etcd", "path: /var/lib/etcd", "path: /var/lib/restored", "ran", "data directory"),
         ("etcd", "--data-dir=/var/lib/etcd", "--data-dir=/var/lib/etcd/", "served", None),
-        ("kube-apiserver", "- kube-apiserver\n", ENCRYPTED, "ran", None),
-        ("kube-apiserver", "- kube-apiserver\n", ENCRYPTED, "served", "encryption config"),
     ],
 )
 def test_what_makes_a_rollback_unsafe(name, old, new, got, hazard):
     text = (CASES / f"kubeadm/1.34/{name}.yaml").read_text()
     assert old in text
     before, after = (Manifest(one.encode(), NEWEST_RECORDED, "node").pod for one in (text, text.replace(old, new)))
-    found = list(hazards(before, after, has_run=got != "nowhere", has_served=got == "served"))
+    found = list(hazards(before, after, has_run=got != "nowhere"))
     assert [hazard in reason for reason in found] == ([True] if hazard else [])

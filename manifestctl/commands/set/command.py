@@ -1,5 +1,8 @@
 """`set`: several small changes to one manifest, as one change of the write path."""
 
+import os
+from collections.abc import Sequence
+
 from manifestctl.checking.names import NotFound, resolve
 from manifestctl.commands.set import rewrite
 from manifestctl.commands.set.request import Request
@@ -8,13 +11,21 @@ from manifestctl.store.outcomes import Action, Outcome
 from manifestctl.writing import model
 from manifestctl.writing.model import Content, Ending, FileRequest, Operator, Result, Workspace
 from manifestctl.writing.plan import idle_plan
+from manifestctl.writing.sources import put_requests
 from manifestctl.writing.transaction import run_request
 
 
-def set_values(workspace: Workspace, name: str, request: Request, operator: Operator) -> Result:
+def set_values(
+    workspace: Workspace, name: str, request: Request, puts: Sequence[tuple[str, str]], operator: Operator
+) -> Result:
     file, on_node = resolve(workspace.site, name), workspace.site.owner is not None
     path = workspace.path_of(file)
     notes: list[str] = []
+    files = put_requests(workspace, puts)
+    summary = ", ".join(filter(None, (_summary(request), *(f"put {file.name}" for file in files))))
+    written = {file.name for file in files}
+    mounts = [mount._replace(is_put=os.path.realpath(mount.host) in written) for mount in request.mounts]
+    request = request._replace(mounts=mounts)
 
     def rewritten(current: bytes | None) -> bytes:
         if current is None:
@@ -28,7 +39,7 @@ def set_values(workspace: Workspace, name: str, request: Request, operator: Oper
 
     try:
         result = run_request(
-            workspace, model.Request(Action.SET, (FileRequest(file, rewritten),), _summary(request)), operator
+            workspace, model.Request(Action.SET, (FileRequest(file, rewritten), *files), summary), operator
         )
     except Uneditable as error:
         plan = idle_plan(workspace, file, Action.SET)._replace(refusal=str(error))

@@ -22,6 +22,8 @@ FILE_ENDING = r"\.(ya?ml|json|toml|ini|conf|cfg|config|kubeconfig|csv|txt|log|lo
 
 def host_path_type(container: TargetContainer, mount: MountRequest, on_node: bool) -> str:
     """Returns the type of what is at the path on a node; else guesses from its name and use, or gives none."""
+    if mount.is_put:
+        return "File"
     if on_node and os.path.exists(mount.host):
         return TYPES.get(stat.S_IFMT(os.stat(mount.host).st_mode), "")
     kind = _by_use(container, mount.target) or _by_name(mount.host)

@@ -24,6 +24,8 @@ class MountRequest(NamedTuple):
     host: str
     target: str
     writable: bool | None = None
+    # The same command puts a file there.
+    is_put: bool = False
 
 
 class Request(NamedTuple):
@@ -38,9 +40,9 @@ class Request(NamedTuple):
     image: str | None = None
     container: str | None = None
 
-    def checked(self) -> "Request":
+    def checked(self, has_files: bool = False) -> "Request":
         """Raises UsageError where nothing is asked, or two options contradict each other."""
-        if not any(self._replace(container=None)):
+        if not (has_files or any(self._replace(container=None))):
             raise UsageError("nothing to set", "give --flag, --mount, --env, --image or another change; see --help")
         _refuse_overlap("flag", (flag.name for flag in (*self.flags, *self.additions)), self.unset_flags)
         _refuse_overlap("item", _items(self.additions), _items(self.removals))

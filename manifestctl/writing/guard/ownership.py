@@ -1,7 +1,7 @@
 """The guard's right to a transaction's files and records, which it loses when someone else changes them."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
 
 from manifestctl.errors import ManifestctlError
@@ -66,6 +66,13 @@ class Ownership:
         with suppress(OSError):
             for name, revision in self._open_records(self._process):
                 History(self.store, name).close(revision, outcome, detail, stalled)
+
+    def withdraw(self, names: Collection[str]) -> None:
+        """Forgets the revisions of pods whose restart never came."""
+        with self.locked():
+            for name, revision in self._open_records(self._process):
+                if name in names:
+                    History(self.store, name).drop(revision.number)
 
     def release(self, outcome: Outcome, detail: str, stalled: bool) -> None:
         """Gives up the claims, and closes the records that are still open."""

@@ -6,9 +6,11 @@ from pathlib import Path
 from typing import NamedTuple
 
 from manifestctl.checking.file import read_manifest
+from manifestctl.checking.hosts import PlannedHost
 from manifestctl.errors import ManifestctlError, describe
 from manifestctl.node.runtime import Runtime
 from manifestctl.pod.command_line import programs_of
+from manifestctl.rules.host import Host
 from manifestctl.store.error_log import log_unexpected
 from manifestctl.store.files import write_whole
 from manifestctl.store.managed_file import Conflict, ManagedFile
@@ -20,10 +22,12 @@ from manifestctl.writing.guard.client import Handover
 from manifestctl.writing.guard.etcd import verify_member
 from manifestctl.writing.guard.ownership import Overtaken, OwnedManifest, Ownership
 from manifestctl.writing.guard.pipe import CommandPipe
+from manifestctl.writing.guard.reload_check import verify_reload
 from manifestctl.writing.guard.rollout import Rollout
 from manifestctl.writing.guard.verdict import Verdict
 from manifestctl.writing.model import Content, Ending, FileChange, Method, Transaction, Workspace
 from manifestctl.writing.rollback_hazards import hazards
+from manifestctl.writing.stored_data import cut_off_data
 from manifestctl.writing.swap import Swapped, swap
 
 SHOWN_LINES, SHOWN_WIDTH = 10, 1000
@@ -83,6 +87,9 @@ class Verification:
     def _verify_or_restore(self, written: Commit) -> Ending:
         verified = list(self._verify(self.workspace, written))
         verdict = _overall(verified)
+        if spared := [change.name for change in written.transaction.rollouts[len(verified) :] if not change.writes]:
+            self.ownership.withdraw(spared)
+            verdict = verdict._replace(detail=f"{verdict.detail} ({', '.join(spared)} not restarted)")
         if verdict.outcome is not Outcome.FAILED:
             return Ending(verdict.outcome, verdict.detail, hint=verdict.hint, also_restarted=verdict.also_restarted)
         self._failure = verified[-1]._replace(verdict=verdict)
@@ -90,8 +97,11 @@ class Verification:
         if verdict.stalled:
             return Ending(Outcome.FAILED, verdict.detail, hint=verdict.hint)
         if objection := next(self._objections(verified), ""):
-            hint = "mend it with manifestctl edit, or choose a revision from manifestctl history and use rollback"
-            return Ending(Outcome.FAILED, f"{verdict.detail}. It was not rolled back: {objection}", hint=hint)
+            return Ending(
+                Outcome.FAILED,
+                f"{verdict.detail}. It was not rolled back: {objection}",
+                hint=self._advice(verified[-1]),
+            )
         return self._restore(verdict, [one.change for one in verified])
 
     def _verify(self, workspace: Workspace, written: Commit) -> Iterator[PodVerdict]:
@@ -99,6 +109,13 @@ class Verification:
         for change in written.transaction.rollouts:
             swapped = written.swaps.get(change.name)
             observer = observer_of(workspace, change, self.runtime, written.known if swapped else None)
+            if change.reloads:
+                timeout, require = workspace.options.timeout, self.ownership.require
+                verdict = verify_reload(observer, written.time, timeout, self.worked, require, self.pipe.tell)
+                yield PodVerdict(change, verdict, has_run=True, has_served=True)
+                if verdict.outcome is Outcome.HEALTHY:
+                    continue
+                return
             if swapped is None:
                 self.pipe.forget_told()
                 self.pipe.tell(f"restarting {change.effects[0].pod}")
@@ -126,7 +143,22 @@ class Verification:
             yield f"the earlier revision was already failing ({trouble})"
         for change, _, has_run, has_served in verified:
             old = next((effect.old for effect in change.effects if effect.old), {})
-            yield from hazards(old, change.starting.new if change.starting else {}, has_run, has_served)
+            yield from hazards(old, change.starting.new if change.starting else {}, has_run)
+            for finding in cut_off_data(self.workspace, self._earlier_host(), _reversed(change), has_served):
+                yield f"going back would cut off stored data: {finding.message}"
+
+    def _advice(self, failure: PodVerdict) -> str:
+        name = failure.change.name
+        if any(change.writes for change in self.commit.transaction.changes):
+            return f"mend it with manifestctl edit {name}, or go back with manifestctl rollback {name}"
+        return (
+            "the cause lies outside the manifest: manifestctl validate checks the files that it names,"
+            f" and manifestctl diff {name} shows which of them have changed"
+        )
+
+    def _earlier_host(self) -> Host:
+        files = {change.name: change.before for change in self.commit.transaction.changes if not change.is_manifest}
+        return PlannedHost(self.workspace.policy.host, files)
 
     def _restore(self, failure: Verdict, tried: list[FileChange]) -> Ending:
         """Runs the engine on the earlier content. A pod that has not been restarted yet is left alone."""
@@ -189,7 +221,9 @@ def _with_assumed_swaps(started: Commit) -> Commit:
 
 
 def _reversed(change: FileChange) -> FileChange:
-    return FileChange(change.name, change.after, change.before, restarts=change.restarts, disables=change.enables)
+    """What a failed reload has left in force is not known, so going back restarts the pod."""
+    restarts = change.restarts or bool(change.reloads)
+    return FileChange(change.name, change.after, change.before, restarts=restarts, disables=change.enables)
 
 
 def _overall(verified: list[PodVerdict]) -> Verdict:

@@ -1,0 +1,62 @@
+import json
+import sys
+
+import click
+
+from manifestctl.checking.names import directory_of, find_timeline
+from manifestctl.cli import options
+from manifestctl.cli.terminal import ask_on_terminal
+from manifestctl.commands.purge import files_with_history, old_revisions, purge
+from manifestctl.errors import Exit
+from manifestctl.node.site import find_site
+from manifestctl.output.style import plural, safe
+from manifestctl.store.lock import locked
+from manifestctl.writing.recovery import open_store
+
+
+@click.command("purge")
+@click.argument("name", required=False, shell_complete=options.complete_pod_name)
+@click.option("--keep", required=True, type=click.IntRange(1), metavar="N", help="How many of each file's stay.")
+@options.option("--dry-run", is_flag=True, help="List the revisions, and delete nothing.")
+@options.option("-y", "--yes", is_flag=True, help="Do not ask before deleting.")
+@options.site
+@options.state_dir
+@options.output()
+def command(
+    name: str | None,
+    keep: int,
+    dry_run: bool,
+    yes: bool,
+    directory: str | None,
+    version: str | None,
+    node_name: str | None,
+    state_dir: str | None,
+    output: str,
+) -> int:
+    """Delete old revisions for good, such as those that hold a retired key.
+
+    NAME is a pod, which stands for its files too, or the path of one file. Without it, every history is purged.
+    The first revision goes as well, and export-patches then needs --base. Drafts and disabled manifests stay.
+
+    \b
+    Examples:
+      manifestctl purge /etc/kubernetes/encryption.yaml --keep 1
+      manifestctl purge --keep 10 --dry-run
+    """
+    site = find_site(directory_of(name or "", directory), version, node_name)
+    store = open_store(site.directory, state_dir)
+    names = files_with_history(store, find_timeline(site, store, name).history.name if name else None)
+    old = old_revisions(store, names, keep)
+    stream = sys.stderr if output == "json" else sys.stdout
+    for file, numbers in old.items():
+        print(f"{safe(file)}: {plural(len(numbers), 'revision')}, up to number {numbers[-1]}", file=stream, flush=True)
+    is_wanted = bool(old) and not dry_run
+    is_agreed = is_wanted and (yes or bool(ask_on_terminal("Delete them for good?")))
+    if is_agreed:
+        with locked(store, "purge"):
+            purge(store, old)
+    if output == "json":
+        print(json.dumps({"version": 1, "changed": is_agreed, "dryRun": dry_run, "revisions": old}, indent=2))
+    else:
+        print("they are deleted" if is_agreed else "nothing was deleted")
+    return Exit.FAULTS if is_wanted and not is_agreed else Exit.OK

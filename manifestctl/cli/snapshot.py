@@ -1,0 +1,39 @@
+import json
+import sys
+
+import click
+
+from manifestctl.cli import options
+from manifestctl.commands.snapshot import snapshot
+from manifestctl.errors import Exit
+from manifestctl.node.site import find_site
+from manifestctl.output.snapshot import snapshot_json, snapshot_lines
+from manifestctl.output.style import Style
+from manifestctl.store.state import Store
+
+
+@click.command("snapshot")
+@options.option("-m", "--message", default="", metavar="TEXT", help="Why, for the history.")
+@options.site
+@options.state_dir
+@options.output()
+def command(
+    message: str, directory: str | None, version: str | None, node_name: str | None, state_dir: str | None, output: str
+) -> int:
+    """Record every manifest and the files that it reads, with whether its pod works.
+
+    After a later edit by hand, or a deletion, rollback returns to this state. It restarts nothing, and records
+    nothing twice. Of a private key it keeps only a digest. The exit code is 3 if a file could not be recorded.
+
+    \b
+    Examples:
+      manifestctl snapshot -m "before the maintenance"
+      manifestctl rollback kube-apiserver
+    """
+    site = find_site(directory, version, node_name)
+    pods = snapshot(site, Store(site.directory, state_dir), message)
+    if output == "json":
+        print(json.dumps(snapshot_json(pods), indent=2))
+    else:
+        print(*snapshot_lines(pods, site.directory, Style(sys.stdout)), sep="\n")
+    return Exit.OK if all(pod.revision for pod in pods) else Exit.TROUBLE

@@ -1,0 +1,76 @@
+"""Asks etcd whether a change to the API server's encryption would leave stored data unreadable."""
+
+from collections.abc import Iterator
+
+from manifestctl.checking.file import read_manifest
+from manifestctl.findings import Finding, Json
+from manifestctl.node.etcd import EtcdUnavailable
+from manifestctl.node.etcd_access import etcd_of_api_server
+from manifestctl.pod.command_line import programs_of
+from manifestctl.rules import encryption_keys
+from manifestctl.rules.config_files.host_files import host_files
+from manifestctl.rules.encryption_keys import CutOff, KeyRing
+from manifestctl.rules.host import Host
+from manifestctl.writing.model import FileChange, Workspace
+
+RULE = "encrypted-data-cut-off"
+FLAG = "encryption-provider-config"
+EFFECT = "the API server cannot read those objects, and every list of their kind fails"
+MOST_FINDINGS = 5
+
+
+def cut_off_data(
+    workspace: Workspace, planned: Host, change: FileChange, may_have_written: bool = True
+) -> list[Finding]:
+    """Compares the keys before and after `change`. `planned` is the host once its files are written.
+
+    Where etcd cannot be asked, a lost key counts as needed unless the server cannot have written with it.
+    """
+    policy = workspace.policy
+    old_pod, new_pod = (read_manifest(content or b"", policy).pod for content in (change.before, change.after))
+    if not policy.host.is_node or RULE in policy.ignore or "kube-apiserver" not in programs_of(new_pod):
+        return []
+    (old_path, old_content), (path, content) = _config(old_pod, policy.host), _config(new_pod, planned)
+    if (bool(old_path), old_content) == (bool(path), content):
+        return []
+    # A config that cannot be read has findings of its own.
+    if (new := encryption_keys.read_key_ring(content) if path else KeyRing()) is None:
+        return []
+    is_known = old_path or "kube-apiserver" in programs_of(old_pod)
+    old = encryption_keys.read_key_ring(old_content) if old_path or not is_known else KeyRing()
+    if not (losing := encryption_keys.losing_resources(old, new)):
+        return []
+    try:
+        found = encryption_keys.cut_off(old, new, _stored(new_pod, encryption_keys.folders_of(losing)))
+    except EtcdUnavailable as error:
+        if not (may_have_written and is_known):
+            return []
+        names = ", ".join(map(str, losing))
+        message = f"this may drop or change a key under which {names} are stored, and etcd cannot be asked: {error}"
+        return [Finding(RULE, "error", message, fix="bring etcd back first", effect=EFFECT, path=path)]
+    return [_finding(one, path) for one in found[:MOST_FINDINGS]]
+
+
+def _config(pod: Json, host: Host) -> tuple[str, bytes | None]:
+    path = next((file.path for file in host_files(pod, host) if file.flag == FLAG and not file.named_in), "")
+    return path, host.read(path) if path else None
+
+
+def _stored(pod: Json, folders: list[str]) -> Iterator[tuple[str, bytes]]:
+    prefix = f"/{(programs_of(pod)['kube-apiserver'].value('etcd-prefix') or '/registry').strip('/')}/"
+    with etcd_of_api_server(pod) as etcd:
+        for folder in folders:
+            for key, head in etcd.heads(f"{prefix}{folder}".encode()):
+                yield key.decode(errors="replace").removeprefix(prefix), head
+
+
+def _finding(cut: CutOff, path: str) -> Finding:
+    provider, _, name = cut.marker.replace(":v1:", ":", 1).replace(":v2:", ":", 1).partition(":")
+    objects = f"{cut.objects:,} of the {cut.resource} in etcd"
+    if cut.marker:
+        message = f"{objects} need the {provider} key {name}, which this drops or changes"
+    else:
+        message = f"{objects} are not encrypted, and this has no identity provider for them"
+    rewrite = f"kubectl get {cut.resource} -A -o json | kubectl replace -f -"
+    fix = f"keep it below the provider that is to write, install that, and run `{rewrite}`; then take it out"
+    return Finding(RULE, "error", message, fix=fix, effect=EFFECT, path=path)

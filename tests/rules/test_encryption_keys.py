@@ -1,0 +1,75 @@
+import json
+
+import pytest
+
+from manifestctl.rules.encryption_keys import KeyRing, cut_off, folders_of, losing_resources, read_key_ring
+
+PLAIN = {"identity": {}}
+KMS = {"kms": {"apiVersion": "v2", "name": "vault", "endpoint": "unix:///run/kms.sock"}}
+STORED = [
+    ("secrets/default/a", b"k8s:enc:aescbc:v1:one:\x00\x01"),
+    ("secrets/default/b", b"k8s:enc:aescbc:v1:one:\xff"),
+    ("configmaps/default/c", b"k8s\x00\n"),
+    ("deployments/default/d", b"k8s:enc:kms:v2:vault:\n"),
+    ("example.com/widgets/default/w", b'{"apiVersion"'),
+    ("services/specs/default/s", b"k8s\x00\n"),
+    ("masterleases/192.0.2.10", b"k8s\x00\n"),
+]
+
+
+def aes(*names, kind="aescbc", secret="c2VjcmV0"):
+    return {kind: {"keys": [{"name": name, "secret": secret} for name in names]}}
+
+
+def ring(**providers):
+    entries = [{"resources": [name], "providers": each} for name, each in providers.items()]
+    return read_key_ring(json.dumps({"resources": entries}).encode())
+
+
+def lost(old, new):
+    folders = tuple(folders_of(losing_resources(old, new)))
+    found = cut_off(old, new, (pair for pair in STORED if pair[0].startswith(folders)))
+    return sorted((str(one.resource), one.marker, one.objects) for one in found)
+
+
+SECRETS_LOST = [("secrets", "aescbc:v1:one", 2)]
+
+
+@pytest.mark.parametrize(
+    ("new", "expected"),
+    [
+        (ring(secrets=[aes("two", "one")]), []),
+        (ring(secrets=[PLAIN, aes("one")]), []),
+        (ring(**{"*.": [aes("one"), PLAIN]}), []),
+        (ring(secrets=[aes("two"), PLAIN]), SECRETS_LOST),
+        (ring(secrets=[aes("one", secret="b3RoZXI=")]), SECRETS_LOST),
+        (ring(secrets=[aes("one", kind="aesgcm")]), SECRETS_LOST),
+        (ring(**{"*.apps": [aes("one"), PLAIN]}), SECRETS_LOST),
+        (KeyRing(), SECRETS_LOST),
+        (ring(secrets=[aes("one")], configmaps=[aes("one")]), [("configmaps", "", 1)]),
+        (ring(secrets=[aes("one")], services=[aes("one")]), [("services", "", 1)]),
+        (ring(secrets=[aes("one")], **{"widgets.example.com": [KMS]}), [("widgets.example.com", "", 1)]),
+        (ring(**{"*.*": [aes("one")]}), [("configmaps", "", 1), ("services", "", 1), ("widgets.example.com", "", 1)]),
+    ],
+)
+def test_only_a_key_that_stored_data_needs_is_missed(new, expected):
+    assert lost(ring(secrets=[aes("one", "unused"), PLAIN]), new) == expected
+
+
+def test_a_kms_provider_is_known_by_its_name():
+    old = ring(**{"deployments.apps": [KMS]})
+    assert lost(old, ring(**{"*.apps": [{"kms": {**KMS["kms"], "endpoint": "unix:///other"}}, PLAIN]})) == []
+    assert lost(old, ring(**{"deployments.apps": [PLAIN]})) == [("deployments.apps", "kms:v2:vault", 1)]
+
+
+def test_after_a_broken_config_every_stored_key_is_needed():
+    assert lost(None, ring(secrets=[aes("one")])) == [("deployments.apps", "kms:v2:vault", 1)]
+
+
+def test_a_change_that_keeps_every_key_needs_no_look_at_etcd():
+    assert losing_resources(KeyRing(), ring(secrets=[aes("one"), PLAIN])) == []
+
+
+@pytest.mark.parametrize("content", [None, b"", b"a: [", b"resources: 1", b"resources: [{providers: [x]}]", b"[1]"])
+def test_a_malformed_config_has_no_keys(content):
+    assert read_key_ring(content) is None
