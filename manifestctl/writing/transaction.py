@@ -23,39 +23,53 @@ from manifestctl.writing.rehearsal.step import rehearsed
 
 def run_request(workspace: Workspace, request: Request, operator: Operator) -> Result:
     """Raises ManifestctlError where the job cannot be done; its message says what the files hold."""
-    workspace, store, options = workspace.refreshed(), workspace.store, workspace.options
+    workspace, options = workspace.refreshed(), workspace.options
+    plan = first_plan(workspace, request, operator)
+    if plan.refusal or plan.is_idle or options.dry_run:
+        return _show_unwritten(workspace, rehearsed(workspace, plan, operator), operator)
+    require_turn(workspace, request)
+    if not options.yes:
+        operator.show(plan)
+        if refusal := confirm(operator):
+            return Result(plan, Ending(Outcome.REFUSED, refusal, Content.PREVIOUS))
+    if (plan := rehearsed(workspace, plan, operator)).refusal:
+        return _show_unwritten(workspace, plan, operator)
+    return carry_out(workspace, request, plan, operator, is_shown=not options.yes)
+
+
+def first_plan(workspace: Workspace, request: Request, operator: Operator) -> Plan:
+    """Clears up after a killed run, plans the request, and pulls its images if that is asked for."""
+    store, options = workspace.store, workspace.options
     if unfinished(store) and not options.dry_run:
         with locked(store, "recovery"):
             recover(store)
     if kubelet := workspace.site.owner:
         remove_leftovers(kubelet)
-    shown = make_plan(workspace, request)
-    if options.pull and not options.dry_run and _needs_images(shown):
-        refusal = _pull_images(workspace, shown, operator)
-        shown = shown._replace(refusal=refusal) if refusal else make_plan(workspace, request)
-    if shown.refusal or shown.is_idle or options.dry_run:
-        return _unwritten(workspace, rehearsed(workspace, shown, operator), operator)
-    _require_turn(workspace, request)
-    if not options.yes and (refusal := _confirm(shown, operator)):
-        return Result(shown, Ending(Outcome.REFUSED, refusal, Content.PREVIOUS))
-    if (shown := rehearsed(workspace, shown, operator)).refusal:
-        return _unwritten(workspace, shown, operator)
+    plan = make_plan(workspace, request)
+    if options.pull and not options.dry_run and _needs_images(plan):
+        refusal = _pull_images(workspace, plan, operator)
+        return plan._replace(refusal=refusal) if refusal else make_plan(workspace, request)
+    return plan
 
+
+def carry_out(workspace: Workspace, request: Request, first: Plan, operator: Operator, is_shown: bool) -> Result:
+    """Plans again under the lock, commits and verifies. `is_shown` tells whether the operator has seen `first`."""
+    store = workspace.store
     with ExitStack() as stack:
         interrupts = stack.enter_context(Interrupts())
-        with locked(store, f"{request.action} {shown.main.name}"):
+        with locked(store, f"{request.action} {first.main.name}"):
             recover(store)
             workspace = workspace.refreshed()
-            plan = make_plan(workspace, request)._replace(rehearsal=shown.rehearsal)
+            plan = make_plan(workspace, request)._replace(rehearsal=first.rehearsal)
             if plan.refusal or plan.is_idle:
-                return _unwritten(workspace, plan, operator)
+                return _show_unwritten(workspace, plan, operator)
             # What was confirmed or rehearsed is what is written.
-            is_fixed = not options.yes or shown.rehearsal.result is not RehearsalResult.SKIPPED
-            if is_fixed and plan.transaction != shown.transaction:
+            is_fixed = is_shown or first.rehearsal.result is not RehearsalResult.SKIPPED
+            if is_fixed and plan.transaction != first.transaction:
                 raise Conflict(store.directory / plan.main.name)
-            if options.yes:
+            if not is_shown:
                 operator.show(plan)
-            _require_turn(workspace, request)
+            require_turn(workspace, request)
             snapshot = save_snapshot(workspace, plan.transaction, operator.tell)
             meter = stack.enter_context(OutageMeter(workspace, plan.transaction))
             interrupts.hold()
@@ -84,8 +98,13 @@ def _pull_images(workspace: Workspace, plan: Plan, operator: Operator) -> str:
     return ""
 
 
-def _unwritten(workspace: Workspace, plan: Plan, operator: Operator) -> Result:
+def _show_unwritten(workspace: Workspace, plan: Plan, operator: Operator) -> Result:
     operator.show(plan)
+    return unwritten(workspace, plan)
+
+
+def unwritten(workspace: Workspace, plan: Plan) -> Result:
+    """Returns the result of a plan that is refused, idle or only tried."""
     if plan.refusal:
         return Result(plan, Ending(Outcome.REFUSED, plan.refusal, Content.PREVIOUS, log=plan.rehearsal.log))
     if not plan.is_idle:
@@ -95,16 +114,15 @@ def _unwritten(workspace: Workspace, plan: Plan, operator: Operator) -> Result:
     return Result(plan, Ending(Outcome.UNCHANGED, detail, Content.PREVIOUS))
 
 
-def _confirm(plan: Plan, operator: Operator) -> str:
+def confirm(operator: Operator) -> str:
     """Returns why there is no consent, or an empty string."""
-    operator.show(plan)
     answer = operator.ask("Go ahead?")
     if answer is None:
         return "there is no terminal to ask on, and no --yes"
     return "" if answer else "you said no"
 
 
-def _require_turn(workspace: Workspace, request: Request) -> None:
+def require_turn(workspace: Workspace, request: Request) -> None:
     if (waiting := claims(workspace.store)) and not (workspace.options.force or request.goes_back):
         name, guard, user, since = waiting[0]
         message = f"a change to {name} by {user} is being verified (pid {guard.pid}, since {since})"
