@@ -1,22 +1,27 @@
-"""Finds the arguments with which kubeadm, k3s, RKE2 and MicroK8s start their kubelet."""
+"""Finds the arguments with which each distribution starts its kubelet."""
 
 import base64
 import os
 import re
-import shlex
-import subprocess
 from collections.abc import Iterator
 from glob import glob
 
 from manifestctl.node import processes
+from manifestctl.node.kubelet_version import KUBELET_PROGRAMS, installed_version, running_version, version_in
 from manifestctl.node.processes import HostProcess
 from manifestctl.node.settings import KubeletLaunch, flag_pairs, parse_flags, read_bytes, read_mapping, read_text
+from manifestctl.node.units import command_of, words
 
 KUBEADM_CONFIG = "/var/lib/kubelet/config.yaml"
 KUBEADM_KUBECONFIG = "/etc/kubernetes/kubelet.conf"
 KUBEADM_FLAG_FILES = ("/var/lib/kubelet/kubeadm-flags.env", "/etc/default/kubelet", "/etc/sysconfig/kubelet")
-KUBELET_PROGRAMS = ("/usr/bin/kubelet", "/usr/local/bin/kubelet")
 MICROK8S_ARGUMENTS = "/var/snap/microk8s/current/args/kubelet"
+K0S_UNITS = ("k0sworker.service", "k0scontroller.service")
+# kOps and OpenShift share a kubeconfig path, and differ in that of the kubelet's config file.
+NAME_BY_FILES = {
+    ("/var/lib/kubelet/kubeconfig", "/var/lib/kubelet/kubelet.conf"): "kops",
+    ("/var/lib/kubelet/kubeconfig", "/etc/kubernetes/kubelet.conf"): "openshift",
+}
 
 
 def launch_of(process: HostProcess) -> KubeletLaunch | None:
@@ -28,26 +33,63 @@ def launch_of(process: HostProcess) -> KubeletLaunch | None:
     if process.name == "kubelite":
         launch = _microk8s(flags.get("kubelet-args-file", MICROK8S_ARGUMENTS))
     elif process.name == "kubelet":
-        launch = _standalone(process, flags.get("kubeconfig", ""))
+        launch = _standalone(process, flags)
     else:
         data_dir = re.fullmatch(r"(.+)/data/[^/]+/bin/[^/]+", process.program)
         launch = _rancher("k3s", data_dir[1] if data_dir else "")
     return launch and launch._replace(
         unit=_unit_of(process.pid) or launch.unit,
-        version=launch.version or _running_version(process),
+        version=launch.version or running_version(process),
         working_dir=processes.link(process.pid, "cwd") or "/",
     )
 
 
 def installed_launch() -> KubeletLaunch | None:
-    return _kubeadm() or _rancher("rke2") or _rancher("k3s") or _microk8s(MICROK8S_ARGUMENTS)
+    return _kubeadm() or _rancher("rke2") or _rancher("k3s") or _microk8s(MICROK8S_ARGUMENTS) or _k0s() or _service()
 
 
-def _standalone(process: HostProcess, kubeconfig: str) -> KubeletLaunch | None:
+def _standalone(process: HostProcess, flags: dict[str, str]) -> KubeletLaunch:
+    kubeconfig = flags.get("kubeconfig", "")
     if kubeconfig.endswith("/agent/kubelet.kubeconfig"):
         data_dir = kubeconfig.removesuffix("/agent/kubelet.kubeconfig")
-        return KubeletLaunch("rke2", _rancher_unit("rke2", data_dir), process.arguments)
-    return KubeletLaunch("kubeadm", "kubelet.service", process.arguments)
+        arguments = [*process.arguments, *_rke2_log_flag(data_dir)]
+        return KubeletLaunch("rke2", _rancher_unit("rke2", data_dir), arguments)
+    if "/k0s/" in flags.get("config", "") or _unit_of(process.pid) in K0S_UNITS:
+        return KubeletLaunch("k0s", next(filter(command_of, K0S_UNITS), K0S_UNITS[0]), process.arguments)
+    return KubeletLaunch(_name_by_files(flags), "kubelet.service", process.arguments)
+
+
+def _name_by_files(flags: dict[str, str]) -> str:
+    return NAME_BY_FILES.get((flags.get("kubeconfig", ""), flags.get("config", "")), "kubeadm")
+
+
+def _service() -> KubeletLaunch | None:
+    """Reads kubelet.service, as kOps and OpenShift write it. A unit whose config file is not there yet is no node."""
+    command = command_of("kubelet.service")
+    flags = parse_flags(command)
+    if not os.path.exists(flags.get("config") or flags.get("pod-manifest-path", "")):
+        return None
+    programs = (word for word in command if word.endswith("/kubelet"))
+    return KubeletLaunch(_name_by_files(flags), "kubelet.service", command, installed_version(*programs))
+
+
+def _k0s() -> KubeletLaunch | None:
+    """Rebuilds the kubelet's arguments from the unit of k0s. A controller that is no worker has no kubelet.conf."""
+    unit = next(filter(command_of, K0S_UNITS), K0S_UNITS[0])
+    options = parse_flags(command_of(unit))
+    data_dir = options.get("data-dir", "/var/lib/k0s")
+    if not os.path.exists(f"{data_dir}/kubelet.conf"):
+        return None
+    configs = filter(os.path.exists, ("/run/k0s/kubelet/config.yaml", f"{data_dir}/kubelet-config.yaml"))
+    arguments = [
+        f"--config={next(configs, '')}",
+        f"--kubeconfig={data_dir}/kubelet.conf",
+        f"--root-dir={options.get('kubelet-root-dir', f'{data_dir}/kubelet')}",
+        *words(options.get("kubelet-extra-args", "")),
+    ]
+    socket = options.get("cri-socket", "").partition(":")[2] or "/run/k0s/containerd.sock"
+    version = installed_version(f"{data_dir}/bin/kubelet")
+    return KubeletLaunch("k0s", unit, arguments, version, defaults={"containerRuntimeEndpoint": socket})
 
 
 def _kubeadm() -> KubeletLaunch | None:
@@ -58,8 +100,8 @@ def _kubeadm() -> KubeletLaunch | None:
         arguments.append(f"--kubeconfig={KUBEADM_KUBECONFIG}")
     for file in KUBEADM_FLAG_FILES:
         for value in re.findall(r"^KUBELET_\w+_ARGS=(.*)", read_text(file), re.MULTILINE):
-            arguments += " ".join(_words(value)).split()
-    return KubeletLaunch("kubeadm", "kubelet.service", arguments, _installed_version(*KUBELET_PROGRAMS))
+            arguments += " ".join(words(value)).split()
+    return KubeletLaunch("kubeadm", "kubelet.service", arguments, installed_version(*KUBELET_PROGRAMS))
 
 
 def _microk8s(arguments_file: str) -> KubeletLaunch | None:
@@ -68,8 +110,8 @@ def _microk8s(arguments_file: str) -> KubeletLaunch | None:
     data = os.path.dirname(os.path.dirname(arguments_file))
     places = {"SNAP_DATA": data, "SNAP_COMMON": f"{os.path.dirname(data)}/common", "SNAP": "/snap/microk8s/current"}
     text = re.sub(r"\$\{?(\w+)\}?", lambda name: places.get(name[1], name[0]), read_text(arguments_file))
-    version = _version_in(read_text(f"{places['SNAP']}/meta/snap.yaml"))
-    return KubeletLaunch("microk8s", "snap.microk8s.daemon-kubelite.service", _words(text), version)
+    version = version_in(read_text(f"{places['SNAP']}/meta/snap.yaml"))
+    return KubeletLaunch("microk8s", "snap.microk8s.daemon-kubelite.service", words(text), version)
 
 
 def _rancher(name: str, data_dir: str = "") -> KubeletLaunch | None:
@@ -85,14 +127,22 @@ def _rancher(name: str, data_dir: str = "") -> KubeletLaunch | None:
         f"--hostname-override={_certified_name(f'{agent}/client-kubelet.crt') or dict(options).get('node-name', '')}",
         *(f"--{key}={value}" for key, value in options if key in ("node-ip", "container-runtime-endpoint")),
         *(f"--{value.lstrip('-')}" for key, value in options if key == "kubelet-arg"),
-        *([f"--log-file={agent}/logs/kubelet.log"] if name == "rke2" else []),
+        *(_rke2_log_flag(data_dir) if name == "rke2" else []),
     ]
     defaults = {
         "staticPodPath": f"{agent}/pod-manifests",
         "containerRuntimeEndpoint": "/run/k3s/containerd/containerd.sock",
     }
-    version = _installed_version(f"{data_dir}/bin/kubelet") if name == "rke2" else ""
+    version = installed_version(f"{data_dir}/bin/kubelet") if name == "rke2" else ""
     return KubeletLaunch(name, _rancher_unit(name, data_dir), arguments, version, defaults=defaults)
+
+
+def _rke2_log_flag(data_dir: str) -> list[str]:
+    """RKE2 takes the log flags off the kubelet's command line, and copies the kubelet's output to the file itself."""
+    flags = parse_flags([f"--{value.lstrip('-')}" for key, value in _rancher_options("rke2") if key == "kubelet-arg"])
+    if flags.get("logtostderr") == "true":
+        return []
+    return [f"--log-file={flags.get('log-file', f'{data_dir}/agent/logs/kubelet.log')}"]
 
 
 def _rancher_options(name: str) -> Iterator[tuple[str, str]]:
@@ -102,7 +152,7 @@ def _rancher_options(name: str) -> Iterator[tuple[str, str]]:
             yield from ((key.rstrip("+"), str(item)) for item in (value if isinstance(value, list) else [value]))
     for unit in sorted(glob(f"/etc/systemd/system/{name}*.service")):
         for command in re.findall(r"^ExecStart=(.*)", read_text(unit).replace("\\\n", " "), re.MULTILINE):
-            yield from flag_pairs(_words(command))
+            yield from flag_pairs(words(command))
 
 
 def _rancher_unit(name: str, data_dir: str) -> str:
@@ -121,45 +171,9 @@ def _certified_name(certificate: str) -> str:
         return ""
 
 
-def _words(text: str) -> list[str]:
-    try:
-        return shlex.split(text, comments=True)
-    except ValueError:
-        return text.split()
-
-
 def _unit_of(pid: int) -> str:
     """Returns the process's systemd unit if it is named for a kubelet. One started by hand may be in sshd's."""
-    unit = re.search(r"/([^/\n]*(?:kubelet|kubelite|k3s|rke2)[^/\n]*\.service)$", processes.read(pid, "cgroup"), re.M)
+    unit = re.search(
+        r"/([^/\n]*(?:kubelet|kubelite|k3s|rke2|k0s)[^/\n]*\.service)$", processes.read(pid, "cgroup"), re.M
+    )
     return unit[1] if unit else ""
-
-
-def _running_version(process: HostProcess) -> str:
-    """Asks the program through /proc, which still has it after an upgrade has replaced its file."""
-    if process.program:
-        return _ask_version(f"/proc/{process.pid}/exe")
-    return _installed_version(process.arguments[0], *KUBELET_PROGRAMS)
-
-
-def _installed_version(*programs: str) -> str:
-    for program in filter(os.path.isabs, programs):
-        try:
-            status = os.stat(program)
-        except OSError:
-            continue
-        if status.st_uid == 0 and not status.st_mode & (0o022 if status.st_gid else 0o002):
-            return _ask_version(program)
-    return ""
-
-
-def _ask_version(program: str) -> str:
-    try:
-        answer = subprocess.run([program, "--version"], stdin=subprocess.DEVNULL, capture_output=True, timeout=20)
-    except (OSError, subprocess.SubprocessError):
-        return ""
-    return _version_in(os.fsdecode(answer.stdout))
-
-
-def _version_in(text: str) -> str:
-    version = re.search(r"\bv1\.[0-9]{1,4}\.[0-9]+(?:[-+][\w.+-]+)?", text)
-    return version[0] if version else ""

@@ -8,13 +8,22 @@ from manifestctl.node import processes
 
 # k3s and MicroK8s run the kubelet inside a larger program.
 PROCESS_NAMES = frozenset({b"kubelet", b"k3s-server", b"k3s-agent", b"kubelite"})
-INSTALL_FOLDERS = ("/var/lib/kubelet", "/etc/rancher", "/var/lib/rancher", "/var/snap/microk8s")
+INSTALL_PATHS = (
+    "/var/lib/kubelet",
+    "/etc/rancher",
+    "/var/lib/rancher",
+    "/var/snap/microk8s",
+    "/var/lib/k0s",
+    "/etc/systemd/system/k0sworker.service",
+    "/etc/systemd/system/k0scontroller.service",
+)
 
 
 class Kubelet(NamedTuple):
     """`pid` and `started` are 0 for a kubelet that is down. A text that is not set, or not known, is empty.
 
     `config_files` are those that it merges, in order; `unread` are those of them that we could not read.
+    `gates` are the feature gates that its settings switch on.
     """
 
     pid: int
@@ -35,6 +44,7 @@ class Kubelet(NamedTuple):
     config_dir: str = ""
     config_files: tuple[str, ...] = ()
     unread: tuple[str, ...] = ()
+    gates: tuple[str, ...] = ()
 
     @property
     def restart_command(self) -> tuple[str, ...]:
@@ -52,7 +62,7 @@ def find_kubelet() -> Kubelet | None:
 def find_stopped_kubelet() -> Kubelet | None:
     """Finds an installed kubelet from its files alone, for when `find_kubelet` gives None."""
     # Most machines that run `validate` are no node, and these few calls spare them the imports.
-    if not any(map(os.path.exists, INSTALL_FOLDERS)):
+    if not any(map(os.path.exists, INSTALL_PATHS)):
         return None
     from manifestctl.node.distributions import installed_launch
     from manifestctl.node.settings import kubelet_settings

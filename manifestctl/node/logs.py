@@ -1,6 +1,10 @@
-"""Reads a container's log. Each record is `TIME STREAM TAG TEXT`, and the tag P marks part of a longer line."""
+"""Reads a container's log.
+
+A CRI record is `TIME STREAM TAG TEXT`, where the tag P marks part of a longer line. Docker's is a JSON object.
+"""
 
 import gzip
+import json
 import os
 import re
 import time
@@ -13,6 +17,7 @@ from typing import IO, NamedTuple
 
 RECORD = re.compile(rb"(\d{4}-\S+) (stdout|stderr) ([PF])\S* ?(.*)", re.DOTALL)
 ROTATED = re.compile(r"\.(\d{8}-\d{6})(\.gz)?")
+DOCKER_ROTATED = re.compile(r"\.(\d{1,4})(\.gz)?")
 LONGEST_LINE = 1 << 20
 POLL_SECONDS = 0.1
 
@@ -34,7 +39,8 @@ def epoch_of(stamp: str) -> float | None:
 def begun(path: str) -> float:
     """Returns the time of a log's first line, or of the file while it is empty."""
     with open(path, "rb") as file:
-        return epoch_of(file.read(40).partition(b" ")[0].decode(errors="replace")) or os.fstat(file.fileno()).st_mtime
+        stamp, *_ = _fields(file.readline(LONGEST_LINE))
+        return epoch_of(stamp.decode(errors="replace")) or os.fstat(file.fileno()).st_mtime
 
 
 def last_lines(path: str, count: int = 20) -> list[str]:
@@ -82,13 +88,24 @@ class _Joiner:
             yield _line(stamp, stream, text)
 
     def _take(self, record: bytes) -> Iterator[LogLine]:
-        match = RECORD.fullmatch(record)
-        stamp, stream, tag, text = match.groups() if match else (b"", b"stdout", b"F", record)
+        stamp, stream, tag, text = _fields(record)
         stamp, before = self._parts.pop(stream, (stamp, b""))
         if tag == b"P" and len(before) < LONGEST_LINE:
             self._parts[stream] = (stamp, before + text)
         else:
             yield _line(stamp, stream, before + text)
+
+
+def _fields(record: bytes) -> tuple[bytes, ...]:
+    """Splits a record into its time, stream, tag and text."""
+    if match := RECORD.fullmatch(record):
+        return match.groups()
+    if record.startswith(b'{"log":'):
+        with suppress(ValueError, KeyError, AttributeError, RecursionError):
+            entry = json.loads(record)
+            stamp, stream, text = (entry[key].encode(errors="replace") for key in ("time", "stream", "log"))
+            return stamp, stream, b"F" if text.endswith(b"\n") else b"P", text.removesuffix(b"\n")
+    return b"", b"stdout", b"F", record
 
 
 def _line(stamp: bytes, stream: bytes, text: bytes) -> LogLine:
@@ -105,10 +122,15 @@ def _tail(path: str, file: IO[bytes], count: int, joiner: _Joiner) -> Iterable[L
 
 def _rotated(path: str) -> list[str]:
     """Lists the rotated parts, oldest first and once each: a part exists twice while the kubelet compresses it."""
-    folder, name = os.path.split(path)
-    others = (other for other in sorted(os.listdir(folder or ".")) if other.startswith(name))
-    parts = {match[1]: other for other in others if (match := ROTATED.fullmatch(other, len(name)))}
-    return [os.path.join(folder, other) for other in parts.values()]
+    # cri-dockerd's log is a link to Docker's, whose parts are numbered from the newest.
+    folder, name = os.path.split(os.path.realpath(path))
+    parts = {}
+    for other in sorted(other for other in os.listdir(folder) if other.startswith(name)):
+        if match := ROTATED.fullmatch(other, len(name)):
+            parts[0, match[1]] = other
+        elif match := DOCKER_ROTATED.fullmatch(other, len(name)):
+            parts[-int(match[1]), ""] = other
+    return [os.path.join(folder, parts[order]) for order in sorted(parts)]
 
 
 def _read_rotated(path: str, joiner: _Joiner) -> Iterator[LogLine]:

@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterator, Mapping
 
 from manifestctl.findings import Json
+from manifestctl.node import processes
 from manifestctl.node.runtime import Container, Runtime
 
 REFERENCE = re.compile(r"\$\$|\$\(([^)]*)\)")
@@ -28,6 +29,26 @@ def differences(pod: Json, spec: Json, container: Container, runtime: Runtime) -
         "mounts": all(_same_mounts(pod, spec, container)),
     }
     return [name for name, is_same in checks.items() if not is_same]
+
+
+def uncompared(spec: Json, container: Container) -> list[str]:
+    """Lists which of `command`, `env` and `mounts` could not be compared, because the runtime does not show them.
+
+    The live process can confirm a command or its variables. It cannot refute them, since it may have changed them.
+    """
+    if container.argv is not None and container.environment is not None and container.mounts:
+        return []
+    entries = processes.read(container.pid, "environ").split("\0")
+    live = container._replace(
+        argv=tuple(processes.read(container.pid, "cmdline").split("\0")[:-1]),
+        environment=dict(entry.partition("=")[::2] for entry in entries),
+    )
+    compared = {
+        "command": container.argv is not None or _same_command(spec, live),
+        "env": container.environment is not None or _same_variables(spec, live),
+        "mounts": bool(container.mounts) or not spec.get("volumeMounts"),
+    }
+    return [name for name, is_compared in compared.items() if not is_compared]
 
 
 def _same_image(name: str, container: Container, runtime: Runtime) -> bool:

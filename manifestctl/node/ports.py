@@ -49,11 +49,13 @@ def port_owner(container: Container, port: int, host: str = "") -> PortOwner:
     if not container.pid or not processes.link(container.pid, "ns/mnt"):
         return "unknown"
     found = listeners(port, host, pid=container.pid)
-    # The kernel prefers a socket that is bound to the very address.
-    exact = [listener for listener in found if str(listener.address) == host]
     if not found:
         return "nobody"
-    return "container" if all(listener.belongs_to(container) for listener in exact or found) else "other"
+    # The kernel prefers a socket that is bound to the very address, then one of the address's family.
+    exact = [listener for listener in found if str(listener.address) == host]
+    same_family = [listener for listener in found if host and (listener.address.version == 6) == (":" in host)]
+    chosen = exact or same_family or found
+    return "container" if all(listener.belongs_to(container) for listener in chosen) else "other"
 
 
 def _address(digits: str) -> IPv4Address | IPv6Address:

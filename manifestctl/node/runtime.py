@@ -3,6 +3,7 @@
 import json
 import os
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 from manifestctl.enums import StrEnum
@@ -171,7 +172,8 @@ class Runtime:
         try:
             return self._call(method, "Lookup", answer, **fields)
         except RuntimeUnavailable as error:
-            if error.code == "NOT_FOUND":
+            # cri-dockerd passes on Docker's words, with no status of their own.
+            if error.code == "NOT_FOUND" or (error.code == "UNKNOWN" and "no such container" in str(error).lower()):
                 return None
             raise
 
@@ -221,7 +223,7 @@ def _container(answer: Any, sandbox_id: str) -> Container:
         reason=status.reason,
         message=status.message,
         image=status.image.image,
-        image_ref=status.image_ref,
+        image_ref=status.image_ref.removeprefix("docker-pullable://").removeprefix("docker://"),
         log_path=status.log_path,
         mounts={mount.container_path: ContainerMount(mount.host_path, mount.readonly) for mount in status.mounts},
         **_process(_mapping(answer.info).get("info", "")),
@@ -229,11 +231,12 @@ def _container(answer: Any, sandbox_id: str) -> Container:
 
 
 def _process(info: str) -> dict[str, Any]:
-    """Reads the pid and the OCI spec, which containerd and CRI-O both put in the free-form `info`."""
-    try:
+    """Reads the free-form `info`. containerd and CRI-O put the pid and the OCI spec there, cri-dockerd the pid."""
+    found: dict[str, Any] = {}
+    with suppress(ValueError, KeyError, TypeError, AttributeError):
         details = json.loads(info)
+        found["pid"] = int(details.get("pid", 0))
         process = details["runtimeSpec"]["process"]
-        environment = dict(entry.partition("=")[::2] for entry in process.get("env", ()))
-        return {"pid": int(details.get("pid", 0)), "argv": tuple(process["args"]), "environment": environment}
-    except (ValueError, KeyError, TypeError):
-        return {}
+        found["argv"] = tuple(process["args"])
+        found["environment"] = dict(entry.partition("=")[::2] for entry in process.get("env", ()))
+    return found

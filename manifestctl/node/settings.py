@@ -4,7 +4,7 @@ import os
 import re
 import socket
 import stat
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from manifestctl.document.document import Document
@@ -71,7 +71,19 @@ def kubelet_settings(launch: KubeletLaunch) -> dict[str, Any]:
         "config_dir": config_dir,
         "config_files": tuple(files),
         "unread": tuple(file for file, content in configs.items() if content is None),
+        "gates": _enabled_gates(configs.values(), launch.arguments),
     }
+
+
+def _enabled_gates(configs: Iterable[Json | None], arguments: Sequence[str]) -> tuple[str, ...]:
+    gates: dict[str, object] = {}
+    for config in configs:
+        if config and isinstance(config.get("featureGates"), dict):
+            gates.update(config["featureGates"])
+    for flag, value in flag_pairs(arguments):
+        if flag == "feature-gates":
+            gates.update(re.findall(r"(\w+) *= *(\w+)", value))
+    return tuple(name for name, value in gates.items() if str(value).lower() in ("true", "t", "1"))
 
 
 def _layer(content: Json, base_dir: str) -> dict[str, str]:

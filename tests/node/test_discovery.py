@@ -93,3 +93,63 @@ def test_k3s_rke2_and_microk8s(node):
         "192.0.2.10",
     )
     assert (k3s["runtime_socket"], k3s["unit"]) == ("/run/k3s/containerd/containerd.sock", "k3s-agent.service")
+
+
+def fields(node, names):
+    kubelet = found(node)
+    return [kubelet[name] for name in names.split()]
+
+
+def test_kops_openshift_and_k0s_with_the_kubelet_down(node):
+    node.call("kubelet", "stop")
+    shell(node, "rm /var/lib/kubelet/config.yaml")
+    unit = '[Service]\nEnvironmentFile=/etc/sysconfig/kubelet\nExecStart=/usr/local/bin/kubelet "$DAEMON_ARGS"\n'
+    write(node, "/usr/lib/systemd/system/kubelet.service", unit)
+    flags = "--hostname-override=i-07 --kubeconfig=/var/lib/kubelet/kubeconfig --config=/var/lib/kubelet/kubelet.conf"
+    write(node, "/etc/sysconfig/kubelet", f'DAEMON_ARGS="{flags}"\nHOME="/root"\n')
+    assert found(node) is None
+    write(node, "/var/lib/kubelet/kubelet.conf", f"{HEADER}staticPodPath: /srv/pods\n")
+    assert fields(node, "distribution pid directory node_name version") == ["kops", 0, "/srv/pods", "i-07", "v1.34.3"]
+
+    unit = """[Service]
+        Environment="KUBELET_NODE_IP=0.0.0.0"
+        EnvironmentFile=-/etc/kubernetes/absent
+        EnvironmentFile=-/etc/kubernetes/node.env
+        ExecStart=/usr/local/bin/kubenswrapper \\
+            /usr/bin/kubelet \\
+            --config=/etc/kubernetes/kubelet.conf --kubeconfig=/var/lib/kubelet/kubeconfig \\
+            # a comment
+            --container-runtime-endpoint=/var/run/crio/crio.sock \\
+            --node-ip=${KUBELET_NODE_IP} --hostname-override=${KUBELET_NODE_NAME}
+    """
+    write(node, "/etc/systemd/system/kubelet.service", unit)
+    write(node, "/etc/systemd/system/kubelet.service.d/20.conf", '[Service]\nEnvironment="KUBELET_NODE_IP=192.0.2.10"')
+    write(node, "/etc/kubernetes/node.env", "KUBELET_NODE_NAME=master-0\n")
+    write(node, "/etc/kubernetes/kubelet.conf", f"{HEADER}staticPodPath: /etc/kubernetes/manifests\n")
+    expected = ["openshift", "/etc/kubernetes/manifests", "master-0", "192.0.2.10", "/var/run/crio/crio.sock"]
+    assert fields(node, "distribution directory node_name node_ip runtime_socket") == expected
+
+    command = "/usr/local/bin/k0s controller --data-dir=/srv/k0s --kubelet-extra-args=--v=1\\x20--pod-manifest-path=/p"
+    write(node, "/etc/systemd/system/k0scontroller.service", f"[Service]\nExecStart={command}\n")
+    write(node, "/srv/k0s/kubelet.conf")
+    expected = ["k0s", "k0scontroller.service", "/p", "/srv/k0s/kubelet", "/run/k0s/containerd.sock"]
+    assert fields(node, "distribution unit directory root_dir runtime_socket") == expected
+
+    stand_in(node, "--config=/run/k0s/kubelet/config.yaml")
+    assert fields(node, "distribution unit") == ["k0s", "k0scontroller.service"]
+
+
+def stand_in(node, flags):
+    """Starts a process that has a kubelet's name and these flags."""
+    shell(node, f"cp /bin/sh /run/kubelet; /run/kubelet -c 'sleep 600; :' {flags} >&- 2>&- &")
+    wait_until(lambda: (found(node) or {}).get("pid"))
+
+
+def test_a_running_rke2_kubelet_has_its_log_in_a_file(node):
+    node.call("kubelet", "stop")
+    stand_in(node, "--kubeconfig=/srv/rke2/agent/kubelet.kubeconfig")
+    write(node, "/srv/rke2/agent/logs/kubelet.log", "what it said")
+    read = "from manifestctl.node import journal, kubelet; print(journal.recent_log(kubelet.find_kubelet(), 0))"
+    assert node.run(sys.executable, "-c", read).stdout == "b'what it said'\n"
+    write(node, "/etc/rancher/rke2/config.yaml", "kubelet-arg: [log-file=/var/log/own.log]")
+    assert found(node)["log_file"] == "/var/log/own.log"

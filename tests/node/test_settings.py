@@ -52,3 +52,8 @@ def test_files_that_cannot_be_read_are_listed_and_block_nothing(settings, tmp_pa
     found = settings({"d/2.conf": "a: [", "d/3.conf": "staticPodPath: /three"})
     assert found["directory"] == "/three"
     assert [os.path.basename(file) for file in found["unread"]] == ["config.yaml", "1.conf", "2.conf"]
+
+
+def test_feature_gates_are_merged_one_by_one(settings):
+    files = {"etc/config.yaml": "featureGates: {A: true, B: true, C: true}", "d/1.conf": "featureGates: {B: false}"}
+    assert settings(files, "--feature-gates=C=false,D=true", "--feature-gates", "E=True")["gates"] == ("A", "D", "E")

@@ -1,0 +1,64 @@
+"""A CRI server that answers as cri-dockerd does. Run it with a socket and a JSON file of the one container's facts."""
+
+import json
+import sys
+from concurrent.futures import ThreadPoolExecutor
+
+import grpc
+
+from manifestctl.node.messages import message
+
+DIGEST = "lab.local/busybox@sha256:" + "1" * 64
+# Docker gives the time 0001-01-01 for what has not happened, which overflows to this.
+NEVER = -6795364578871345152
+
+
+def answers(facts):
+    def container_status(asked):
+        if asked.id != "main":
+            raise LookupError(f"Error response from daemon: No such container: {asked.id}")
+        status = {"id": "main", "metadata": {"name": "main"}, "state": 1, "started_at": 10**18, "finished_at": NEVER}
+        status |= {"image": {"image": "busybox:first-tag"}, "image_ref": f"docker-pullable://{DIGEST}"}
+        info = json.dumps({"sandboxID": "sandbox", "pid": facts["pid"]})
+        return message("ContainerAnswer")(status=status, info=[{"key": "info", "value": info}])
+
+    def sandbox_status(asked):
+        raise LookupError(facts.get("error", f"Error: No such container: {asked.id}"))
+
+    sandbox = {
+        "id": "sandbox",
+        "metadata": {"name": f"web-{facts.get('node')}", "namespace": "default", "uid": "1"},
+        "created_at": 10**18,
+        "annotations": [{"key": "kubernetes.io/config.source", "value": "file"}],
+    }
+    image = {"id": "sha256:" + "2" * 64, "tags": ["lab.local/busybox:1"], "digests": [DIGEST]}
+    return {
+        "RuntimeService/ListPodSandbox": lambda _: message("Sandboxes")(items=[sandbox]),
+        "RuntimeService/PodSandboxStatus": sandbox_status,
+        "RuntimeService/ListContainers": lambda _: message("Containers")(items=[{"id": "removed"}, {"id": "main"}]),
+        "RuntimeService/ContainerStatus": container_status,
+        "ImageService/ImageStatus": lambda _: message("ImageAnswer")(image=image),
+    }
+
+
+class Handler(grpc.GenericRpcHandler):
+    def service(self, details):
+        def call(request, context):
+            with open(sys.argv[2]) as file:
+                answer = answers(json.load(file))[details.method.removeprefix("/runtime.v1.")]
+            is_lookup = details.method.endswith(("ContainerStatus", "SandboxStatus"))
+            try:
+                return answer(message("Lookup").FromString(request) if is_lookup else None).SerializeToString()
+            except LookupError as error:
+                # A plain Go error reaches the client with this code.
+                context.abort(grpc.StatusCode.UNKNOWN, str(error))
+
+        return grpc.unary_unary_rpc_method_handler(call)
+
+
+if __name__ == "__main__":
+    server = grpc.server(ThreadPoolExecutor(2), [Handler()])
+    server.add_insecure_port(f"unix:{sys.argv[1]}")
+    server.start()
+    print("ready", flush=True)
+    server.wait_for_termination(600)
