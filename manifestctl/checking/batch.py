@@ -10,6 +10,7 @@ from manifestctl.checking.directory import check_member, read_member, relate, un
 from manifestctl.checking.file import FileReport, Policy
 from manifestctl.checking.hosts import NO_HOST, NodeHost, RootHost
 from manifestctl.checking.parallel import in_batches
+from manifestctl.checking.releases import by_images
 from manifestctl.checking.targets import Selection, Target, find_targets
 from manifestctl.errors import Exit, ManifestctlError
 from manifestctl.findings import SEVERITIES, Verdict, fails
@@ -87,6 +88,7 @@ def validate(
     found = list(find_targets(paths, selection))
     targets = [target for target in found if isinstance(target, Target)]
     troubles = [trouble for trouble in found if isinstance(trouble, ManifestctlError)]
+    sites = by_images(sites, targets)
     policies = [policy._replace(release=site.release) for site in sites]
     jobs = list(_jobs(targets, sites[0], policy.host))
     hosts, outcomes = {job.path: job.host for job in jobs}, _outcomes(jobs, policies, progress)

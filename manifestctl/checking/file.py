@@ -34,6 +34,7 @@ class Policy(NamedTuple):
     ignore: frozenset[str] = frozenset()
     schemas: tuple["SiteSchema", ...] = ()
     fingerprints: bool = True
+    upgrade_to: Release | None = None
 
 
 def policy_for(site: Site, ignore: Iterable[str] = (), schemas: Iterable[str] = ()) -> Policy:
@@ -85,7 +86,7 @@ def read_manifest(content: bytes, policy: Policy) -> Manifest:
 def subject_of(manifest: Manifest, policy: Policy) -> Subject | None:
     if manifest.document is None or not manifest.pod:
         return None
-    return Subject(manifest.pod, manifest.document, policy.release, policy.host, manifest.unknown)
+    return Subject(manifest.pod, manifest.document, policy.release, policy.host, manifest.unknown, policy.upgrade_to)
 
 
 def check_entry(path: str, entry: Entry, policy: Policy) -> FileReport:

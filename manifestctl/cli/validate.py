@@ -8,6 +8,7 @@ from manifestctl.checking.batch import Validation, validate
 from manifestctl.checking.config import find_config, load_config
 from manifestctl.checking.file import Policy, policy_for
 from manifestctl.checking.hosts import RootHost
+from manifestctl.checking.releases import for_upgrade
 from manifestctl.checking.targets import Selection
 from manifestctl.cli import options
 from manifestctl.errors import UsageError
@@ -26,8 +27,13 @@ from manifestctl.output.style import Style, complaint
     "versions",
     multiple=True,
     metavar="RELEASE",
-    help="The kubelet's release, such as 1.34. Repeat it to check ahead of an upgrade. "
-    "Default: this node's, else the newest recorded one.",
+    help="The kubelet's release, such as 1.34. Repeat it for several kubelets. "
+    "Default: this node's, else that of the control-plane images, else the newest recorded one.",
+)
+@options.option(
+    "--upgrade-to",
+    metavar="RELEASE",
+    help="Judge flags, feature gates and config files as that release's programs would, whatever the images say.",
 )
 @options.node_name
 @options.checks
@@ -65,6 +71,7 @@ from manifestctl.output.style import Style, complaint
 def command(
     paths: tuple[str, ...],
     versions: tuple[str, ...],
+    upgrade_to: str | None,
     directory: str | None,
     node_name: str | None,
     ignore: tuple[str, ...],
@@ -89,7 +96,7 @@ def command(
     \b
     Examples:
       manifestctl validate
-      manifestctl validate -k 1.33 -k 1.34 manifests/
+      manifestctl validate --upgrade-to 1.35 manifests/
       manifestctl validate --recursive --strict -o sarif nodes/
       manifestctl validate --discover --base origin/main --report sarif=found.sarif
       manifestctl validate --root nodes/cp1
@@ -107,6 +114,7 @@ def command(
     if root:
         policy = policy._replace(host=RootHost(root))
         paths = paths or (directory or os.path.join(root, DEFAULT_DIRECTORY.lstrip("/")),)
+    sites, policy = for_upgrade(upgrade_to, sites, policy)
     if pre_commit:
         from manifestctl.checking.pre_commit import folders_of_deleted_files
 

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 
 from manifestctl.checking.batch import Validation
 from manifestctl.checking.file import FileReport
+from manifestctl.checking.releases import unchecked_images
 from manifestctl.findings import SEVERITIES, Finding, Json, fails, position
 from manifestctl.output.findings import finding_json, finding_lines
 from manifestctl.output.style import Style, plural
@@ -61,7 +62,7 @@ def notes(validation: Validation) -> list[str]:
         said.append(
             f"{others:,} files are no pods; in a repository, --discover checks what it recognises and skips the rest"
         )
-    return said
+    return said + unchecked_images(reports[0] for reports in validation.files)
 
 
 def _outcome(report: FileReport) -> str:

@@ -16,12 +16,20 @@ class Subject:
     """`pod` is decoded and defaulted but may be invalid, so any field below `metadata` and `spec` may be absent.
 
     `host` is all that a rule may know of the machine. `dropped` are the keys that the kubelet does not know.
+    `upgrade_to` is the release whose programs take the place of those in the images.
     """
 
     def __init__(
-        self, pod: Json, document: Document, release: Release, host: Host, dropped: Sequence[Misfit] = ()
+        self,
+        pod: Json,
+        document: Document,
+        release: Release,
+        host: Host,
+        dropped: Sequence[Misfit] = (),
+        upgrade_to: Release | None = None,
     ) -> None:
         self.pod, self.document, self.release, self.host, self.dropped = pod, document, release, host, dropped
+        self.upgrade_to = upgrade_to
         self.containers = containers_of(pod)
         self.command_lines = list(command_lines_of(self.containers))
         # The rules fill this in, for the comparison with the directory's other pods.

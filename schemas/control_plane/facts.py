@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Mapping
+from typing import Any
 
 Version = tuple[int, ...]
 # Section, then name, then what the name is: a flag's type, a gate's lock, or just "known".
@@ -71,6 +72,18 @@ def timelines(builds: Mapping[str, Facts]) -> dict[str, dict[str, dict[str, str]
                 if names.get(name, "") != next(reversed(line.values()), ""):
                     line[version] = names.get(name, "")
     return {section: lines for section, lines in merged.items() if lines}
+
+
+def facts_at(table: Mapping[str, Mapping[str, Any]], release: str) -> Facts:
+    """Reads one release's facts back from a table."""
+    facts: Facts = {}
+    for section in table.keys() - {"origins", "paths"}:
+        earlier = {
+            name: [fact for version, fact in line.items() if version_of(version) <= version_of(release)]
+            for name, line in table[section].items()
+        }
+        facts[section] = {name: line[-1] for name, line in earlier.items() if line and line[-1]}
+    return facts
 
 
 def render(table: Mapping[str, Mapping[str, object]]) -> str:

@@ -69,7 +69,7 @@ def full_facts(program: Path, gates: set[str]) -> Facts:
     hidden, names = names_in_memory(program)
     facts = help_lists(text)
     facts["flags"] = _flags(program, text, hidden)
-    facts["gates"] = _gates(program, gates | set(facts["gates"]))
+    facts["gates"] = gate_facts(program, gates | set(facts["gates"]))
     if facts["controllers"]:
         facts["controllers"] = _controllers(program, names | set(facts["controllers"]))
     if "runtime-config" in facts["flags"]:
@@ -94,7 +94,7 @@ def _hidden_flag(program: Path, name: str) -> str:
     return flag_fact(kind, f"Flag --{name} has been deprecated" in warning)
 
 
-def _gates(program: Path, candidates: set[str]) -> dict[str, str]:
+def gate_facts(program: Path, candidates: set[str]) -> dict[str, str]:
     """Sets all gates at once, and again without those that the program complains of, until it is content."""
     gates = dict.fromkeys(candidates, KNOWN)
     for value in ("true", "false"):

@@ -1,20 +1,12 @@
-"""Reads the command-line reference of kubernetes/website, for releases whose programs are not at hand."""
+"""Reads the feature gate pages of kubernetes/website, for the releases before the oldest table."""
 
-import html
 import re
 from pathlib import Path
 
 from .checkout import files_at
-from .facts import KNOWN, Facts, Version, help_flag, help_lists, version_of
+from .facts import Version, version_of
 
 REFERENCE = "content/en/docs/reference/command-line-tools-reference"
-ROW = r'(?s)<td colspan="2">(?:-\w, )?--([a-z0-9-]+)\b ?([^&<]*).*?</tr>(.*?)</tr>'
-# These belong to the tool that renders the reference.
-FOREIGN_FLAGS = ("alsologtostderr", "logtostderr", "stderrthreshold")
-
-
-def documented_release(website: Path, revision: str) -> str:
-    return str(re.findall(r'(?m)^latest = "v(1\.\d+)"', files_at(website, revision, "hugo.toml")[0])[0])
 
 
 def gate_spans(website: Path, revision: str) -> dict[str, tuple[Version, Version | None]]:
@@ -27,15 +19,3 @@ def gate_spans(website: Path, revision: str) -> dict[str, tuple[Version, Version
             is_gone = lasts and re.search(r"(?m)^removed: *true", page)
             spans[title[1]] = min(map(version_of, firsts)), max(map(version_of, lasts)) if is_gone else None
     return spans
-
-
-def documented_facts(website: Path, revision: str, program: str, previous: Facts, gone_gates: set[str]) -> Facts:
-    """The reference shows what --help shows, so a name that has left it may only be hidden, and is kept."""
-    page = files_at(website, revision, f"{REFERENCE}/{program}.md")[0]
-    facts = help_lists(html.unescape(page.replace("<br/>", "\n")))
-    rows = [row for row in re.findall(ROW, page) if row[0] not in FOREIGN_FLAGS]
-    facts["flags"] = {name: help_flag(kind.strip(), text) for name, kind, text in rows} | previous["flags"]
-    kept_gates = {name: fact for name, fact in previous["gates"].items() if name not in gone_gates}
-    facts["gates"] = kept_gates | facts["gates"]
-    facts["controllers"] |= dict.fromkeys(previous["controllers"], KNOWN)
-    return facts

@@ -20,11 +20,12 @@ def command_lines(subject: Subject) -> Iterator[Finding]:
 
 
 def components(subject: Subject) -> tuple[Component, ...]:
-    return tuple(
-        Component(program, build.version, (*field, "image"))
-        for field, container in subject.containers
-        if (program := program_of(container)) and (build := build_of(program, container.get("image", "")))
-    )
+    found = []
+    for field, container in subject.containers:
+        if (program := program_of(container)) and (build := build_of(program, container.get("image", ""))):
+            version = (1, subject.upgrade_to.minor) if subject.upgrade_to and program != "etcd" else build.version
+            found.append(Component(program, version, (*field, "image")))
+    return tuple(found)
 
 
 def version_skew(files: Sequence[tuple[str, Component]]) -> Iterator[tuple[str, Finding]]:

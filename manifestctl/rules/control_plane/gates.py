@@ -36,7 +36,8 @@ def _locked(inspection: Inspection, flag: Flag, name: str, is_on: bool) -> Itera
     lock = inspection.table.fact("gates", name).partition("locked ")[2]
     if lock and (lock == "true") != is_on:
         message = f"feature gate {name} is locked to {lock} in {inspection.label}"
-        yield inspection.refused("locked-feature-gate", message, flag.value_field, "remove it")
+        is_sure = inspection.table.knows_losses
+        yield inspection.fatal("locked-feature-gate", message, flag.value_field, "remove it", is_sure=is_sure)
 
 
 def _mixed_prefixes(inspection: Inspection, flag: Flag) -> Iterator[Finding]:

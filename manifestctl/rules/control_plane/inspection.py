@@ -1,10 +1,14 @@
 """Holds a command line with its pod and its table of flags, for the rules of this package."""
 
+from copy import copy
+
 from manifestctl.findings import FieldPath, Finding, Json, Severity
+from manifestctl.kubelet.releases import Release
 from manifestctl.pod.command_line import CommandLine, Flag
+from manifestctl.pod.launch import Build
 from manifestctl.rules.control_plane import forms
 from manifestctl.rules.control_plane.listeners import listeners_of
-from manifestctl.rules.control_plane.table import table_for, version_text
+from manifestctl.rules.control_plane.table import PRE_RELEASES, table_for, version_text
 from manifestctl.rules.host import FileKind
 from manifestctl.rules.subject import Subject
 
@@ -19,6 +23,9 @@ class Inspection:
     """`faulty` are the flags that have a finding already, so that one slip is reported once."""
 
     def __init__(self, subject: Subject, line: CommandLine) -> None:
+        self.is_upgraded = False
+        if subject.upgrade_to and line.program != "etcd":
+            line, self.is_upgraded = _upgraded(line, subject.upgrade_to), True
         self.subject, self.line, self.program = subject, line, line.program
         self.table = table_for(line.program, line.build)
         self.faulty: set[str] = set()
@@ -32,7 +39,8 @@ class Inspection:
     @property
     def label(self) -> str:
         """Names the program, with its version as far as it is known."""
-        return f"{self.program} {version_text(self.table.version)}".rstrip()
+        version = self.table.version[:2] if self.is_upgraded else self.table.version
+        return f"{self.program} {version_text(version)}".rstrip()
 
     @property
     def is_whole(self) -> bool:
@@ -76,6 +84,16 @@ class Inspection:
     def refused(self, rule: str, message: str, field: FieldPath, fix: str = "") -> Finding:
         """Makes a fatal finding, which is a warning where we have no table for the program's release."""
         return self.fatal(rule, message, field, fix, is_sure=self.table.is_exact)
+
+
+def _upgraded(line: CommandLine, release: Release) -> CommandLine:
+    """Returns the same command line for another release's program. A vendor's build stays a vendor's."""
+    suffix = "-hyperkube" if line.launch.is_hyperkube else ""
+    if line.build and not line.build.suffix.startswith(PRE_RELEASES):
+        suffix = line.build.suffix or suffix
+    upgraded = copy(line)
+    upgraded.build = Build((1, release.minor), 0, suffix)
+    return upgraded
 
 
 def list_items(flag: Flag) -> list[str]:

@@ -54,10 +54,12 @@ def unknown_name(inspection: Inspection, section: str, name: str, field: FieldPa
 
 def _severity(inspection: Inspection, section: str, name: str, is_removed: bool, is_typo: bool) -> Severity | None:
     table, build = inspection.table, inspection.line.build
+    if is_removed and table.knows_losses:
+        return "error"
     if table.is_exact and build:
-        # Vendors add names, and patch releases add gates and etcd's flags; neither brings back a removed one.
+        # Vendors add names, and patch releases add gates and etcd's flags.
         may_have_more = build.suffix or (table.is_later_patch and (section == "gates" or inspection.program == "etcd"))
-        return "warning" if may_have_more and not (is_removed or is_typo) else "error"
+        return "warning" if may_have_more and not is_typo else "error"
     if table.covers:
         is_likely_new = table.is_beyond and section != "flags" and not (is_removed or is_typo)
         return "note" if is_likely_new else "warning"

@@ -1,4 +1,4 @@
-"""What one build of a program knows, from tables/PROGRAM.json.
+"""Says what one build of a program knows, from tables/PROGRAM.json.
 
 A table gives, for each name, the versions at which its fact changes; an empty fact means that it is gone.
 """
@@ -11,10 +11,13 @@ from manifestctl.findings import Json
 from manifestctl.pod.launch import Build
 
 Version = tuple[int, ...]
+PRE_RELEASES = ("-alpha", "-beta", "-rc")
 
 
 class Table:
-    """`is_exact`: the facts were taken from this minor release's own program or source, so nothing is hidden.
+    """`is_exact` says that the table lists every name of this minor release, hidden ones too.
+
+    `knows_losses` says that a removal or a lock in the table surely applies, even where the table is not exact.
 
     `covers` is false for a release before the oldest table and for an unknown one. Any name that one of the tables
     has is then taken as known.
@@ -28,7 +31,8 @@ class Table:
         self.version: Version = (*build.version, build.patch) if build else ()
         self.covers = self.version >= self.oldest
         kind, _, sample = origins.get(version_text(self.version[:2]), "").partition(" ")
-        self.is_exact = bool(sample) and not (build and build.suffix.startswith(("-alpha", "-beta", "-rc")))
+        self.knows_losses = self.covers and not (build and build.suffix.startswith(PRE_RELEASES))
+        self.is_exact = bool(sample) and self.knows_losses
         self.is_later_patch = bool(sample) and self.version > _version(sample)
         self.is_beyond = self.covers and not kind
         self.fact = lru_cache(maxsize=512)(self._fact)

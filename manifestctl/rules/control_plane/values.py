@@ -136,8 +136,10 @@ def _runtime_config(inspection: Inspection, flag: Flag) -> Iterator[Finding]:
         is_pattern = key in ("api/all", "api/ga", "api/beta", "api/alpha")
         if value not in (("true", "false") if is_pattern else ("", *TRUE, *FALSE)):
             yield inspection.refused("flag-value", _needs(flag, f"{key}=true or {key}=false", item), flag.value_field)
-        elif not key.startswith(("api/", "/", "v1")) and inspection.table.is_exact:
-            yield from unknown_name(inspection, "apis", "/".join(key.split("/")[:2]), flag.value_field)
+        elif not key.startswith(("api/", "/", "v1")):
+            table, api = inspection.table, "/".join(key.split("/")[:2])
+            if table.is_exact or (table.knows_losses and table.removal("apis", api)):
+                yield from unknown_name(inspection, "apis", api, flag.value_field)
 
 
 def _etcd_bind_urls(inspection: Inspection, flag: Flag) -> Iterator[Finding]:

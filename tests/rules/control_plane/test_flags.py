@@ -65,7 +65,7 @@ def test_etcd_is_judged_by_its_patch_release():
         ("--insecure-port=0", ":v1.34.3_vmware.1", "error"),
         ("--brand-new=1", ":v1.34.0-rc.1", "warning"),
         ("--brand-new=1", ":v1.35.0", "warning"),
-        ("--insecure-port=0", ":v1.40.0", "warning"),
+        ("--insecure-port=0", ":v1.40.0", "error"),
         ("--brand-new=1", ":latest", "warning"),
         ("--brand-new=1", "@sha256:" + "0" * 64, "warning"),
         ("--cloud-provider=external", ":latest", None),
@@ -78,8 +78,9 @@ def test_etcd_is_judged_by_its_patch_release():
         ("--feature-gates=Backported=true", ":v1.31.14", "warning"),
         ("--feature-gates=CSIMigration=true", ":v1.31.14", "error"),
         ("--feature-gates=GangScheduling=true", ":v1.35.0", None),
-        ("--feature-gates=DeclarativeValidationBeta=true", ":v1.36.0", "note"),
-        ("--feature-gates=NodeSwap=false", ":v1.36.0", "warning"),
+        ("--feature-gates=DeclarativeValidationBeta=true", ":v1.36.0", None),
+        ("--feature-gates=BrandNew=true", ":v1.38.0", "note"),
+        ("--feature-gates=NodeSwap=false", ":v1.36.0", "error"),
     ],
 )
 def test_a_guess_never_blocks(change, tag, expected):
