@@ -43,7 +43,7 @@ def observe_pod(
         else:
             has_started_up = container.id in started_up
         probed = {key: value for key, value in spec.items() if not (has_started_up and key == "startupProbe")}
-        probes[container.id] = run_probes(probed, container, address, runtime)
+        probes[container.id] = run_probes(probed, container, address, runtime, kubelet.gates)
     ended = (one for one in generation.containers if one.state is ContainerState.EXITED)
     fatal_lines = {one.id: fatal_line_in(one.log_path) for one in ended}
     hook_errors = {}
