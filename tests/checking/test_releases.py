@@ -78,3 +78,13 @@ def test_an_image_that_is_too_old_for_the_tables_is_named(directory):
     start = "too old for their flags and gates to be checked: etcd 3.3"
     assert notes() == [f"{start}, kube-apiserver 1.21; --upgrade-to checks them for a later release"]
     assert notes("--upgrade-to", "1.29")[1:] == [start]
+
+
+def test_config_files_are_judged_for_the_upgrade_too(tmp_path):
+    folder, config = tmp_path / "etc/kubernetes/manifests", "/etc/kubernetes/pki/authentication.yaml"
+    folder.mkdir(parents=True)
+    put(folder, "api", f"--authentication-config={config}", tag=":v1.31.0")
+    (tmp_path / "etc/kubernetes/pki").mkdir()
+    (tmp_path / config[1:]).write_text("apiVersion: apiserver.config.k8s.io/v1\nkind: AuthenticationConfiguration\n")
+    assert "apiserver.config.k8s.io/v1" in dict(messages("--root", tmp_path))["error"]
+    assert "error" not in dict(messages("--root", tmp_path, "--upgrade-to", "1.34"))

@@ -2,6 +2,8 @@
 
 import pytest
 
+from schemas.control_plane.__main__ import KUBERNETES, read
+from schemas.control_plane.facts import facts_at, timelines
 from schemas.control_plane.source import source_gates
 from tests.rules.control_plane.manifests import findings, kubeadm_pod, rules
 
@@ -72,3 +74,13 @@ def test_gates_are_read_from_go_source_as_of_a_release():
     always = {"AllAlpha": "known", "AllBeta": "known", "Unversioned": "known"}
     assert source_gates([GO], "1.35") == always | {"SpeltOtherwise": "known"}
     assert source_gates([GO], "1.36") == always | {"SpeltOtherwise": "locked false", "Later": "locked true"}
+
+
+@pytest.mark.parametrize("program", KUBERNETES)
+def test_regenerating_from_the_programs_keeps_what_was_read_from_sources(program):
+    table, later = read(program), {"1.35", "1.36", "1.37"}
+    rebuilt = timelines({release: facts_at(table, release) for release in ("1.34", *later)})
+    assert rebuilt.keys() == table.keys() - {"origins", "paths"}
+    for section, lines in rebuilt.items():
+        for name, line in table[section].items():
+            assert line.items() - lines.get(name, {}).items() <= {item for item in line.items() if item[0] not in later}
