@@ -13,7 +13,7 @@ from manifestctl.node.admission import admission_refusal
 from manifestctl.node.api_users import ApiUser
 from manifestctl.node.journal import kubelet_complaint
 from manifestctl.node.kubelet import Kubelet
-from manifestctl.node.matching import differences
+from manifestctl.node.matching import differences, uncompared
 from manifestctl.node.pod_health import ContainerHealth, HealthState, PodObservation, pod_health
 from manifestctl.node.pod_observation import observe_patiently
 from manifestctl.node.runtime import Generation, Runtime, Sandbox
@@ -36,7 +36,7 @@ class FileState(StrEnum):
 class PodStatus(NamedTuple):
     """`pod` is None for a file that names none, and `file` for a pod that has lost its own.
 
-    `differences` is None where nothing could be compared. `generations` counts the versions of the pod that run side
+    `differences` is None where not all could be compared. `generations` counts the versions of the pod that run side
     by side. `caused_by` names what this pod is down for want of.
     """
 
@@ -101,7 +101,7 @@ def with_runtime(
         reason=reason,
         containers=health.containers,
         sandbox=current.sandbox,
-        differences=unlike if unlike or current.containers else None,
+        differences=unlike if unlike or _is_compared(pod, current) else None,
         generations=_count_running(generations),
         stale=stale_paths(pod, current.containers),
     )
@@ -147,6 +147,12 @@ def _differences(pod: Json, current: Generation, runtime: Runtime) -> Iterator[s
     # Runtimes add annotations of their own.
     if not _own(pod["metadata"].get("annotations", {})) <= _own(current.sandbox.annotations):
         yield "annotations"
+
+
+def _is_compared(pod: Json, current: Generation) -> bool:
+    """Tells whether the runtime showed enough of every container to say that it matches."""
+    latest = [(spec, one) for _, spec in containers_of(pod) if (one := current.latest(spec["name"]))]
+    return bool(latest) and not any(uncompared(spec, container) for spec, container in latest)
 
 
 def _own(pairs: Mapping[str, str]) -> set[tuple[str, str]]:

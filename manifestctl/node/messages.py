@@ -7,6 +7,7 @@ from functools import cache
 from typing import Any
 
 from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
+from google.protobuf.message import DecodeError as DecodeError
 
 # name: (number, type). A type that ends in [] is repeated, and a map is a repeated Pair.
 MESSAGES: dict[str, dict[str, tuple[int, str]]] = {

@@ -14,9 +14,7 @@ PREFIX_BYTES = 5
 
 def probe_grpc(action: Json, where: str, deadline: Deadline) -> tuple[bool, str]:
     """Returns whether the probe passes, and why. Raises OSError or ValueError where there is no whole answer."""
-    from google.protobuf.message import DecodeError
-
-    from manifestctl.node.messages import message
+    from manifestctl.node.messages import DecodeError, message
 
     query = message("HealthQuery")(service=action.get("service", "")).SerializeToString()
     body = len(query).to_bytes(PREFIX_BYTES, "big") + query

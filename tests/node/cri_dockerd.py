@@ -28,7 +28,7 @@ def answers(facts):
     sandbox = {
         "id": "sandbox",
         "metadata": {"name": f"web-{facts.get('node')}", "namespace": "default", "uid": "1"},
-        "created_at": 10**18,
+        "created_at": facts.get("created", 0),
         "annotations": [{"key": "kubernetes.io/config.source", "value": "file"}],
     }
     image = {"id": "sha256:" + "2" * 64, "tags": ["lab.local/busybox:1"], "digests": [DIGEST]}

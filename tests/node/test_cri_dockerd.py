@@ -4,11 +4,13 @@ import gzip
 import json
 import subprocess
 import sys
+import time
 
 import pytest
 
 from manifestctl.node.logs import begun, last_lines, read_log
 from tests.node import cri_dockerd
+from tests.support import pod, wait_until
 
 # gRPC cannot be used after a fork, so the tests' own process leaves it alone.
 LOOK = """
@@ -50,6 +52,27 @@ def test_only_what_was_compared_counts_as_matching(look):
         assert look({"pid": process.pid}, [same, other, mounting]) == [process.pid, 0, "", found]
     facts = {"pid": 0, "error": "Cannot connect to the Docker daemon"}
     assert look(facts, [same]) == [0, 0, "UNKNOWN", [[[], ["command", "env"]]]]
+
+
+def test_status_says_matching_only_of_what_it_compared(node):
+    node.call("kubelet", "stop")
+    config = node.folder / "kubelet/config.yaml"
+    config.write_text(config.read_text().replace("/run/containerd/containerd.sock", "/run/cri.sock"))
+    facts = node.folder / "facts.json"
+    start = ("sh", "-c", '"$@" >/dev/null 2>&1 & echo $!', "sh")
+    node.run(*start, sys.executable, cri_dockerd.__file__, "/run/cri.sock", facts)
+    facts.write_text(json.dumps({"node": "node1", "pid": int(node.run(*start, "sleep", "600").stdout)}))
+    wait_until(lambda: node.run("test", "-S", "/run/cri.sock").returncode == 0)
+
+    def matches(seconds):
+        node.put("web.yaml", pod().partition("command:")[0] + f"command: [sleep, '{seconds}']\n")
+        # With the kubelet down, a sandbox that is older than the file never counts as matching.
+        facts.write_text(json.dumps(json.loads(facts.read_text()) | {"created": time.time_ns()}))
+        (found,) = json.loads(node.manifestctl("status", "-o", "json").stdout)["pods"]
+        return found["state"], found["matches"]
+
+    assert matches(600) == ("running", True)
+    assert matches(601) == ("running", None)
 
 
 def record(text, stream="stderr", second=5):
