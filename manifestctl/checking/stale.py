@@ -57,5 +57,4 @@ def _last_written(path: str) -> float:
     status, folder = os.stat(path), os.stat(os.path.dirname(os.path.realpath(path)))
     was_moved = folder.st_mtime > status.st_ctime - SAME_MOMENT
     # An mtime after the ctime was set by hand, or by another machine's clock.
-    written = status.st_ctime if was_moved else min(status.st_mtime, status.st_ctime)
-    return max(written, os.lstat(path).st_ctime) if os.path.islink(path) else written
+    return status.st_ctime if was_moved else min(status.st_mtime, status.st_ctime)
