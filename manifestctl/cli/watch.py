@@ -13,6 +13,7 @@ from manifestctl.cli import options
 from manifestctl.errors import Exit
 from manifestctl.node.site import find_site
 from manifestctl.output.style import Style
+from manifestctl.store.state import Store
 
 # After a signal, a reader that has stopped reading can keep us no longer than this.
 LAST_SECONDS = 8
@@ -27,6 +28,8 @@ LAST_SECONDS = 8
     metavar="CMD",
     help="Run this shell command for each line, with the line as JSON on standard input.",
 )
+@options.option("--record", is_flag=True, help="Record what other programs write as revisions, for rollback.")
+@options.state_dir
 @options.output()
 def command(
     directory: str | None,
@@ -35,19 +38,23 @@ def command(
     ignore: tuple[str, ...],
     schemas: tuple[str, ...],
     alert: str | None,
+    record: bool,
+    state_dir: str | None,
     output: str,
 ) -> int:
     """Report each change to the directory as the kubelet takes it.
 
     For a change by any program, it tells what the kubelet does now, what it will do at its next rescan, and which
-    fields and flags differ. On a node it adds what the container runtime then did. It changes nothing, and runs
-    until Ctrl-C or SIGTERM. Values of env and of secret-looking flags are hidden.
+    fields and flags differ. On a node it adds what the container runtime then did. It also reports changes to the
+    configs and certificates that pods read. It changes no manifest, and runs until Ctrl-C or SIGTERM. A value is
+    shown only where it is known to be harmless.
 
     \b
     Examples:
       manifestctl watch
       manifestctl watch --dir manifests/ -k 1.33 -o json
       manifestctl watch --exec 'logger -t static-pods'
+      manifestctl watch --record
     """
     from manifestctl.commands.watch.daemon import Daemon
     from manifestctl.output.alerts import Alerts
@@ -56,7 +63,8 @@ def command(
     daemon = Daemon(
         lambda: find_site(directory, version, node_name),
         lambda site: policy_for(site, ignore, schemas),
-        lambda: bool(alert) or _has_reader(),
+        lambda: bool(alert) or record or _has_reader(),
+        (lambda site: Store(site.directory, state_dir)) if record else None,
     )
     signals, style = _on_signals(daemon.stop), Style(sys.stdout)
     with ExitStack() as stack:
@@ -66,6 +74,7 @@ def command(
             if alerts:
                 alerts.send(json_line(report, time))
             _print(json_line(report, time) if output == "json" else "\n".join(text_lines(report, time, style)))
+    signal.alarm(0)
     return Exit.INTERRUPTED if signal.SIGINT in signals else Exit.OK
 
 
@@ -73,15 +82,24 @@ def _on_signals(stop: Callable[[], None]) -> list[int]:
     received: list[int] = []
 
     def handle(number: int, _frame: object) -> None:
+        if not received:
+            signal.alarm(LAST_SECONDS)
         received.append(number)
-        signal.alarm(LAST_SECONDS)
         stop()
 
+    signal.signal(signal.SIGALRM, _drop_output)
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
         # nohup ignores SIGHUP, and means it.
         if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:
             signal.signal(number, handle)
     return received
+
+
+def _drop_output(_number: int, _frame: object) -> None:
+    """Gives up on a stalled reader. Python repeats the interrupted write, which then succeeds, and the watch ends."""
+    with open(os.devnull, "wb") as nowhere:
+        for stream in (sys.stdout, sys.stderr):
+            os.dup2(nowhere.fileno(), stream.fileno())
 
 
 def _has_reader() -> bool:

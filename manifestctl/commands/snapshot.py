@@ -8,14 +8,13 @@ from manifestctl.checking.file import policy_for
 from manifestctl.checking.overview import overview_of
 from manifestctl.checking.pod_status import PodStatus
 from manifestctl.errors import ManifestctlError
-from manifestctl.node.pod_health import HealthState
 from manifestctl.node.site import Site
 from manifestctl.store.lock import locked
-from manifestctl.store.outcomes import Action, Outcome
+from manifestctl.store.outcomes import Action
 from manifestctl.store.process import timestamp, user_name
 from manifestctl.store.revisions import History, Revision
 from manifestctl.store.state import Store
-from manifestctl.writing.observed import record_manifest
+from manifestctl.writing.observed import mark_files_working, outcome_seen, record_manifest
 from manifestctl.writing.recovery import recover
 
 
@@ -49,7 +48,7 @@ def _record(site: Site, store: Store, pod: PodStatus, name: str, message: str) -
         return PodSnapshot(name, pod.pod, None, reason=str(error))
     if revision is None:
         return PodSnapshot(name, pod.pod, None, reason="a change to it is being verified")
-    outcome, detail = _seen(pod)
+    outcome, detail = outcome_seen(pod)
     if (
         revision == before
         and revision.action is not Action.FOUND
@@ -61,27 +60,5 @@ def _record(site: Site, store: Store, pod: PodStatus, name: str, message: str) -
     fresh = fresh._replace(sha256=revision.sha256, files=revision.files)
     # A revision that was added just now becomes the snapshot, so that one state takes one number.
     revision = history.add(fresh, history.content(revision)) if revision == before else history.update(fresh)
-    for path in revision.files if outcome in (Outcome.HEALTHY, Outcome.RUNNING) else ():
-        _mark_working(History(store, path), revision)
+    mark_files_working(store, revision)
     return PodSnapshot(name, pod.pod, revision, is_new=True)
-
-
-def _mark_working(history: History, by: Revision) -> None:
-    """Lets a rollback of the host file alone find this content."""
-    if (latest := history.latest()) and latest.outcome is None and by.outcome:
-        history.close(latest, by.outcome, by.detail)
-
-
-def _seen(pod: PodStatus) -> tuple[Outcome | None, str]:
-    """A pod that works proves its files only if it runs with them."""
-    if pod.state is HealthState.UNKNOWN or pod.state is HealthState.STARTING:
-        return None, pod.reason or "its pod could not be seen"
-    if pod.state not in (HealthState.HEALTHY, HealthState.RUNNING, HealthState.COMPLETED):
-        return Outcome.FAILED, pod.reason
-    if pod.differences:
-        return None, f"what runs differs from the file in: {', '.join(pod.differences)}"
-    if pod.stale:
-        return None, f"the pod runs with an older {', '.join(pod.stale)}"
-    if pod.state is HealthState.HEALTHY:
-        return Outcome.HEALTHY, "the pod passed its probes"
-    return Outcome.RUNNING, "the pod was up, and no probe tells if it works"

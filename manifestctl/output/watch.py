@@ -6,7 +6,8 @@ from datetime import datetime
 
 from manifestctl.commands.watch.report import WatchReport
 from manifestctl.findings import Json
-from manifestctl.output.differences import brief, difference_lines
+from manifestctl.output.diff import COLOURS
+from manifestctl.output.differences import MOST_DIFFERENCES, brief, difference_lines
 from manifestctl.output.findings import finding_json, finding_lines
 from manifestctl.output.style import SEVERITY_COLOURS, Style
 
@@ -56,6 +57,10 @@ def _details(report: WatchReport, style: Style) -> Iterator[str]:
     if report.change in ("ready", "kubelet"):
         yield from (style(f"{pod} from {file}") for pod, file in report.pods.items())
     yield from difference_lines([difference for _, difference in report.differences], style)
+    diff = ((report.details or {}).get("diff") or "").splitlines()[2:]
+    yield from (style(brief(line), COLOURS.get(line[:1], "")) for line in diff[:MOST_DIFFERENCES])
+    if len(diff) > MOST_DIFFERENCES:
+        yield f"  and {len(diff) - MOST_DIFFERENCES} more lines"
     # Elsewhere they would repeat what was just shown.
     if report.when == "now" and report.change != "stopped":
         for name, finding in report.findings:

@@ -1,9 +1,10 @@
 """One writer at a time, and the claims by which guards keep their turn without holding the lock."""
 
+import fcntl
 import os
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from typing import NamedTuple
 
 from manifestctl.errors import ManifestctlError, describe
@@ -45,6 +46,22 @@ def locked(store: Store, purpose: str) -> Iterator[None]:
         # What was done under the lock stands, and the end of the process frees it in any case.
         with suppress(OSError):
             lock.release()
+
+
+@contextmanager
+def locked_for_history(store: Store, purpose: str) -> Iterator[None]:
+    """Locks for one who writes only revisions. With a --state-dir, the lock's own folder may be read-only."""
+    nearest = next(folder for folder in (store.home, *store.home.parents) if folder.exists())
+    if store.root == store.home or os.access(nearest, os.W_OK):
+        with locked(store, purpose):
+            yield
+        return
+    store.prepare(root_only=True)
+    with ExitStack() as stack:
+        # Where there is no lock file, no writer has run yet.
+        with suppress(FileNotFoundError):
+            fcntl.flock(stack.enter_context(open(store.home / "lock", "rb")), fcntl.LOCK_EX)
+        yield
 
 
 def _sign(store: Store, holder: str) -> None:

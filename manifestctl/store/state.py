@@ -48,9 +48,9 @@ class Store:
             hint = f"choose another --state-dir; if the manifests have moved, delete {self.root / OWNER}"
             raise ManifestctlError(f"the state directory {self.root} is that of {served}", hint)
 
-    def prepare(self) -> None:
+    def prepare(self, root_only: bool = False) -> None:
         self.check()
-        for folder in self._folders():
+        for folder in [self.root] if root_only else self._folders():
             try:
                 folder.parent.mkdir(parents=True, exist_ok=True)
                 # A --state-dir such as /var/lib must keep its mode. What we make inside it is private in any case.

@@ -9,10 +9,12 @@ from queue import Empty, SimpleQueue
 from manifestctl.checking.directory import hint_for, listing
 from manifestctl.checking.file import Policy, check_content
 from manifestctl.commands.watch.notifier import FileEvent
+from manifestctl.commands.watch.recorder import Recorder
 from manifestctl.commands.watch.report import WatchReport
 from manifestctl.commands.watch.session import WatchSession
-from manifestctl.errors import ManifestctlError
+from manifestctl.errors import ManifestctlError, UsageError
 from manifestctl.node.site import Site
+from manifestctl.store.state import Store
 
 # Seconds between searches for a kubelet, the same after one has ended, and the longest sleep.
 SEARCH, EAGER_SEARCH, LONGEST_SLEEP = 5.0, 1.0, 0.5
@@ -28,13 +30,22 @@ KUBELET_DOWN = "the kubelet has stopped, and nothing happens until it is back"
 
 
 class Daemon:
-    """Runs one session for each kubelet. `locate` finds the site afresh; `is_wanted` ends the watch with False."""
+    """Runs one session for each kubelet.
+
+    `locate` finds the site afresh, and `is_wanted` ends the watch with False. With `store_for`, changes are recorded.
+    """
 
     def __init__(
-        self, locate: Callable[[], Site], policy_for: Callable[[Site], Policy], is_wanted: Callable[[], bool]
+        self,
+        locate: Callable[[], Site],
+        policy_for: Callable[[Site], Policy],
+        is_wanted: Callable[[], bool],
+        store_for: Callable[[Site], Store] | None,
     ) -> None:
         self._locate, self._policy_for, self._is_wanted = locate, policy_for, is_wanted
         self._inbox: SimpleQueue[FileEvent | WatchReport | None] = SimpleQueue()
+        self._store_for = store_for
+        self._recorder: Recorder | None = None
         self._is_stopping = self._is_kubelet_down = False
         self._searched = time.monotonic()
 
@@ -47,14 +58,25 @@ class Daemon:
         with closing(self._session(self._locate())) as session:
             _refuse_unreadable(session)
             check_content("", WARM_UP, session.files.policy)
+            self._start_recording(session)
             yield session.opening("ready")
             site = yield from self._run(session)
         while site:
             self._is_kubelet_down = not site.is_live
+            if self._recorder:
+                self._recorder.site = site
             with closing(self._session(site)) as session:
                 opening = session.opening("kubelet", KUBELET_DOWN if self._is_kubelet_down else "a kubelet has started")
                 yield opening._replace(least_severity="warning")
                 site = yield from self._run(session)
+
+    def _start_recording(self, session: WatchSession) -> None:
+        if not self._store_for:
+            return
+        if session.files.is_single:
+            raise UsageError(f"--record needs a directory of manifests, and {session.files.path} is a file")
+        store = self._store_for(session.site)
+        self._recorder = Recorder(session.site, session.files.policy, store, lambda report: self._inbox.put(report))
 
     def _session(self, site: Site) -> WatchSession:
         self._inbox = SimpleQueue()
@@ -68,6 +90,8 @@ class Daemon:
                 return successor
             for report in self._step(session):
                 yield report._replace(certain=False) if self._is_kubelet_down else report
+        if self._recorder:
+            self._recorder.close()
         yield from self._drain(session)
         yield session.tracker.directory_report("stopped", "no longer watching")
         return None
@@ -87,6 +111,8 @@ class Daemon:
                 yield from action(now)
             return
         if isinstance(message, FileEvent):
+            if message.kind == "opened" and self._recorder and self._recorder.was_reading(message.time):
+                return
             # We may be behind, so whatever was due before the event goes first.
             while (timer := session.next_timer(may_poll=False))[0] <= message.time:
                 yield from timer[1](timer[0])

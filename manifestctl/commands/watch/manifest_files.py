@@ -81,6 +81,11 @@ class ManifestFiles:
             return known
         return FileVersion(name, self.path_of(name), entry, self.policy)
 
+    def check_again(self, name: str) -> FileVersion:
+        """Checks a manifest's unchanged content afresh, for when a file that its pod reads has changed."""
+        self.versions[name] = FileVersion(name, self.path_of(name), self.versions[name].entry, self.policy)
+        return self.versions[name]
+
     def keep(self, name: str, file: WatchedFile) -> None:
         """Stores a file's state. An unreadable one keeps its last content, since the kubelet can still read it."""
         if not file.exists:

@@ -8,6 +8,8 @@ from typing import TYPE_CHECKING, Any
 from manifestctl.checking.file import Policy
 from manifestctl.commands.watch import messages
 from manifestctl.commands.watch.event_batch import USUAL_WAIT, EventBatch
+from manifestctl.commands.watch.host_file_report import host_file_report
+from manifestctl.commands.watch.host_file_watch import HostFileWatch
 from manifestctl.commands.watch.manifest_files import ManifestFiles
 from manifestctl.commands.watch.notifier import FileEvent, Notifier
 from manifestctl.commands.watch.poller import OVERDUE, Poller, identity_of
@@ -42,6 +44,8 @@ class WatchSession:
         if self._identity:
             self._attach()
         self.files.refresh()
+        self._host_files = HostFileWatch()
+        self._host_files.follow(self.files.versions)
         self.tracker, self._schedule = Tracker(self.files), RescanSchedule(site.rescan_seconds, site.is_live)
         if site.kubelet and site.is_live and is_watching(site.kubelet) is False:
             self.tracker.state.watch_state, self._trouble = WatchState.DEAD, f"the directory {DEAD_WATCH}"
@@ -63,6 +67,8 @@ class WatchSession:
         yield from self._flush(now)
         yield from self._poll(now)
         yield from self._poll(now + OVERDUE + 1)
+        for _ in range(2):
+            yield from self._poll_host_files(now)
         yield from self._announce_rescan(now)
 
     def next_timer(self, may_poll: bool = True) -> Timer:
@@ -72,6 +78,7 @@ class WatchSession:
             return (events[0].time + USUAL_WAIT, self._announce_save) if is_slow else (self._batch.due, self._flush)
         timers = [
             (self._poller.due if may_poll else NEVER, self._poll),
+            (self._host_files.due if may_poll else NEVER, self._poll_host_files),
             (self._schedule.announcement_due(self._poller.is_busy), self._announce_rescan),
             (self._schedule.rescan_due, self._rescan),
         ]
@@ -102,6 +109,7 @@ class WatchSession:
                 self._changed(first, last)
             for report in self.tracker.on_save(events):
                 self._follow(report.operations, first)
+                self._host_files.follow(self.files.versions)
                 yield report
 
     def _changed(self, first: float, last: float) -> None:
@@ -136,6 +144,14 @@ class WatchSession:
             yield from self.tracker.on_silent_change(name, file)
         if missed:
             yield from self.tracker.on_lost_events(missed)
+
+    def _poll_host_files(self, now: float) -> Iterator[WatchReport]:
+        self._host_files.follow(self.files.versions)
+        for change in list(self._host_files.poll(now)):
+            report = host_file_report(change, self.files, self.tracker.details)
+            # A changed config may name other files.
+            self._host_files.follow(self.files.versions)
+            yield report._replace(pods=self.tracker.pods())
 
     def _moved(self, now: float) -> WatchReport:
         self._changed(now, now)

@@ -1,5 +1,6 @@
 """What the real `watch` prints, and what it survives."""
 
+import fcntl
 import json
 import os
 import re
@@ -267,3 +268,18 @@ def test_the_unit_is_valid_and_hardened(tmp_path):
     assert UNIT.name not in verdict.stderr
     rating = subprocess.run(["systemd-analyze", "security", "--offline=yes", unit], capture_output=True, text=True)
     assert float(re.search(r"exposure level for \S+ ([\d.]+)", rating.stdout)[1]) < 4
+
+
+def test_a_signal_ends_it_cleanly_while_its_reader_is_stalled(directory):
+    log = directory.parent / "alerts"
+    for number in range(30):
+        put(directory, f"{number}.yaml", "[")
+    reading, writing = os.pipe()
+    # The first line is longer than this, so the watch blocks in writing it.
+    fcntl.fcntl(writing, fcntl.F_SETPIPE_SZ, 4096)
+    command = [*MANIFESTCTL, "watch", "--dir", directory, "-o", "json", "--exec", f"cat >> {log}"]
+    with open(reading), open(writing, "w") as stalled, subprocess.Popen(command, stdout=stalled) as process:
+        wait_until(log.exists)
+        process.terminate()
+        assert process.wait(60) == 0
+    assert json.loads(log.read_text().splitlines()[-1])["change"] == "stopped"

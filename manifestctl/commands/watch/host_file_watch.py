@@ -1,0 +1,134 @@
+"""Polls the configs and certificates that the pods read, and says when a change to one takes effect."""
+
+import os
+from collections.abc import Iterator, Mapping
+from typing import NamedTuple
+
+from manifestctl.checking.hosts import DiskHost
+from manifestctl.checking.reloads import is_reread
+from manifestctl.checking.stale import CONFIG_ENDINGS
+from manifestctl.commands.watch.manifest_files import FileVersion
+from manifestctl.commands.watch.watched_file import Stamp
+from manifestctl.document.line_diff import unified_diff
+from manifestctl.enums import StrEnum
+from manifestctl.findings import Json
+from manifestctl.pod.file_text import displayable
+from manifestctl.rules.config_files.host_files import HostFile, host_files
+from manifestctl.rules.config_files.kinds import FileRole
+
+# Seconds between polls. A change counts once two polls in a row have seen the same.
+INTERVAL = 0.4
+DISK = DiskHost()
+
+
+class TakesEffect(StrEnum):
+    NOW = "now"
+    NEXT_RESTART = "next-restart"
+    UNKNOWN = "unknown"
+
+
+class HostFileContent(NamedTuple):
+    """`content` is None for a file that is absent, too large or unreadable."""
+
+    stamp: Stamp
+    content: bytes | None
+
+
+class FileReader(NamedTuple):
+    """One use of a host file by the pod of a manifest."""
+
+    manifest: FileVersion
+    file: HostFile
+
+
+class HostFileChange(NamedTuple):
+    path: str
+    before: HostFileContent
+    after: HostFileContent
+    readers: list[FileReader]
+
+    @property
+    def verb(self) -> str:
+        if not self.after.stamp:
+            return "deleted"
+        if not self.before.stamp:
+            return "created"
+        return "modified" if self.before.stamp[0] == self.after.stamp[0] else "replaced"
+
+    @property
+    def diff(self) -> str:
+        """Returns a unified diff without secrets. Only a config has one."""
+        if not any(reader.file.kind for reader in self.readers):
+            return ""
+        texts = displayable(self.before.content or b"", self.after.content or b"")
+        old, new = ([f"{line}\n" for line in text.splitlines()] for text in texts)
+        return "".join(unified_diff(old, new, self.path, self.path))
+
+    def effect_on(self, reader: FileReader) -> TakesEffect:
+        file = reader.file
+        if not self.after.stamp or (file.is_mounted_alone and self.verb != "modified"):
+            return TakesEffect.NEXT_RESTART
+        if not file.flag:
+            return TakesEffect.UNKNOWN
+        if not is_reread(reader.manifest.decoded, file):
+            return TakesEffect.NEXT_RESTART
+        # An earlier replacement may have left the container with another inode.
+        return TakesEffect.UNKNOWN if file.is_mounted_alone else TakesEffect.NOW
+
+
+def input_files(pod: Json) -> list[HostFile]:
+    """Returns the pod's host files, but for those that it merely mounts and may well write itself."""
+    files = host_files(pod, DISK)
+    return [
+        file for file in files if file.flag or file.role is not FileRole.OTHER or file.path.endswith(CONFIG_ENDINGS)
+    ]
+
+
+def host_stamp(path: str) -> Stamp:
+    """Returns the inode and what changes with its content, or nothing for an absent file."""
+    try:
+        status = os.stat(path)
+    except (OSError, ValueError):
+        return ()
+    return status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
+
+
+class HostFileWatch:
+    """The files lie anywhere and behind any links, so they are polled rather than given a watch each."""
+
+    def __init__(self) -> None:
+        self.due = 0.0
+        self._files: dict[FileVersion, list[HostFile]] = {}
+        self._readers: dict[str, list[FileReader]] = {}
+        self._known: dict[str, HostFileContent] = {}
+        self._unsettled: dict[str, Stamp] = {}
+
+    def follow(self, versions: Mapping[str, FileVersion]) -> None:
+        """Takes up the files of these manifests' pods, and forgets all others."""
+        running = [version for version in versions.values() if version.report.pod]
+        if running == list(self._files):
+            return
+        self._files = {one: self._files[one] if one in self._files else input_files(one.decoded) for one in running}
+        self._readers = {}
+        for version, files in self._files.items():
+            for file in files:
+                self._readers.setdefault(file.path, []).append(FileReader(version, file))
+        self._known = {path: self._known.get(path) or _read(path) for path in self._readers}
+
+    def poll(self, now: float) -> Iterator[HostFileChange]:
+        self.due = now + INTERVAL
+        earlier, self._unsettled = self._unsettled, {}
+        for path, before in self._known.items():
+            if (stamp := host_stamp(path)) == before.stamp:
+                continue
+            if earlier.get(path) != stamp:
+                self._unsettled[path] = stamp
+                continue
+            self._known[path] = after = _read(path)
+            if (before.content, bool(before.stamp)) != (after.content, bool(after.stamp)):
+                yield HostFileChange(path, before, after, self._readers[path])
+
+
+def _read(path: str) -> HostFileContent:
+    # The stamp comes first: a change during the read then shows at the next poll.
+    return HostFileContent(host_stamp(path), DISK.read(path))
