@@ -1,6 +1,5 @@
 """`validate --base`: what the difference from a git revision does to each pod."""
 
-import json
 import os
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -12,6 +11,7 @@ from manifestctl.checking.discovery import is_candidate, is_one_node, version_ch
 from manifestctl.checking.file import FileReport, Policy, placed, read_manifest, subject_of
 from manifestctl.checking.git import GitRevision
 from manifestctl.checking.pod_change import Comparison, PodAction, PodChange
+from manifestctl.checking.redaction.fields import redacted_differences
 from manifestctl.checking.targets import STANDARD_INPUT, Selection
 from manifestctl.checking.wrappers.check import FoundPod, WrapperCheck
 from manifestctl.checking.wrappers.excerpt import WrapperFile
@@ -20,8 +20,6 @@ from manifestctl.checking.wrappers.parts import FileKind
 from manifestctl.checking.wrappers.report import unmasked
 from manifestctl.errors import UsageError
 from manifestctl.findings import Finding, Json, position
-from manifestctl.pod.difference import compare
-from manifestctl.pod.redaction import Secrets, redacted
 from manifestctl.rules.control_plane import change_advice
 from manifestctl.rules.silence import unsilenced
 from manifestctl.store.reading import is_visible, read_entry
@@ -146,8 +144,7 @@ def _sources(path: str, content: bytes, policy: Policy, versions: VersionChoice 
 def _change(path: str, name: str, was: PodSource | None, now: PodSource | None) -> PodChange:
     if not (was and now):
         return PodChange(path, name, PodAction.START if now else PodAction.STOP)
-    old, new = (Secrets(json.dumps(side.written, indent=1).encode(), side.written) for side in (was, now))
-    differences = [redacted(difference, old, new) for difference in compare(was.written, now.written)]
+    differences = redacted_differences(was.written, now.written)
     # The file's name is part of the uid that the kubelet computes.
     is_renamed = was.path != now.path
     return PodChange(path, name, PodAction.RESTART if differences or is_renamed else PodAction.NONE, differences)

@@ -6,13 +6,12 @@ from functools import cache
 
 from manifestctl.checking.batch import Validation
 from manifestctl.checking.pod_change import Comparison
+from manifestctl.checking.redaction.findings import LARGEST, FindingFilter
 from manifestctl.findings import SEVERITIES, Finding
 from manifestctl.output.comparison import VERBS
 from manifestctl.output.differences import difference_lines
 from manifestctl.output.style import Style, safe
 from manifestctl.output.validation import all_findings, notes, summary
-from manifestctl.pod.redaction import LARGEST, Secrets
-from manifestctl.rules.catalog import page
 from manifestctl.store.reading import read_entry
 
 # GitHub drops a summary of more than 1 MiB.
@@ -53,17 +52,17 @@ def _changes(comparison: Comparison) -> Iterator[str]:
         yield from (f"{len(comparison.changes) - MOST_ROWS:,} more pods change.", "")
 
 
-def _secrets_of(path: str) -> Secrets:
+def _secrets_of(path: str) -> FindingFilter:
     """What cannot be read again, such as a pipe, is treated like a file too large to search: all of it is secret."""
     try:
         content = read_entry(path).content if path != "-" else b""
     except OSError:
         content = b""
-    return Secrets(content or bytes(LARGEST + 1), {})
+    return FindingFilter(content or bytes(LARGEST + 1), {})
 
 
-def _row(path: str, finding: Finding, secrets: Secrets) -> str:
-    finding = secrets.finding(finding, page(finding.rule).summary.rstrip("."))
+def _row(path: str, finding: Finding, secrets: FindingFilter) -> str:
+    finding = secrets.redacted(finding)
     where = f"{path}:{finding.place.line}" if finding.place else path
     cells = (finding.severity, where, finding.rule, finding.message, finding.fix)
     return f"| {' | '.join(map(_text, cells))} |"

@@ -86,17 +86,17 @@ def test_pods_in_wrappers(repository):
 
 
 def test_the_markdown_shows_no_secret_and_no_markup_of_a_file(repository):
-    secrets = "    - --client-secret=hunter2hunter2\n    - <b>@all|x\n"
+    secrets = "    - --client-secret=hunter2hunter2\n    - barley\n"
     secrets += "    env:\n    - {name: A, value: 987654321}\n    - {name: B, value: sesame}\n"
     (repository / "user-data").write_text(files("write_files", POD + secrets.replace("987654321", "'1'")))
-    (repository / "manifests/new.yaml").write_text(POD + secrets)
+    (repository / "manifests/<b>@all|x.yaml").write_text(POD + secrets)
     (repository / "kubeadm.yaml").write_text(CONFIG + "  - name: oidc-client-secret\n    value: 'swordfish --x'\n")
     text = manifestctl("validate", "--discover", "--base", "HEAD", "-o", "markdown", cwd=repository).stdout
     assert (
         "**kube-system/kube-scheduler restarts** (user-data)\n\n```diff\n+ kube-scheduler: --client-secret=<hidden>\n"
         in text
     )
-    assert [word for word in ("hunter2", "987654321", "sesame", "swordfish") if word in text] == []
+    assert [word for word in ("hunter2", "987654321", "sesame", "swordfish", "barley") if word in text] == []
     assert r"\<b\>\@all\|x" in text
 
 

@@ -3,11 +3,10 @@
 from collections.abc import Sequence
 
 from manifestctl.checking.file import FileReport
+from manifestctl.checking.redaction.fields import redacted_differences
 from manifestctl.commands.watch.manifest_files import FileVersion, ManifestFiles
-from manifestctl.commands.watch.redaction.arguments import programs_in
-from manifestctl.commands.watch.redaction.fields import redacted
 from manifestctl.findings import Finding
-from manifestctl.pod.difference import Difference, compare
+from manifestctl.pod.difference import Difference
 
 # kubeadm moves a manifest away before it installs the next, so pods are remembered after their files have gone.
 GONE_POD_LIMIT = 64
@@ -41,15 +40,11 @@ class ChangeDetails:
         found = []
         for pod, version in {version.report.pod: version for version in versions}.items():
             if pod and pod in self._last:
-                found += [(pod, difference) for difference in _differences(self._last[pod], version)]
+                differences = redacted_differences(self._last[pod].decoded, version.decoded)
+                found += [(pod, difference) for difference in differences]
             self.remember(version)
         return found
 
     def _redacted(self, name: str, finding: Finding) -> Finding:
         version = self._files.versions.get(name)
         return version.finding_filter.redacted(finding) if version else finding
-
-
-def _differences(old: FileVersion, new: FileVersion) -> list[Difference]:
-    programs = programs_in(old.decoded) | programs_in(new.decoded)
-    return [redacted(difference, programs) for difference in compare(old.decoded, new.decoded)]

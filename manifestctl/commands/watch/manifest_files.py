@@ -6,8 +6,8 @@ from functools import cached_property
 
 from manifestctl.checking.directory import check_member, read_member, relate
 from manifestctl.checking.file import FileReport, Policy, check_entry, read_manifest
+from manifestctl.checking.redaction.findings import FindingFilter
 from manifestctl.commands.watch.listings import Listings
-from manifestctl.commands.watch.redaction.findings import FindingFilter
 from manifestctl.commands.watch.watched_file import WatchedFile, read_watched, stamp_of
 from manifestctl.findings import Json
 from manifestctl.kubelet.directory import Pod, Reading

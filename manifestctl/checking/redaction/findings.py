@@ -4,8 +4,8 @@ import re
 from collections.abc import Collection, Iterator
 from functools import cache
 
-from manifestctl.commands.watch.redaction.arguments import BOOLEAN, programs_in, shown_words
-from manifestctl.commands.watch.redaction.fields import WELL_KNOWN_KEY, shown_text
+from manifestctl.checking.redaction.arguments import BOOLEAN, programs_in, shown_words
+from manifestctl.checking.redaction.fields import WELL_KNOWN_KEY, redacted_differences, shown_text
 from manifestctl.document.source import Source
 from manifestctl.findings import Finding, Json
 from manifestctl.kubelet.releases import NEWEST_RECORDED
@@ -37,12 +37,19 @@ class FindingFilter:
             # A rule sees, and may quote, the value that a variable stands for.
             if HIDDEN not in shown and "$(" not in line:
                 self._public_lines.add(number)
-        self._secret_words = every - public
+        # A line in brackets is hidden whole, although the decoded pod may show much of it to be harmless.
+        if every - public:
+            for difference in redacted_differences({}, pod):
+                public |= _words(f"{difference.flag} {difference.after}")
+        self._secret_words = every - public - _words(" ".join(_pod_keys()))
 
     def redacted(self, finding: Finding) -> Finding:
         place = finding.place
-        is_public = not place or bool(finding.path) or place.line in self._public_lines
-        if place and (finding.path or not is_public or "#" in place.source):
+        if finding.path:
+            # The rules about configs and certificates quote no secret.
+            return finding._replace(place=place and place._replace(source=""))
+        is_public = not place or place.line in self._public_lines
+        if place and (not is_public or "#" in place.source):
             place = place._replace(source="")
         field = tuple(HIDDEN if self._quotes_secret(str(step)) else step for step in finding.field)
         finding = finding._replace(place=place, field=field[:2] if self._is_huge else field)

@@ -5,9 +5,8 @@ from itertools import pairwise
 import pytest
 
 from manifestctl.checking.file import Policy, check_content, read_manifest
-from manifestctl.commands.watch.redaction.arguments import programs_in
-from manifestctl.commands.watch.redaction.fields import redacted
-from manifestctl.commands.watch.redaction.findings import LARGEST, FindingFilter
+from manifestctl.checking.redaction.fields import redacted_differences
+from manifestctl.checking.redaction.findings import LARGEST, FindingFilter
 from manifestctl.kubelet.releases import NEWEST_RECORDED
 from manifestctl.output.style import Style
 from manifestctl.output.watch import difference_lines
@@ -24,8 +23,7 @@ def manifest(rest):
 
 def shown(*contents):
     pods = [read_manifest(content, POLICY).pod for content in contents]
-    programs = set().union(*map(programs_in, pods))
-    return list(difference_lines([redacted(difference, programs) for difference in compare(*pods)], Style()))
+    return list(difference_lines(redacted_differences(*pods), Style()))
 
 
 def findings(content):
@@ -154,8 +152,7 @@ def test_a_secret_that_looks_like_a_number_is_hidden(flag):
 @pytest.mark.parametrize("path", sorted(CASES.glob("kubeadm/*/*.yaml")), ids=lambda path: path.stem)
 def test_all_that_kubeadm_writes_is_shown(path):
     pod = read_manifest(path.read_bytes(), POLICY).pod
-    differences = compare({}, pod)
-    assert [redacted(difference, programs_in(pod)) for difference in differences] == differences
+    assert redacted_differences({}, pod) == compare({}, pod)
 
 
 @pytest.mark.parametrize(

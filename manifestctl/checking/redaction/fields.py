@@ -4,8 +4,15 @@ import re
 from collections.abc import Collection
 from typing import Any
 
-from manifestctl.commands.watch.redaction.arguments import BOOLEAN, shown_flag_name, shown_flag_value, shown_words
-from manifestctl.pod.difference import Difference
+from manifestctl.checking.redaction.arguments import (
+    BOOLEAN,
+    programs_in,
+    shown_flag_name,
+    shown_flag_value,
+    shown_words,
+)
+from manifestctl.findings import Json
+from manifestctl.pod.difference import Difference, compare
 from manifestctl.pod.harmless import HIDDEN, is_name, is_url, shown_url, shown_url_path
 
 # The fields of Pod that hold a name, a path, an amount or one of a fixed set of words.
@@ -33,8 +40,13 @@ def shown_text(key: str, value: str) -> str:
     return value if is_harmless and is_name(value) else HIDDEN
 
 
-def redacted(difference: Difference, programs: Collection[str]) -> Difference:
-    """Returns the difference without secrets. `programs` are the words known to name a program."""
+def redacted_differences(before: Json, after: Json) -> list[Difference]:
+    """Compares two decoded pods, and hides every value that is not known to be harmless."""
+    programs = programs_in(before) | programs_in(after)
+    return [_redacted(difference, programs) for difference in compare(before, after)]
+
+
+def _redacted(difference: Difference, programs: Collection[str]) -> Difference:
     before, after = (_shown(difference, side, programs) for side in (difference.before, difference.after))
     # A slip can put a value into the name by which a list's item is known, as in `name: A=abc`.
     field = re.sub(r"(?<=\[).*(?=\])", lambda keys: _shown_keys(keys[0]), difference.field, count=1, flags=re.DOTALL)
