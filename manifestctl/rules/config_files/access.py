@@ -33,6 +33,9 @@ def _issuers(config: ConfigValue) -> Iterator[Finding]:
         if url in own:
             problem = "is also the --service-account-issuer"
             yield config.fatal((*field, "url"), problem, "remove this issuer: its tokens work already", "config-flag")
+        if issuer.get("egressSelectorType") and config.reader.items("egress-selector-config-file") == []:
+            problem, fix = "needs --egress-selector-config-file", "add the flag, or remove this key"
+            yield config.fatal((*field, "egressSelectorType"), problem, fix, "config-flag")
         if discovery and discovery.rstrip("/") == url.rstrip("/"):
             fix = "remove it, or give the whole address of the discovery document"
             yield config.fatal((*field, "discoveryURL"), "must differ from url", fix)

@@ -6,7 +6,7 @@ from typing import Any
 
 from manifestctl.document.document import Document
 from manifestctl.findings import Finding, Json
-from manifestctl.rules.config_files import access, admission, encryption, kubeconfig, scheduler
+from manifestctl.rules.config_files import access, admission, egress, encryption, kubeconfig, scheduler
 from manifestctl.rules.config_files.config import ConfigValue, unsure
 from manifestctl.rules.config_files.file import ConfigFile
 from manifestctl.rules.config_files.formats import FORMATS
@@ -20,6 +20,7 @@ RULES: dict[ConfigKind, Callable[[ConfigValue], Iterator[Finding]]] = {
     ConfigKind.AUTHENTICATION: access.authentication_faults,
     ConfigKind.AUTHORIZATION: access.authorization_faults,
     ConfigKind.ADMISSION: admission.faults,
+    ConfigKind.EGRESS: egress.faults,
     ConfigKind.SCHEDULER: scheduler.faults,
     ConfigKind.KUBECONFIG: kubeconfig.faults,
 }
@@ -30,6 +31,8 @@ def content_faults(file: ConfigFile) -> list[Finding]:
     """Returns findings without their places, which `ConfigFile.placed` adds."""
     if file.refusal:
         return [file.refusal]
+    if not file.content and file.kind is ConfigKind.POD_SECURITY:
+        return []
     findings = []
     for plugin, config in file.configs():
         found = _faults(config)

@@ -27,9 +27,11 @@ def _properties(validator: Any, properties: Json, value: Any, _: Json) -> Errors
             yield from validator.descend(item, part, path=key)
 
 
-def _additional_properties(_: Any, __: bool, value: Any, schema: Json) -> Errors:
+def _additional_properties(validator: Any, part: Json | bool, value: Any, schema: Json) -> Errors:
     for key in value if isinstance(value, dict) else ():
-        if key not in schema["properties"]:
+        if isinstance(part, dict):
+            yield from _properties(validator, {key: part}, {key: value[key]}, schema)
+        elif key not in schema["properties"]:
             yield ValidationError(key, path=[key])
 
 

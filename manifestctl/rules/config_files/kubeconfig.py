@@ -84,6 +84,9 @@ def _user(config: ConfigValue, field: FieldPath, user: Json, is_tls: bool) -> It
         yield config.fatal(field, "has both a token and a username or password", "remove one")
     if not user.get("as") and any(map(user.get, ("as-uid", "as-groups", "as-user-extra"))):
         yield config.fatal(field, "impersonates without naming a user", "add the key as")
+    for provider_field, provider in select(user, "auth-provider", field) if is_tls else ():
+        if provider.get("name") != "oidc":
+            yield config.fatal(provider_field, "names a provider that is not built in", "use a certificate or a token")
     for plugin_field, plugin in select(user, "exec", field):
         if not plugin.get("command") or plugin.get("apiVersion") not in EXEC_VERSIONS:
             yield config.fatal(plugin_field, f"needs a command and the apiVersion {EXEC_VERSIONS[0]}", "add them")

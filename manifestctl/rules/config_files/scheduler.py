@@ -5,7 +5,7 @@ from itertools import pairwise
 
 from manifestctl.findings import FieldPath, Finding, Json, quoted
 from manifestctl.kubelet.releases import NEWEST_RECORDED
-from manifestctl.rules.config_files.config import ConfigValue, select, unsure
+from manifestctl.rules.config_files.config import ConfigValue, nearest, select, unsure
 from manifestctl.rules.control_plane.forms import seconds
 from manifestctl.rules.control_plane.inspection import FALSE
 
@@ -39,6 +39,8 @@ REMOVED = {
     "RequestedToCapacityRatio": (22, "NodeResourcesFit"),
     "SelectorSpread": (28, "PodTopologySpread"),
 }
+PLUGIN_LISTS = ("enabled", "disabled")
+SHAPES = {"NodeResourcesFit": "args.scoringStrategy.requestedToCapacityRatio.shape", "VolumeBinding": "args.shape"}
 SOLE_PLUGINS = {"queueSort": "PrioritySort", "bind": "DefaultBinder"}
 LEASE = (
     ("lease-duration", "leaseDuration", 15),
@@ -56,10 +58,31 @@ def faults(config: ConfigValue) -> Iterator[Finding]:
         yield config.fatal((*config.field, "podMaxBackoffSeconds"), problem, "raise it")
     for field, plugins in config.select("profiles.*.plugins"):
         yield from _plugins(config, field, plugins)
-    for field, shape in config.select("profiles.*.pluginConfig.*.args.scoringStrategy.requestedToCapacityRatio.shape"):
-        points = [point.get("utilization") or 0 for _, point in select(shape, "*") if isinstance(point, dict)]
-        if all(isinstance(point, int) for point in points) and any(low >= high for low, high in pairwise(points)):
-            yield config.fatal(field, "must rise in utilization from point to point", "sort the points")
+    yield from _queue_sort(config)
+    for field, entry in config.select("profiles.*.pluginConfig.*"):
+        yield from _arguments(config, field, entry)
+
+
+def _queue_sort(config: ConfigValue) -> Iterator[Finding]:
+    """All profiles share one queue."""
+    first = None
+    for field, profile in config.select("profiles.*"):
+        names = [[name for _, name in select(profile, f"plugins.queueSort.{key}.*.name")] for key in PLUGIN_LISTS]
+        first = first or names
+        if names != first:
+            fix = "write it alike in every profile"
+            yield config.fatal((*field, "plugins", "queueSort"), "differs from that of the first profile", fix)
+
+
+def _arguments(config: ConfigValue, field: FieldPath, entry: Json) -> Iterator[Finding]:
+    name, minor = entry.get("name"), config.reader.minor
+    for shape_field, shape in select(entry, SHAPES[name], field) if name in SHAPES else ():
+        if any(low >= high for low, high in pairwise((point or {}).get("utilization") or 0 for point in shape)):
+            yield config.fatal(shape_field, "must rise in utilization from point to point", "sort the points")
+        if name == "VolumeBinding":
+            gate = "StorageCapacityScoring" if minor >= 33 else "VolumeCapacityPriority"
+            for finding in config.needs_gate(shape_field, "is set", gate):
+                yield finding if minor <= NEWEST_RECORDED.minor else unsure(finding, "it is on by default by now")
 
 
 def _connection(config: ConfigValue) -> Iterator[Finding]:
@@ -110,8 +133,6 @@ def _plugins(config: ConfigValue, field: FieldPath, plugins: Json) -> Iterator[F
 
 
 def _misplaced(config: ConfigValue, field: FieldPath, name: str, point: str) -> Finding | None:
-    from manifestctl.rules.config_files.shapes import nearest
-
     reader = config.reader
     if name in PLUGINS:
         if point == "multiPoint" or point in PLUGINS[name].split():

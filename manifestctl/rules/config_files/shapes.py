@@ -1,13 +1,12 @@
 """Turns a config's violations of its schema into findings. No message quotes a value that could be a secret."""
 
 import re
-from collections.abc import Iterable, Iterator
-from difflib import get_close_matches
+from collections.abc import Iterator
 from typing import Any, cast
 
 from manifestctl.findings import FieldPath, Finding, Json, dotted, quoted
 from manifestctl.kubelet.releases import NEWEST
-from manifestctl.rules.config_files.config import ConfigValue, unsure
+from manifestctl.rules.config_files.config import ConfigValue, nearest, unsure
 from manifestctl.rules.config_files.keywords import violations
 from manifestctl.rules.json_schema import ValidationError
 
@@ -139,8 +138,3 @@ def _is_word(value: object) -> bool:
 def _has_long_words(text: str) -> bool:
     """Random letters change case far more often than names do."""
     return len(re.findall("[A-Z][a-z]", text)) <= 1 + len(text) // 6
-
-
-def nearest(word: str, known: Iterable[str]) -> str:
-    by_letters = {name.lower(): name for name in known}
-    return next((by_letters[near] for near in get_close_matches(word[:80].lower(), by_letters, 1, 0.75)), "")
