@@ -41,7 +41,12 @@ def expression_fault(variable: str, text: str) -> str | None:
             words.append(token[0])
     if closers:
         return f'a "{closers[-1]}" is missing'
-    return "a value is missing at its end" if last == "operator" else _unknown_name(variable, ["", *words, "", "", ""])
+    if last == "operator":
+        return "a value is missing at its end"
+    # Only conditions can read these variables, and none of their fields is true or false.
+    if FIELDS[variable] and len(words) == 3 and words[:2] == [variable, "."]:
+        return "it is a value, and not a condition"
+    return _unknown_name(variable, ["", *words, "", "", ""])
 
 
 def _unknown_name(variable: str, words: Sequence[str]) -> str | None:

@@ -4,14 +4,14 @@ from collections.abc import Callable, Iterator
 from itertools import islice
 from typing import Any
 
-from manifestctl.document.document import Document
 from manifestctl.findings import Finding, Json
 from manifestctl.rules.config_files import access, admission, egress, encryption, kubeconfig, scheduler
 from manifestctl.rules.config_files.config import ConfigValue, unsure
 from manifestctl.rules.config_files.file import ConfigFile
 from manifestctl.rules.config_files.formats import FORMATS
 from manifestctl.rules.config_files.kinds import ConfigKind
-from manifestctl.rules.config_files.schemas import schema_for
+from manifestctl.rules.config_files.schemas import is_strict, schema_for
+from manifestctl.rules.config_files.unread import unread_text
 
 # A file with more faults than this is the wrong file.
 MOST_FINDINGS = 50
@@ -40,7 +40,8 @@ def content_faults(file: ConfigFile) -> list[Finding]:
             found = [unsure(finding, f"{plugin} is not enabled") for finding in found]
         findings += found
     if file.document:
-        findings += islice(_unread_text(file, file.document), MOST_FINDINGS)
+        strict = is_strict(file.kind, file.reader.modelled_minor)
+        findings += islice(unread_text(file.document, file.reader, strict), MOST_FINDINGS)
     return findings
 
 
@@ -76,29 +77,3 @@ def fits_plainly(value: Any, schema: Json) -> bool:
         is_unique = len(value) < 2 or "x-unique" not in schema
         return is_unique and all(fits_plainly(item, schema["items"]) for item in value)
     return "format" not in schema or FORMATS[schema["format"]](value) is None
-
-
-def _unread_text(file: ConfigFile, document: Document) -> Iterator[Finding]:
-    program, source = file.reader.program, document.source
-    if (offset := document.unread) is not None:
-        effect = f"{program} reads only the first document, and ignores everything from here on"
-        fix, place = "join it to the first document, or remove it", source.place(offset, len(source.text))
-        yield Finding(
-            "config-ignored", "warning", "the first YAML document ends above this", (), fix, effect, place=place
-        )
-    since = schema_for(file.kind, file.reader.modelled_minor).get("x-strict-since")
-    for _, node in document.layout.walk() if document.repeats_keys else ():
-        lines: dict[str, int] = {}
-        for key, _ in node.pairs() if node.kind == "mapping" else ():
-            place = source.place(key.start, key.end)
-            if key.key in lines and key.word != "<<":
-                message, fix = (
-                    f"this key is already set on line {lines[key.key]}",
-                    'join the two, or add a missing "- "',
-                )
-                if since and file.reader.minor >= since:
-                    yield Finding("config-syntax", "error", message, (), fix, f"{program} exits at start", place=place)
-                else:
-                    effect = f"{program} ignores the earlier one"
-                    yield Finding("config-ignored", "warning", message, (), fix, effect, place=place)
-            lines[key.key] = place.line

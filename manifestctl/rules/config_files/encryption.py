@@ -20,7 +20,7 @@ def _covered_resources(config: ConfigValue) -> Iterator[Finding]:
         beside = {name for _, name in names}
         for name_field, name in names:
             covering = {"*.*", f"*.{name.partition('.')[2]}"}
-            if wildcards := covering & earlier or covering & beside - {name}:
+            if wildcards := covering & earlier or (covering - {name}) & beside:
                 fix = "remove it, or give it an entry of its own above that of the wildcard"
                 yield config.fatal(name_field, f'is already covered by "{min(wildcards)}"', fix)
         earlier |= beside

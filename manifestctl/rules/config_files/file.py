@@ -16,6 +16,7 @@ from manifestctl.rules.config_files.schemas import schema_for
 
 # Real ones have a few kilobytes. This bounds the time that jsonschema takes.
 MAX_CONFIG_BYTES = 1 << 20
+HEADER = {"apiversion": "apiVersion", "kind": "kind"}
 HIDDEN = "<hidden>"
 SECRET_SIGN = rb"""(?i)(?:secret|token|password|key-?data)["']?\s*[:=]|PRIVATE KEY|://[^/\s]{0,300}@|[\w+/]{40}"""
 SECRET_KINDS = (ConfigKind.ENCRYPTION, ConfigKind.KUBECONFIG)
@@ -54,7 +55,9 @@ class ConfigFile:
         """A flag can name the wrong file, so one that does not look like its kind counts too."""
         if self.kind in SECRET_KINDS or re.search(SECRET_SIGN, self.content):
             return True
-        return not recognise(self.document.value) if self.document else b"apiVersion" not in self.content
+        if self.document is None:
+            return b"apiVersion" not in self.content
+        return recognise(self.document.value) is not self.kind
 
     def placed(self, finding: Finding) -> Finding:
         place = finding.place
@@ -89,7 +92,10 @@ def too_large() -> Finding:
 
 
 def _as_decoded(config: ConfigValue) -> ConfigValue:
-    """A few configs go through Go's plain JSON decoder, which takes keys in any case."""
+    """Go finds apiVersion and kind in any case, and in a few configs every other key too."""
+    if isinstance(config.value, dict):
+        header = {HEADER[key.lower()]: item for key, item in config.value.items() if key.lower() in HEADER}
+        config = config._replace(value=header | config.value)
     if config.kind not in (ConfigKind.EGRESS, ConfigKind.IMAGE_POLICY):
         return config
     schema = schema_for(config.kind, config.reader.modelled_minor)

@@ -29,12 +29,17 @@ def _duration(text: str) -> str | None:
     return "" if seconds(text) is None else None
 
 
+def whole_certificates(pem: str) -> list[bool]:
+    """Says of each certificate whether it is whole. It starts with its own length, which shows if lines were lost."""
+    blocks = [der for body in re.findall(CERTIFICATE, pem) if (der := decoded_base64("".join(body.split())))]
+    return [der[:2] == b"\x30\x82" and int.from_bytes(der[2:4], "big") + 4 == len(der) for der in blocks]
+
+
 def _certificates(text: str) -> str | None:
-    """A certificate starts with its own length, which shows whether lines were lost."""
-    blocks = [der for body in re.findall(CERTIFICATE, text) if (der := decoded_base64("".join(body.split())))]
-    if any(der[:2] != b"\x30\x82" or int.from_bytes(der[2:4], "big") + 4 != len(der) for der in blocks):
+    found = whole_certificates(text)
+    if not all(found):
         return "a certificate in it is damaged"
-    return None if blocks else ""
+    return None if found else ""
 
 
 FORMATS: dict[str, Callable[[str], str | None]] = {

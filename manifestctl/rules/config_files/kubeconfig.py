@@ -6,7 +6,7 @@ from typing import Any
 
 from manifestctl.findings import FieldPath, Finding, Json, dotted
 from manifestctl.rules.config_files.config import ConfigValue, select
-from manifestctl.rules.config_files.formats import decoded_base64
+from manifestctl.rules.config_files.formats import decoded_base64, whole_certificates
 from manifestctl.rules.config_files.kinds import FileRole
 
 Entry = tuple[FieldPath, Json]
@@ -16,7 +16,6 @@ FILE_KEYS = {
     "client-key": FileRole.PRIVATE_KEY,
     "tokenFile": FileRole.OTHER,
 }
-PEM_LABELS = {"certificate-authority": "CERTIFICATE", "client-certificate": "CERTIFICATE", "client-key": "PRIVATE KEY"}
 SERVER = r"([A-Za-z][\w+.-]*://)?([^/@\s]*@)?(\[[^\]]*\]|[^/:@\s]+)(:[0-9]*)?(?(1)([/?#].*)?|/?)"
 EXEC_VERSIONS = ("client.authentication.k8s.io/v1", "client.authentication.k8s.io/v1beta1")
 
@@ -95,13 +94,18 @@ def _user(config: ConfigValue, field: FieldPath, user: Json, is_tls: bool) -> It
 
 
 def _pem(config: ConfigValue, field: FieldPath, entry: Json, key: str, is_tls: bool) -> Iterator[Finding]:
-    data, label = entry.get(f"{key}-data"), PEM_LABELS[key]
+    data = entry.get(f"{key}-data")
     if data and entry.get(key):
         yield config.fatal((*field, key), f"cannot stand beside {key}-data", "remove one")
     pem = decoded_base64(data) if data and is_tls else None
-    if pem is not None and not re.search(f"(?m)^-----END [A-Z ]*{label}-----".encode(), pem):
+    if pem is None:
+        return
+    is_key = key == "client-key"
+    if not (b"PRIVATE KEY-----" in pem if is_key else any(whole_certificates(pem.decode("latin-1")))):
         fix = "encode the whole PEM file once, with base64 -w0"
-        yield config.fatal((*field, f"{key}-data"), f"does not decode to a {label.lower()} in PEM", fix)
+        yield config.fatal(
+            (*field, f"{key}-data"), f"does not decode to a whole {'key' if is_key else 'certificate'} in PEM", fix
+        )
 
 
 def _has(entry: Json, key: str) -> bool:

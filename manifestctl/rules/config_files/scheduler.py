@@ -1,7 +1,8 @@
 """What the schema of the scheduler's config cannot say: plugins, leases, and how flags and file combine."""
 
 from collections.abc import Iterator
-from itertools import pairwise
+from itertools import accumulate, pairwise
+from operator import itemgetter
 
 from manifestctl.findings import FieldPath, Finding, Json, quoted
 from manifestctl.kubelet.releases import NEWEST_RECORDED
@@ -124,6 +125,10 @@ def _plugins(config: ConfigValue, field: FieldPath, plugins: Json) -> Iterator[F
         for name_field, name in select(plugins, f"{point}.enabled.*.name", field):
             if isinstance(name, str) and (finding := _misplaced(config, name_field, name, point)):
                 yield finding
+    # The scheduler's guard against an overflow misfires as soon as the sum so far is negative.
+    weights = list(select(plugins, "score.enabled.*.weight", field))
+    if weights and min(accumulate(weight for _, weight in weights)) < 0:
+        yield config.fatal(min(weights, key=itemgetter(1))[0], "makes the sum of the weights negative", "raise it")
     for point, name in SOLE_PLUGINS.items():
         is_off = {name, "*"} & names(f"{point}.disabled") or (
             {name, "*"} & names("multiPoint.disabled") and name not in names("multiPoint.enabled")

@@ -17,6 +17,12 @@ def schema_for(kind: ConfigKind, minor: int) -> Json:
     return schema
 
 
+def is_strict(kind: ConfigKind, minor: int) -> bool:
+    """Whether the release's program exits at an unknown or a repeated key."""
+    since = schema_for(kind, minor).get("x-strict-since")
+    return since is not None and minor >= since
+
+
 def _narrowed(part: Any, file: str, minor: int) -> Any:
     if isinstance(part, list):
         return [_narrowed(item, file, minor) for item in part if _since(item) <= minor]

@@ -8,6 +8,7 @@ from manifestctl.findings import FieldPath, Finding, Json, dotted, quoted
 from manifestctl.kubelet.releases import NEWEST
 from manifestctl.rules.config_files.config import ConfigValue, nearest, unsure
 from manifestctl.rules.config_files.keywords import violations
+from manifestctl.rules.config_files.schemas import is_strict
 from manifestctl.rules.json_schema import ValidationError
 
 TYPES = {
@@ -48,7 +49,7 @@ def _finding(config: ConfigValue, error: ValidationError, root: Json) -> Finding
     if keyword == "required" and ("errorMessage" not in part or "type" in part):
         return _missing_key(config, field, error.message, part)
     if keyword in BOUNDS and "errorMessage" not in part:
-        return config.fatal(field, BOUNDS[keyword].format(error.validator_value), "correct it")
+        return config.fatal(field, BOUNDS[keyword].format(error.validator_value), "keep within that limit")
     problem = part.get("errorMessage", "cannot be empty")
     if keyword == "format" and error.message:
         problem += f": {error.message}"
@@ -105,13 +106,9 @@ def _unknown_key(config: ConfigValue, field: FieldPath, part: Json, root: Json) 
     else:
         message += "does not know"
     finding = config.fatal(field, "", fix, "config-unknown-key")._replace(message=message, at_key=True)
-    if not is_strict(root, config):
+    if not is_strict(config.kind, config.reader.modelled_minor):
         return finding._replace(severity="warning", effect=_ignored(root, config))
     return _if_modelled(config, finding)
-
-
-def is_strict(schema: Json, config: ConfigValue) -> bool:
-    return "x-strict-since" in schema and config.reader.minor >= schema["x-strict-since"]
 
 
 def _ignored(schema: Json, config: ConfigValue) -> str:

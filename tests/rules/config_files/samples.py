@@ -7,7 +7,7 @@ from tests.rules.config_files.roots import EXTRA
 KEY = base64.b64encode(b"thirty-two bytes of a secret key").decode()
 TOKEN = "k3zq81.x7f2m9w4b6t0v5ra"
 PRIVATE = base64.b64encode(b"-----BEGIN PRIVATE KEY-----\nc2VjcmV0IGtleQ==\n-----END PRIVATE KEY-----\n").decode()
-CERTIFICATE = base64.b64encode(b"-----BEGIN CERTIFICATE-----\nAAAA\n-----END CERTIFICATE-----\n").decode()
+CERTIFICATE = base64.b64encode(b"-----BEGIN CERTIFICATE-----\nMIIAAgUA\n-----END CERTIFICATE-----\n").decode()
 GROUP = "apiVersion: apiserver.config.k8s.io"
 
 AUDIT = "apiVersion: audit.k8s.io/v1\nkind: Policy\nrules:\n- level: Metadata\n  verbs: [delete]\n"

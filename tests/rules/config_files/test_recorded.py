@@ -1,15 +1,15 @@
 """The checks agree with what the real programs did."""
 
 import json
-import subprocess
 
 import pytest
 
 from manifestctl.kubelet.releases import NEWEST_RECORDED
 from manifestctl.rules.config_files.alone import check_alone
-from tests.lab.machine import NODE, RELEASES
+from tests.lab.machine import NODE
 from tests.rules.config_files.roots import errors_of_case
-from tests.support import CASES, SHARED, missing, validated
+from tests.rules.control_plane.real import kubeadm_files
+from tests.support import CASES, SHARED, validated
 
 RECORDED = [json.loads(line) for line in (CASES / "configs.jsonl").read_text().splitlines()]
 
@@ -47,19 +47,8 @@ def test_published_files_have_errors_only_where_the_program_exits(tmp_path):
 @pytest.mark.lab
 @pytest.mark.parametrize("version", ["1.29.4", "1.30.3", "1.31.4", "1.32.3", "1.33.4", "1.34.3"])
 def test_what_kubeadm_writes_has_no_finding(version, tmp_path):
-    kubeadm = RELEASES / f"{version}-server/bin/kubeadm"
-    if not kubeadm.exists():
-        missing(f"kubeadm {version} is not installed")
-    (tmp_path / "kubeadm.yaml").write_text(
-        "apiVersion: kubeadm.k8s.io/v1beta3\nkind: InitConfiguration\n"
-        "localAPIEndpoint: {advertiseAddress: 192.0.2.10}\n"
-        "nodeRegistration: {name: node1, criSocket: 'unix:///none'}\n---\n"
-        f"apiVersion: kubeadm.k8s.io/v1beta3\nkind: ClusterConfiguration\nkubernetesVersion: v{version}\n"
-    )
-    for phase in ("certs all", "kubeconfig all", "control-plane all", "etcd local"):
-        command = ["unshare", "-n", kubeadm, "--rootfs", tmp_path, "init", "phase", *phase.split()]
-        subprocess.run([*command, "--config", "/kubeadm.yaml"], check=True, capture_output=True)
-    files = validated("--root", tmp_path, "-k", version)["files"]
+    kubeadm_files(tmp_path, version, ("certs all", "kubeconfig all", "control-plane all", "etcd local"))
+    files = list(validated("--root", tmp_path, "-k", version)[1].values())
     assert [[found for found in file["findings"] if found["severity"] != "note"] for file in files] == [[]] * 4
     assert "flag-file-missing" not in json.dumps(files)
 
