@@ -63,7 +63,10 @@ def _unreadable(use: CertificateUse) -> Finding | None:
         return None
     if not found:
         message, fix = f"{source} holds no PEM certificate{_why_no_block(source)}", "put the whole PEM file there"
-        return _finding(use, source, "certificate-unreadable", message, fix, f"{_reader(use)} cannot load it")
+        finding = _finding(use, source, "certificate-unreadable", message, fix, f"{_reader(use)} cannot load it")
+        # A webhook may be down, but its kubeconfig must load at start.
+        is_loaded = use.file.flag.endswith(("token-webhook-config-file", "authorization-webhook-config-file"))
+        return finding._replace(severity="error") if is_loaded or use.file.flag == "authorization-config" else finding
     if decisive(use) is None:
         message, effect = f"the certificate of {source} cannot be parsed", f"{_reader(use)} probably cannot load it"
         finding = _finding(use, source, "certificate-unreadable", message, "copy or issue it again", effect)

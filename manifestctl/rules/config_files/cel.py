@@ -23,7 +23,7 @@ BUILT_IN = (
 )
 
 
-def expression_fault(variable: str, text: str) -> str | None:
+def expression_fault(variable: str, is_condition: bool, text: str) -> str | None:
     """Says what is wrong with an expression that may read only `variable`, or returns None."""
     words, closers, last = [], [], "operator"
     for token in re.finditer(TOKEN, text):
@@ -43,9 +43,9 @@ def expression_fault(variable: str, text: str) -> str | None:
         return f'a "{closers[-1]}" is missing'
     if last == "operator":
         return "a value is missing at its end"
-    # Only conditions can read these variables, and none of their fields is true or false.
-    if FIELDS[variable] and len(words) == 3 and words[:2] == [variable, "."]:
-        return "it is a value, and not a condition"
+    # To the compiler, no field by itself is true or false.
+    if is_condition and len(words) == 3 and words[:2] == [variable, "."]:
+        return "it is a value, and needs a comparison such as == true"
     return _unknown_name(variable, ["", *words, "", "", ""])
 
 

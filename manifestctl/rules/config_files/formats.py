@@ -46,5 +46,6 @@ FORMATS: dict[str, Callable[[str], str | None]] = {
     "base64": _base64,
     "go-duration": _duration,
     "pem-certificates": _certificates,
-    **{f"cel-{variable}": partial(cel.expression_fault, variable) for variable in cel.FIELDS},
+    "cel-claims-value": partial(cel.expression_fault, "claims", False),
+    **{f"cel-{variable}-condition": partial(cel.expression_fault, variable, True) for variable in cel.FIELDS},
 }

@@ -35,7 +35,7 @@ PLUGINS = {
 }
 # The last minor release that has each, and what took its place.
 REMOVED = {
-    **dict.fromkeys(("AzureDiskLimits", "CinderLimits", "EBSLimits", "GCEPDLimits"), (31, "NodeVolumeLimits")),
+    **dict.fromkeys(("AzureDiskLimits", "CinderLimits", "EBSLimits", "GCEPDLimits"), (30, "NodeVolumeLimits")),
     **dict.fromkeys(("NodeResourcesLeastAllocated", "NodeResourcesMostAllocated"), (22, "NodeResourcesFit")),
     "RequestedToCapacityRatio": (22, "NodeResourcesFit"),
     "SelectorSpread": (28, "PodTopologySpread"),
