@@ -2,7 +2,7 @@
 
 import os
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
 from manifestctl.checking.hosts import NO_HOST, NodeHost
@@ -16,7 +16,7 @@ from manifestctl.rules import control_plane, entries, ports
 from manifestctl.rules.advice import advise
 from manifestctl.rules.endpoints import Endpoint
 from manifestctl.rules.host import Host
-from manifestctl.rules.silence import unsilenced
+from manifestctl.rules.silence import MARKER, unsilenced
 from manifestctl.rules.subject import Subject
 from manifestctl.store.reading import Entry
 
@@ -137,10 +137,12 @@ def _located(finding: Finding, document: Document | None) -> Finding:
     return finding._replace(place=document.locate(finding.field, finding.at_key))
 
 
-def _placed_in(path: str, findings: Iterable[Finding], host: Host) -> list[Finding]:
+def _placed_in(path: str, findings: Sequence[Finding], host: Host) -> list[Finding]:
     """Places the findings of a file that the pod reads. No line of it is quoted, since any may hold a secret."""
+    content = host.read(path) or b""
+    is_needed = MARKER.encode() in content or any(finding.field and not finding.place for finding in findings)
     try:
-        document = Document(host.read(path) or b"")
+        document = Document(content) if is_needed else None
     except Refused:
         document = None
     located = []
