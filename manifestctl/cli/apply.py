@@ -2,34 +2,43 @@ import click
 
 from manifestctl.cli import writing
 from manifestctl.cli.put import put_option
-from manifestctl.commands.apply import apply_request
+from manifestctl.commands.apply import apply_requests, find_sources
 
 
 @click.command("apply")
 @click.option(
     "-f",
     "--filename",
-    "source",
+    "given",
+    multiple=True,
     type=click.Path(readable=False, allow_dash=True),
-    metavar="FILE",
-    help="The manifest to install; - reads standard input.",
+    metavar="PATH",
+    help="A manifest to install, or a directory of them; - reads standard input. Repeatable.",
 )
 @click.option("--name", "file_name", metavar="FILENAME", help="The name that it gets in the directory.")
 @put_option
 @writing.session
 def command(
-    session: writing.WriteSession, source: str | None, file_name: str | None, puts: list[tuple[str, str]]
+    session: writing.WriteSession, given: tuple[str, ...], file_name: str | None, puts: list[tuple[str, str]]
 ) -> int:
-    """Install a manifest from a file: checked, atomic and verified.
+    """Install manifests from files: checked, atomic and verified.
 
-    It replaces the file that already defines the pod. A new pod's file is named like FILE, or else after the pod.
-    A second run with the same content does nothing. With --put, it needs no -f.
+    It replaces the file that already defines the pod. A new pod's file is named like its source, or else after the
+    pod. A second run with the same content does nothing. With --put, it needs no -f.
+
+    Several pods are all checked and rehearsed first. They then change one at a time (etcd, the API server, the rest)
+    until one fails.
 
     \b
     Examples:
       manifestctl apply -f haproxy.yaml
       manifestctl apply -f new.yaml --name etcd.yaml --dry-run
+      manifestctl apply -f manifests/ -f haproxy.yaml
       manifestctl apply --put /etc/kubernetes/audit.yaml=new-policy.yaml
       render-manifest | manifestctl apply -f - --yes -o json
     """
-    return session.run(apply_request(session.workspace, source, file_name, puts))
+    files, left = find_sources(given)
+    requests = apply_requests(session.workspace, files, file_name, puts)
+    if len(given) < 2 and files == list(given):
+        return session.run(requests[0])
+    return session.run_series(requests, left)

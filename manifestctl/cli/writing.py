@@ -3,7 +3,7 @@
 import math
 import re
 import shlex
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import wraps
 from typing import Any
 
@@ -18,8 +18,10 @@ from manifestctl.cli.terminal import Terminal
 from manifestctl.errors import UsageError
 from manifestctl.node.site import find_site
 from manifestctl.output.changes import result_json, result_lines, written_lines
+from manifestctl.output.series import left_lines, series_exit_code, series_json, series_lines
 from manifestctl.writing.model import Options, Request, Result, Workspace
 from manifestctl.writing.recovery import open_store
+from manifestctl.writing.series import run_series
 from manifestctl.writing.transaction import run_request
 
 
@@ -100,6 +102,21 @@ class WriteSession:
         """Runs the request, reports its result and returns the exit code."""
         return self.report(run_request(self.workspace, request, self.terminal))
 
+    def run_series(self, requests: Sequence[Request], left: Sequence[tuple[str, str]] = ()) -> int:
+        """Does the same for several pods. `left` pairs the inputs that are passed over with the reason."""
+        terminal, results = self.terminal, []
+        if not terminal.is_json:
+            terminal.write(left_lines(left, terminal.style))
+        for result in run_series(self.workspace, requests, terminal):
+            results.append(result)
+            if result.was_tried and not terminal.is_json:
+                self.report(result)
+        if terminal.is_json:
+            terminal.write_json(series_json(self.workspace, results, left))
+        else:
+            terminal.write(series_lines(results, terminal.style))
+        return series_exit_code(results)
+
     def report(self, result: Result) -> int:
         if self.terminal.is_json:
             self.terminal.write_json(result_json(self.workspace, result))
@@ -111,12 +128,12 @@ class WriteSession:
 def session(command: Callable[..., int]) -> Callable[..., int]:
     """Adds the shared options, and calls `command` with a WriteSession first and then its own parameters.
 
-    Where the parameter `name` is a path, its directory is the one to work in.
+    Where the parameter `name`, or the first of `names`, is a path, its directory is the one to work in.
     """
 
     @wraps(command)
     def with_session(**given: Any) -> int:
-        directory = directory_of(given.get("name") or "", given.pop("directory"))
+        directory = directory_of(given.get("name") or next(iter(given.get("names", ())), ""), given.pop("directory"))
         site = find_site(directory, given.pop("version"), given.pop("node_name"))
         policy = policy_for(site, given.pop("ignore"), given.pop("schemas"))
         workspace = Workspace(site, policy, open_store(site.directory, given.pop("state_dir")), _take_options(given))

@@ -1,30 +1,92 @@
-"""Installs a file from elsewhere."""
+"""Installs files from elsewhere."""
 
 import os
 from collections.abc import Sequence
+from typing import NamedTuple
 
 from manifestctl.checking.file import read_manifest
+from manifestctl.checking.hosts import PlannedHost
 from manifestctl.checking.names import EXTENSIONS, contents, file_of_pod, require_file_name
-from manifestctl.errors import ManifestctlError, UsageError
+from manifestctl.checking.pod_files import paths_read_by
+from manifestctl.errors import ManifestctlError, UsageError, describe
 from manifestctl.store.outcomes import Action
 from manifestctl.store.reading import is_visible
-from manifestctl.writing.model import Request, Workspace
+from manifestctl.writing.model import FileRequest, Request, Workspace
+from manifestctl.writing.series import in_order, pod_of
 from manifestctl.writing.sources import holding, put_requests, read_source
 
 
-def apply_request(
-    workspace: Workspace, source: str | None, file_name: str | None, puts: Sequence[tuple[str, str]] = ()
-) -> Request:
-    """`source` is a path, or `-` for standard input. Without one, only the host files in `puts` are written."""
-    if source is None and (file_name or not puts):
+class Sources(NamedTuple):
+    """The manifests to install, and what a directory holds besides, each with the reason why it is left out."""
+
+    files: list[str]
+    left: list[tuple[str, str]]
+
+
+def find_sources(given: Sequence[str]) -> Sources:
+    """Each of `given` is a file, a directory, or `-` for standard input."""
+    sources = Sources([], [])
+    for source in given:
+        found = _in_directory(source) if source != "-" and os.path.isdir(source) else Sources([source], [])
+        sources.files.extend(found.files)
+        sources.left.extend(found.left)
+    return sources
+
+
+def apply_requests(
+    workspace: Workspace, sources: Sequence[str], file_name: str | None, puts: Sequence[tuple[str, str]] = ()
+) -> list[Request]:
+    """Returns a request for each manifest. Without a manifest, one request writes the host files in `puts`."""
+    if not sources and (file_name or not puts):
         raise UsageError("give a manifest with -f" + ("" if file_name else ", or a file with --put"))
+    if len(sources) > 1 and file_name is not None:
+        raise UsageError(f"--name is for one file, and there are {len(sources)}")
+    if [*sources, *(source for _, source in puts)].count("-") > 1:
+        raise UsageError("standard input can be read only once")
     files = put_requests(workspace, puts)
-    if source is None:
-        return Request(Action.APPLY, files)
-    content = read_source(source)
+    if not sources:
+        return [Request(Action.APPLY, files)]
+    manifests = {source: read_source(source) for source in sources}
     _require_directory(workspace)
-    name = _choose_name(workspace, os.path.basename(source), content) if file_name is None else file_name
-    return Request(Action.APPLY, (holding(require_file_name(name), content), *files))
+    requests = [Request(Action.APPLY, (file,)) for file in _named(workspace, manifests, file_name)]
+    return _with_host_files(workspace, in_order(workspace, requests), files)
+
+
+def _in_directory(folder: str) -> Sources:
+    try:
+        paths = [os.path.join(folder, name) for name in sorted(os.listdir(folder)) if is_visible(name)]
+    except OSError as error:
+        raise ManifestctlError(f"cannot read {folder}: {describe(error)}") from None
+    left = {
+        path: f"its name ends in none of {', '.join(EXTENSIONS)}" for path in paths if not path.endswith(EXTENSIONS)
+    }
+    left |= {path: "it is a directory" for path in paths if os.path.isdir(path)}
+    if len(left) == len(paths):
+        raise UsageError(f"{folder} holds no manifest", f"a manifest's name ends in {' or '.join(EXTENSIONS)}")
+    return Sources([path for path in paths if path not in left], sorted(left.items()))
+
+
+def _named(workspace: Workspace, manifests: dict[str, bytes], file_name: str | None) -> list[FileRequest]:
+    """Gives each manifest its name in the directory, and refuses two of which one would replace the other."""
+    by_pod: dict[str, str] = {}
+    by_name: dict[str, str] = {}
+    for source, content in manifests.items():
+        name = _choose_name(workspace, os.path.basename(source), content) if file_name is None else file_name
+        if (pod := read_manifest(content, workspace.policy).name) and by_pod.setdefault(pod, source) != source:
+            raise UsageError(f"{by_pod[pod]} and {source} both define {pod}")
+        if by_name.setdefault(require_file_name(name), source) != source:
+            raise UsageError(f"{by_name[name]} and {source} would both become {name}", "rename one of them")
+    return [holding(name, manifests[source]) for name, source in by_name.items()]
+
+
+def _with_host_files(workspace: Workspace, requests: list[Request], files: Sequence[FileRequest]) -> list[Request]:
+    """Adds each host file to the first request whose pod reads it, or else to the very first."""
+    host = PlannedHost(workspace.policy.host, {file.name: file.rewrite(None) for file in files})
+    read = [paths_read_by(pod_of(workspace, request), host) for request in requests] if files else []
+    for file in files:
+        index = next((index for index, paths in enumerate(read) if file.name in paths), 0)
+        requests[index] = requests[index]._replace(files=(*requests[index].files, file))
+    return requests
 
 
 def _require_directory(workspace: Workspace) -> None:

@@ -83,6 +83,8 @@ class Request(NamedTuple):
     # It returns to earlier content, so it may take over from a guard, and is warned where going back is unsafe.
     goes_back: bool = False
     notices: tuple[str, ...] = ()
+    # What the requests before it in the same run will have written, by a file's name.
+    earlier: Mapping[str, bytes | None] = {}
 
 
 class Verb(StrEnum):
@@ -222,6 +224,8 @@ class Result(NamedTuple):
     revisions: Mapping[str, int] = {}
     outage: Outage | None = None
     etcd_snapshot: str = ""
+    # It is false where another pod of the same run is why nothing was written.
+    was_tried: bool = True
 
     @property
     def changed(self) -> bool:

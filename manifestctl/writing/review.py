@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from manifestctl.checking.directory import check_directory
 from manifestctl.checking.file import FileReport, Policy, placed, read_manifest, subject_of
+from manifestctl.checking.hosts import PlannedHost
 from manifestctl.checking.pod_files import is_read_by_a_pod
 from manifestctl.checking.preflight import kubelet_down, preflight
 from manifestctl.findings import Finding
@@ -15,6 +16,7 @@ from manifestctl.node.runtime import Runtime, RuntimeUnavailable
 from manifestctl.rules import control_plane
 from manifestctl.rules.config_files.alone import check_alone
 from manifestctl.rules.silence import unsilenced
+from manifestctl.store.state import is_host_file
 from manifestctl.writing.model import FileChange, Request, Transaction, Verb, Workspace
 from manifestctl.writing.observer import PodObserver
 from manifestctl.writing.stored_data import cut_off_data
@@ -35,9 +37,10 @@ def review(
     """Shows every finding of the files concerned, and of the others only those that the transaction brings in."""
     changes = {change.name: change for change in (*requested, *transaction.changes)}
     manifests = [change for change in changes.values() if change.is_manifest]
+    workspace, earlier = _after_earlier(workspace, request)
     policy, planned = workspace.policy, workspace.planned(transaction).policy
-    pending = {change.name: change.after for change in manifests}
-    before = check_directory(workspace.site.directory, policy, {change.name: change.before for change in manifests})
+    pending = earlier | {change.name: change.after for change in manifests}
+    before = check_directory(workspace.site.directory, policy, earlier | {one.name: one.before for one in manifests})
     after = check_directory(workspace.site.directory, planned, pending)
     old, new = _findings(before), _findings(after)
     for change in (change for change in manifests if not change.is_idle):
@@ -57,6 +60,13 @@ def review(
     if not (refusal or workspace.options.force):
         blockers, refusal = _fatal_to_running_pod(workspace, transaction, shown)
     return PlanReview(shown, blockers, refusal)
+
+
+def _after_earlier(workspace: Workspace, request: Request) -> tuple[Workspace, dict[str, bytes | None]]:
+    """Returns a workspace that shows the host files which earlier requests write, and the manifests that they write."""
+    if files := {name: content for name, content in request.earlier.items() if is_host_file(name)}:
+        workspace = workspace._replace(policy=workspace.policy._replace(host=PlannedHost(workspace.policy.host, files)))
+    return workspace, {name: content for name, content in request.earlier.items() if name not in files}
 
 
 def _unread_file_findings(policy: Policy, path: str, content: bytes | None) -> list[Located]:

@@ -44,7 +44,8 @@ def measure(component, runs):
     """Returns the lines of the report, and whether the targets were met."""
     outages = {"manifestctl": [], "mv": []}
     chance = random.Random(component)
-    with machine.started() as node:
+    # One pair of changes can take over five minutes on a loaded machine.
+    with machine.started(seconds=600 * (runs + 1)) as node:
         node.call("control-plane")
         cluster.enable_audit(node)
         with cluster.traffic(node) as traffic:
@@ -71,8 +72,6 @@ def main():
         parser.error(f"there is no benchmark for {', '.join(sorted(unknown))}")
     if reason := machine.unavailable():
         sys.exit(reason)
-    # A node ends by itself, and one pair of changes can take over five minutes on a loaded machine.
-    os.environ.setdefault("NODE_SECONDS", str(600 * (given.runs + 1)))
     with ThreadPoolExecutor() as pool:
         results = list(pool.map(lambda component: measure(component, given.runs), given.components or FLAGS))
     print(*(line for lines, _ in results for line in lines), sep="\n")

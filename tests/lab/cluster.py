@@ -9,7 +9,8 @@ import time
 from contextlib import contextmanager
 from pathlib import Path
 
-from tests.support import wait_until
+from tests.lab import machine
+from tests.support import missing, wait_until
 
 ADDRESS = "192.0.2.10"
 ETCD_PKI = "/etc/kubernetes/pki/etcd"
@@ -19,6 +20,16 @@ kind: Policy
 omitStages: [RequestReceived]
 rules: [{level: Metadata, verbs: [create], resources: [{resources: [configmaps]}]}]
 """
+
+
+@contextmanager
+def started():
+    """A node with a control plane, for the tests of a whole module."""
+    if reason := machine.unavailable():
+        missing(reason)
+    with machine.started(seconds=3600) as node:
+        node.call("control-plane")
+        yield node
 
 
 def kubectl(node, *arguments):
@@ -41,7 +52,7 @@ def enable_audit(node):
     (node.folder / "kubernetes/pki/audit.yaml").write_text(AUDIT_POLICY)
     (node.folder / "log/audit").mkdir(exist_ok=True)
     flags = "--flag=audit-policy-file=/etc/kubernetes/pki/audit.yaml", "--flag=audit-log-path=/var/log/audit/log"
-    result = node.manifestctl("set", "kube-apiserver", *flags, "--mount=/var/log/audit:rw", "-y")
+    result = node.manifestctl("set", "kube-apiserver", *flags, "--mount=/var/log/audit:rw", "-y", "--no-rehearse")
     assert result.returncode == 0, result.stdout + result.stderr
 
 

@@ -83,12 +83,12 @@ class Node:
 
 
 @contextmanager
-def started(release: str = NEWEST, rescan: str = "20s") -> Iterator[Node]:
+def started(release: str = NEWEST, rescan: str = "20s", seconds: int = 1800) -> Iterator[Node]:
     with tempfile.TemporaryDirectory(prefix="node-") as folder:
         node = Node(Path(folder))
         shared = ":".join(sorted({str(ROOT), sys.prefix} - {"/usr", "/usr/local"}))
         try:
-            environment = {**os.environ, "NODE_SHARE": shared, "NODE_RESCAN": rescan}
+            environment = {"NODE_SECONDS": str(seconds), **os.environ, "NODE_SHARE": shared, "NODE_RESCAN": rescan}
             subprocess.run([NODE, "up", folder, release], check=True, env=environment)
             yield node
         finally:

@@ -62,7 +62,8 @@ class Guard:
         """Returns once the guard is ready. From then on it acts by itself if we die."""
         workspace = self._workspace
         failing = self._note_failing_pods(commit)
-        worked = working_before(workspace, self._transaction.rollouts, self._runtime)
+        paused = [change.pauses for change in self._transaction.rollouts if change.pauses]
+        worked = working_before(workspace, [*self._transaction.rollouts, *paused], self._runtime)
         take_over(workspace, self._transaction, self._operator)
         for change in self._transaction.rollouts:
             add_claim(workspace.store, change.name, self._process)

@@ -18,7 +18,7 @@ GRACE_SECONDS = 45.0
 WORKING = (Outcome.HEALTHY, Outcome.RUNNING)
 
 
-def verify_member(rollout: Rollout, ownership: Ownership) -> Verdict:
+def verify_member(rollout: Rollout, ownership: Ownership, worked: frozenset[str]) -> Verdict:
     """Runs the rollout of a pod that runs etcd."""
     change, paused = rollout.change, rollout.swapped.paused
     was_voting = rollout.swapped.was_voting
@@ -29,7 +29,7 @@ def verify_member(rollout: Rollout, ownership: Ownership) -> Verdict:
     if verdict.outcome in WORKING:
         verdict = _caught_up(rollout, verdict, was_voting)
     if verdict.outcome in WORKING and change.pauses and paused:
-        returned = _api_server(rollout, change.pauses, paused, ownership)
+        returned = _api_server(rollout, change.pauses, paused, ownership, worked)
         return _together(verdict, returned, paused, change.pauses)
     return verdict
 
@@ -52,7 +52,9 @@ def _caught_up(rollout: Rollout, verdict: Verdict, was_voting: bool) -> Verdict:
     return Verdict(Outcome.FAILED if was_voting else Outcome.UNKNOWN, f"the etcd member has not caught up: {reason}")
 
 
-def _api_server(etcd: Rollout, restart: FileChange, paused: Paused, ownership: Ownership) -> Verdict:
+def _api_server(
+    etcd: Rollout, restart: FileChange, paused: Paused, ownership: Ownership, worked: frozenset[str]
+) -> Verdict:
     workspace, pipe = etcd.workspace, etcd.pipe
     if not paused.was_working:
         options = workspace.options._replace(timeout=min(workspace.options.timeout, GRACE_SECONDS))
@@ -60,7 +62,7 @@ def _api_server(etcd: Rollout, restart: FileChange, paused: Paused, ownership: O
     pipe.forget_told()
     pipe.tell("etcd is up; verifying the API server")
     observer = observer_of(workspace, restart, etcd.observer.runtime, paused.known)
-    return Rollout(workspace, observer, Swapped(paused.since), OwnedManifest(ownership, restart), pipe).run()
+    return Rollout(workspace, observer, Swapped(paused.since), OwnedManifest(ownership, restart), pipe, worked).run()
 
 
 def _together(etcd: Verdict, api_server: Verdict, paused: Paused, restart: FileChange) -> Verdict:

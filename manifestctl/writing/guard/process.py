@@ -125,7 +125,7 @@ class Verification:
                 workspace, observer, swapped, OwnedManifest(self.ownership, change), self.pipe, self.worked
             )
             is_etcd = change.starting and "etcd" in programs_of(change.starting.new)
-            verdict = verify_member(rollout, self.ownership) if is_etcd else rollout.run()
+            verdict = verify_member(rollout, self.ownership, self.worked) if is_etcd else rollout.run()
             yield PodVerdict(change, verdict, rollout.health.has_run, rollout.health.has_served)
             if verdict.outcome in (Outcome.FAILED, Outcome.UNKNOWN):
                 return

@@ -1,9 +1,11 @@
 """The engine's step: decides which pods of a plan are rehearsed, and refuses the plan if one fails."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 
 from manifestctl.checking.file import read_manifest
 from manifestctl.checking.names import contents
+from manifestctl.checking.stale import stale_paths
 from manifestctl.findings import Json
 from manifestctl.node.components import API_SERVER, ELECTED, ETCD
 from manifestctl.node.kubelet import Kubelet
@@ -28,7 +30,8 @@ def rehearsed(workspace: Workspace, plan: Plan, operator: Operator, earlier: Con
         return plan._replace(
             rehearsal=skipped("--no-rehearse" if options.rehearse is False else "it was not asked for")
         )
-    starting = [(change, effect) for change in plan.transaction.changes if (effect := change.starting)]
+    changes = [*plan.transaction.changes, *_paused_and_stale(workspace, plan)]
+    starting = [(change, effect) for change in changes if (effect := change.starting)]
     wanted = [(change, effect) for change, effect in starting if options.rehearse or _is_control_plane(effect.new)]
     if not wanted:
         return plan._replace(rehearsal=skipped("it was not asked for" if starting else "no pod starts"))
@@ -47,6 +50,19 @@ def rehearsed(workspace: Workspace, plan: Plan, operator: Operator, earlier: Con
         else:
             return plan._replace(rehearsal=result, refusal=f"the rehearsal of {effect.pod} failed: {result.reason}")
     return plan._replace(rehearsal=_worst(results))
+
+
+def _paused_and_stale(workspace: Workspace, plan: Plan) -> list[FileChange]:
+    """An API server that stops for its etcd starts again with the files that are on disk now."""
+    paused = next((change.pauses for change in plan.transaction.changes if change.pauses), None)
+    kubelet = workspace.site.owner
+    if not (paused and kubelet) or any(change.name == paused.name for change in plan.transaction.changes):
+        return []
+    with suppress(RuntimeUnavailable), Runtime.of(kubelet) as runtime:
+        generation = PodObserver(runtime, kubelet, paused).old_generation()
+        if generation and stale_paths(paused.effects[0].old, generation.containers):
+            return [paused]
+    return []
 
 
 def _is_control_plane(pod: Json) -> bool:

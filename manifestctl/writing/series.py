@@ -1,0 +1,128 @@
+"""Several pods in one run: all are checked first, then they change one at a time until one fails."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import NamedTuple
+
+from manifestctl.checking.file import read_manifest
+from manifestctl.errors import ManifestctlError
+from manifestctl.findings import Json
+from manifestctl.pod.command_line import programs_of
+from manifestctl.store.lock import Busy
+from manifestctl.store.managed_file import Conflict, ManagedFile
+from manifestctl.store.outcomes import Outcome
+from manifestctl.store.state import is_host_file
+from manifestctl.writing.commit import content_of
+from manifestctl.writing.model import Content, Ending, Operator, Plan, Request, Result, Workspace
+from manifestctl.writing.rehearsal.step import rehearsed
+from manifestctl.writing.transaction import carry_out, confirm, first_plan, require_turn, unwritten
+
+FIRST_PROGRAMS = ("etcd", "kube-apiserver")
+
+
+class Step(NamedTuple):
+    """`earlier` is what the steps before this one write."""
+
+    request: Request
+    plan: Plan
+    earlier: Mapping[str, bytes | None]
+
+
+def run_series(workspace: Workspace, requests: Sequence[Request], operator: Operator) -> Iterator[Result]:
+    """Yields one result for each request, in the order in which they are run."""
+    workspace, options = workspace.refreshed(), workspace.options
+    steps = _planned(workspace, in_order(workspace, requests), operator)
+    for step in steps:
+        operator.show(step.plan)
+    objection = _objection(steps)
+    if not (objection or options.dry_run or all(step.plan.is_idle for step in steps)):
+        require_turn(workspace, requests[0])
+        if not options.yes and (refusal := confirm(operator)):
+            yield from (unwritten(workspace, step.plan._replace(refusal=refusal)) for step in steps)
+            return
+    if not objection:
+        steps = _rehearsed(workspace, steps, operator)
+        objection = _objection(steps)
+    if objection:
+        yield from (_left(workspace, step.plan, objection) for step in steps)
+    elif options.dry_run:
+        yield from (unwritten(workspace, step.plan) for step in steps)
+    else:
+        yield from _one_at_a_time(workspace, steps, operator)
+
+
+def in_order(workspace: Workspace, requests: Sequence[Request]) -> list[Request]:
+    """Puts etcd first and the API server second, since the rest needs them."""
+
+    def rank(request: Request) -> int:
+        programs = programs_of(pod_of(workspace, request))
+        return next((index for index, name in enumerate(FIRST_PROGRAMS) if name in programs), len(FIRST_PROGRAMS))
+
+    return sorted(requests, key=rank)
+
+
+def pod_of(workspace: Workspace, request: Request) -> Json:
+    """Returns the pod that the request's first file will define. It is empty where there is none."""
+    file = request.files[0]
+    content = None if is_host_file(file.name) else file.rewrite(ManagedFile(workspace.store, file.name).read())
+    manifest = read_manifest(content or b"", workspace.policy)
+    return manifest.pod if manifest.verdict == "accepted" else {}
+
+
+def _planned(workspace: Workspace, requests: Sequence[Request], operator: Operator) -> list[Step]:
+    """Plans each request for the node as the earlier ones will leave it."""
+    steps, earlier = [], dict[str, bytes | None]()
+    for request in requests:
+        plan = first_plan(workspace, request._replace(earlier=earlier), operator)
+        steps.append(Step(request, plan, earlier))
+        if not plan.refusal:
+            earlier = earlier | {change.name: change.after for change in plan.transaction.changes}
+    return steps
+
+
+def _rehearsed(workspace: Workspace, steps: Sequence[Step], operator: Operator) -> list[Step]:
+    done = list(steps)
+    for index, step in enumerate(steps):
+        done[index] = step._replace(plan=rehearsed(workspace, step.plan, operator, step.earlier))
+        if done[index].plan.refusal:
+            break
+    return done
+
+
+def _objection(steps: Sequence[Step]) -> str:
+    return next((f"not tried, since {step.plan.main.name} was refused" for step in steps if step.plan.refusal), "")
+
+
+def _one_at_a_time(workspace: Workspace, steps: Sequence[Step], operator: Operator) -> Iterator[Result]:
+    restarted: dict[str, str] = {}
+    reason = ""
+    for number, (request, plan, _) in enumerate(steps, 1):
+        name = plan.main.name
+        if plan.is_idle or reason:
+            yield _left(workspace, plan, reason)
+        elif name in restarted and not any(change.writes for change in plan.transaction.changes):
+            yield Result(plan, Ending(Outcome.HEALTHY, f"it was restarted together with {restarted[name]}"))
+        else:
+            operator.tell(f"{name} ({number} of {len(steps)})")
+            result = _attempt(workspace, request, plan, operator)
+            restarted |= dict.fromkeys(result.ending.also_restarted, name)
+            if result.exit_code:
+                reason = f"not tried, since {name} ended as {result.ending.outcome}"
+            yield result
+
+
+def _attempt(workspace: Workspace, request: Request, plan: Plan, operator: Operator) -> Result:
+    """Turns an error into a result, so that what happened to the other pods is still reported."""
+    try:
+        return carry_out(workspace, request, plan, operator, is_shown=True)
+    except (Busy, Conflict) as error:
+        content = Content.OTHER if isinstance(error, Conflict) else Content.PREVIOUS
+        return Result(plan, Ending(Outcome.REFUSED, str(error), content, error.hint))
+    except ManifestctlError as error:
+        content = content_of(workspace.store, plan.transaction)
+        return Result(plan, Ending(Outcome.UNKNOWN, str(error), content, error.hint))
+
+
+def _left(workspace: Workspace, plan: Plan, reason: str) -> Result:
+    if plan.refusal or plan.is_idle:
+        return unwritten(workspace, plan)
+    return Result(plan, Ending(Outcome.REFUSED, reason, Content.PREVIOUS), was_tried=False)

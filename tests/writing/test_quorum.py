@@ -1,0 +1,86 @@
+"""Changes to one of several etcd members."""
+
+import pytest
+
+from manifestctl.node.etcd import Member, MemberStatus
+from manifestctl.node.etcd_access import uses_only
+from manifestctl.writing.quorum import Cluster, Voter
+from tests.lab import cluster
+from tests.writing.simulation import container, decoded
+from tests.writing.tools import on_node
+
+
+@pytest.mark.parametrize(
+    ("others", "is_voting", "is_refused"),
+    [
+        ("", True, False),
+        ("+", True, True),
+        ("++", True, False),
+        ("+-", True, True),
+        ("+++", True, False),
+        ("++-", True, True),
+        ("+++-", True, False),
+        ("++--", True, True),
+        ("--", False, False),
+    ],
+)
+def test_the_rest_must_be_a_majority_of_all(others, is_voting, is_refused):
+    voters = [Voter(Member(2, "other", ()), "" if mark == "+" else "down") for mark in others]
+    assert Cluster(MemberStatus(1, 1, 0, 0, 0), is_voting, voters).would_lose_quorum == is_refused
+
+
+@pytest.mark.parametrize(
+    ("listens", "servers", "is_only"),
+    [
+        ("https://127.0.0.1:2379,https://192.0.2.10:2379", "https://192.0.2.10:2379,https://localhost:2379/", True),
+        ("https://0.0.0.0:2379", "https://127.0.0.1:2379", True),
+        ("https://127.0.0.1:2379", "https://127.0.0.1:2479", False),
+        ("https://127.0.0.1:2379", "https://127.0.0.1:2379,https://192.0.2.11:2379", False),
+        ("https://127.0.0.1:2379", "", False),
+    ],
+)
+def test_whether_an_api_server_has_another_member(listens, servers, is_only):
+    member = decoded(container(command=["etcd", f"--listen-client-urls={listens}"]))
+    assert uses_only(decoded(container(command=["kube-apiserver", f"--etcd-servers={servers}"])), member) == is_only
+
+
+def leader(node, ports):
+    statuses = {name: cluster.ask_etcd(node, "maintenance/status", port) for name, port in ports.items()}
+    return next(name for name, status in statuses.items() if status["header"]["member_id"] == status["leader"])
+
+
+@pytest.mark.slow
+def test_three_members(node):
+    node.call("control-plane")
+    ports = cluster.add_etcd_members(node)
+
+    def change(name, number, *options):
+        text = cluster.with_flag(node, name, f"--snapshot-count=1000{number}")
+        return node.manifestctl("apply", "-f", "-", "-y", "--no-rehearse", *options, input=text)
+
+    with cluster.traffic(node) as traffic:
+        # The first change takes the API server's own member, and the second one that it does not use.
+        first = cluster.ask_etcd(node, "maintenance/status")["header"]["member_id"]
+        cluster.ask_etcd(node, "maintenance/transfer-leadership", ports[leader(node, ports)], targetID=first)
+        for number in (1, 2):
+            name = leader(node, ports)
+            result = change(name, number)
+            assert result.returncode == 0, result.stdout
+            assert "this stops one of 3 etcd members, and 2 healthy ones keep quorum" in result.stdout
+            assert ("leads now" in result.stdout, "has caught up" in result.stdout) == (True, True), result.stdout
+            assert ("stopping the API server first" in result.stdout) == (name == "etcd")
+        traffic.wait_until_steady()
+        assert traffic.lost_writes() == set()
+
+    assert on_node(node, "disable", "etcd-c", "-y")["outcome"] == "stopped"
+    before = node.operations()
+    for words in (["restart", "etcd"], ["set", "etcd-b", "--flag=snapshot-count=9"], ["disable", "etcd-b"]):
+        result = on_node(node, *words, "-y")
+        assert (result["exit"], result["outcome"]) == (1, "refused"), result
+        assert "it needs 2 of its 3 members, and 1 would be left; etcd-c is down" in result["message"]
+    assert node.operations() == before
+    forced = on_node(node, "restart", "etcd-b", "--force", "--dry-run")
+    assert (forced["outcome"], forced["notices"][0].startswith("etcd would lose quorum")) == ("dry-run", True)
+
+    result = on_node(node, "enable", "etcd-c", "-y")
+    assert (result["outcome"], "has caught up" in result["message"]) == ("healthy", True), result
