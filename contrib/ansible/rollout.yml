@@ -7,9 +7,18 @@
   gather_facts: false
   serial: 1
   any_errors_fatal: true
+  module_defaults:
+    manifestctl:
+      executable: "{{ manifestctl_executable | default('manifestctl') }}"
+      rehearse: "{{ rehearse | default(omit) }}"
   tasks:
     - name: Make the changes
       ansible.builtin.import_tasks: "{{ changes }}"
+
+    - name: Restart the pods whose certificates or config files are newer than they are
+      manifestctl:
+        restart_stale: true
+      when: restart_stale | default(false) | bool
 
     # A change that an earlier run left failing is "unchanged" in this one, and must not reach the next node.
     - name: Require every static pod of this node to be up

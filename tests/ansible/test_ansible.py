@@ -1,5 +1,6 @@
 """The module and the playbook, run by real ansible-core over its local connection."""
 
+import ast
 import json
 import os
 import re
@@ -46,7 +47,7 @@ def play(tmp_path):
         states = {host: "failed" if int(failed) else "changed" if int(n) else "ok" for host, n, failed in recap}
         assert states
         assert (result.returncode != 0) == ("failed" in states.values())
-        return states, result.stdout
+        return states, result.stdout + result.stderr
 
     return run
 
@@ -85,6 +86,7 @@ def test_check_mode_diff_and_changed(play, directory):
         ({"content": ""}, "content is empty"),
         ({"name": "absent", "image": "i"}, "no manifest or pod 'absent'"),
         ({"name": "web", "flags": {"v": None}}, "must be text"),
+        ({"restart": ["web"], "files": {"/absent/a": "b"}}, "a restart cannot be combined with files"),
     ],
 )
 def test_the_next_node_is_spared_what_fails(play, directory, parameters, complaint):
@@ -100,6 +102,52 @@ def test_the_documented_options_are_the_real_ones():
     documented = yaml.safe_load(names["DOCUMENTATION"])["options"]
     assert all(option.pop("description") for option in documented.values())
     assert documented == names["PARAMETERS"]
+
+
+def test_the_module_parses_on_python_3_6():
+    """That is the system's Python on RHEL 8."""
+    with pytest.raises(SyntaxError):
+        ast.parse("(name := 1)", feature_version=(3, 6))
+    tree = ast.parse((CONTRIB / "library/manifestctl.py").read_text(), feature_version=(3, 6))
+    # These parse, but fail as the module is loaded.
+    functions = [node for node in ast.walk(tree) if isinstance(node, ast.FunctionDef)]
+    annotations = [one for node in functions for one in (node.returns, *(word.annotation for word in node.args.args))]
+    assert not any(isinstance(annotation, ast.Subscript | ast.BinOp) for annotation in annotations)
+
+
+def test_files_are_written_with_the_manifest(play, directory, tmp_path):
+    config = tmp_path / "web.conf"
+    settings = {"files": {str(config): "$HOME\r\nü\n"}, "dir": str(directory), "wait": False}
+    tasks = [{"manifestctl": {"content": pod(), **settings}}]
+    states, output = play({"a": {}}, tasks, "--check", "-e", "rehearse=true")
+    assert (states, config.exists(), "web.yaml was not rehearsed" in output) == ({"a": "changed"}, False, True)
+    assert play({"a": {}}, [*tasks, {"manifestctl": settings, "register": "again", "failed_when": "again.changed"}])[
+        0
+    ] == {"a": "changed"}
+    assert (config.read_bytes(), os.listdir(directory)) == ("$HOME\r\nü\n".encode(), ["web.yaml"])
+
+
+@pytest.mark.slow
+def test_restarts_and_rehearsal(play, node):
+    config = node.folder / "kubernetes/web.conf"
+    config.write_text("good")
+    mount = "    volumeMounts: [{name: conf, mountPath: /web.conf}]\n"
+    volume = "  volumes: [{name: conf, hostPath: {path: /etc/kubernetes/web.conf, type: File}}]\n"
+    node.put("web.yaml", pod(command="grep good /web.conf || exit 1; sleep 1000") + mount + volume)
+    wait_until(lambda: node.running("web"))
+
+    def copy(text):
+        return [{"copy": {"dest": "/etc/kubernetes/web.conf", "content": text, "mode": "0600"}}]
+
+    # The second host is the same node, and a second attempt would show in the counts.
+    hosts = {"first": host(node), "second": host(node)}
+    states, output = play(hosts, copy("bad"), "-e", "restart_stale=true", "-e", "rehearse=true")
+    assert (states, "the rehearsal of default/web failed" in output) == ({"first": "failed"}, True)
+    assert node.operations() == ["ADD default/web"]
+
+    assert play(hosts, copy("good again"), "-e", "restart_stale=true")[0] == {"first": "changed", "second": "ok"}
+    assert node.operations().count("REMOVE default/web") >= 1
+    assert play({"first": host(node)}, [{"manifestctl": {"restart": ["web"]}}])[0] == {"first": "changed"}
 
 
 def test_two_nodes_are_changed_in_turn_until_the_first_rollback(play, start_node):

@@ -1,17 +1,12 @@
-- name: Install the audit policy
-  ansible.builtin.copy:
-    dest: /etc/kubernetes/audit.yaml
-    mode: "0600"
-    content: |
-      apiVersion: audit.k8s.io/v1
-      kind: Policy
-      rules:
-      - level: Metadata
-  register: policy
-
 - name: Turn on audit logging
   manifestctl:
     name: kube-apiserver
+    files:
+      /etc/kubernetes/audit.yaml: |
+        apiVersion: audit.k8s.io/v1
+        kind: Policy
+        rules:
+        - level: Metadata
     flags:
       audit-policy-file: /etc/kubernetes/audit.yaml
       audit-log-path: /var/log/kubernetes/audit.log
@@ -21,7 +16,3 @@
       - /etc/kubernetes/audit.yaml
       - /var/log/kubernetes:rw
     reason: audit logging
-    # In check mode the policy is not written, and its absence would refuse the change.
-    extra_args: "{{ absent_file if ansible_check_mode and policy is changed else [] }}"
-  vars:
-    absent_file: [--ignore=flag-file-missing, --ignore=host-path-type]

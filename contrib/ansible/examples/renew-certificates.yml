@@ -1,0 +1,8 @@
+- name: Renew the certificates
+  ansible.builtin.command: kubeadm certs renew all
+  changed_when: true
+
+- name: Restart the pods that run with the old ones
+  manifestctl:
+    restart_stale: true
+    reason: certificates renewed
