@@ -84,12 +84,13 @@ def _paused_for(workspace: Workspace, change: FileChange, changes: Sequence[File
     kubelet = workspace.site.owner
     if not (kubelet and change.method is Method.EXCHANGE):
         return None
-    if not all("etcd" in programs_of(pod) for pod in (change.effects[0].old, change.effects[0].new)):
+    members = change.effects[0].old, change.effects[0].new
+    if not all("etcd" in programs_of(pod) for pod in members):
         return None
     restart = api_server_restart(workspace)
     if restart is None or any(other.name == restart.name and other.writes for other in changes):
         return None
-    if not uses_only(restart.effects[0].old, change.effects[0].old) or has_heard(kubelet) is False:
+    if not any(uses_only(restart.effects[0].old, pod) for pod in members) or has_heard(kubelet) is False:
         return None
     reports = (one for one in check_directory(workspace.site.directory, workspace.policy) if one.name == restart.name)
     return None if any(finding.severity == "error" for one in reports for finding in one.findings) else restart

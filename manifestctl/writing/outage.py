@@ -105,7 +105,7 @@ def _serves(pod: Json, generation: Generation, runtime: Runtime, kubelet: Kubele
         if probe := _probe_of(spec):
             probed = {"ports": spec.get("ports", ()), "readinessProbe": {**probe, "timeoutSeconds": ANSWER_SECONDS}}
             address = pod_address(pod, generation.sandbox.id, runtime, kubelet)
-            if not all(result.passed for result in run_probes(probed, container, address, runtime)):
+            if not all(result.passed for result in run_probes(probed, container, address, runtime, kubelet.gates)):
                 return False
     return True
 

@@ -8,6 +8,7 @@ itself, so the kubelet's next rescan starts it again whatever happens to us.
 from collections.abc import Callable
 from typing import NamedTuple
 
+from manifestctl.node.etcd_access import uses_only
 from manifestctl.pod.containers import grace_seconds
 from manifestctl.store.managed_file import ManagedFile
 from manifestctl.writing.drain import Drain
@@ -26,11 +27,12 @@ class Paused(NamedTuple):
 
 
 def pause_api_server(
-    workspace: Workspace, restart: FileChange, etcd: PodObserver, has_etcd: bool, tell: Callable[[str], None]
+    workspace: Workspace, restart: FileChange, etcd: PodObserver, is_voting: bool, tell: Callable[[str], None]
 ) -> Paused | None:
     """Stops the API server, which a touch of its manifest starts again. Returns None where that cannot be done."""
     observer, file = PodObserver(etcd.runtime, etcd.kubelet, restart), ManagedFile(workspace.store, restart.name)
     was_working = is_serving(restart.effects[0], etcd.runtime, etcd.kubelet)
+    has_etcd = is_voting and uses_only(restart.effects[0].old, etcd.change.effects[0].old)
     paused = Paused(observer.clock.time(), observer.known, was_working)
     content, drain = restart.before or b"", Drain(workspace.options, observer, is_cut_off=not (has_etcd or was_working))
     if not file.exchange(content, content):

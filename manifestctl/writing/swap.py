@@ -46,7 +46,9 @@ def swap(
     """An API server that the change pauses is left stopped, for the guard to start."""
     was_voting, paused = hand_over_leadership(workspace, change, tell), None
     if observer and change.method is Method.EXCHANGE:
-        if change.pauses or "kube-apiserver" in programs_of(change.effects[0].old):
+        # One that has crashed is gone at once, and its users are waiting.
+        is_api_server = "kube-apiserver" in programs_of(change.effects[0].old)
+        if change.pauses or (is_api_server and observer.look().old_is_running):
             _let_rescan_pass(observer, tell)
         if change.pauses:
             paused = pause_api_server(workspace, change.pauses, observer, was_voting, tell)

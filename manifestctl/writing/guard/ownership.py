@@ -76,6 +76,10 @@ class Ownership:
 
     def release(self, outcome: Outcome, detail: str, stalled: bool) -> None:
         """Gives up the claims, and closes the records that are still open."""
+        for change in self.commit.transaction.changes if outcome in (Outcome.UNKNOWN, Outcome.FAILED) else ():
+            # An API server that was stopped for its etcd should not have to wait for the rescan.
+            if change.pauses:
+                ManagedFile(self.store, change.pauses.name).touch()
         with suppress(OSError, ManifestctlError), self._lock():
             for name in filter(self._has_claim, self._claimed):
                 drop_claim(self.store, name)
