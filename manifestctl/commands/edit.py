@@ -17,6 +17,7 @@ from manifestctl.store.revisions import digest
 from manifestctl.store.state import is_host_file
 from manifestctl.writing.model import Content, Ending, FileRequest, Operator, Request, Result, Workspace
 from manifestctl.writing.plan import idle_plan, make_plan
+from manifestctl.writing.rehearsal.model import RehearsalResult
 from manifestctl.writing.transaction import run_request
 
 
@@ -129,6 +130,10 @@ def _rounds(
             detail = "nothing was changed" if content == original else "the draft is empty, so the edit is cancelled"
             return Result(idle_plan(workspace, name, Action.EDIT), Ending(Outcome.UNCHANGED, detail, Content.PREVIOUS))
         result = run_request(workspace, _replacement(workspace, name, original, content), operator)
+        has_failed = result.plan.refusal and result.plan.rehearsal.result is RehearsalResult.FAILED
+        if has_failed and operator.ask(f"{result.plan.refusal}. Edit again?", default=True):
+            line = None
+            continue
         if not result.plan.blockers:
             return result
         line = _faulty_line(name, result.plan.blockers)

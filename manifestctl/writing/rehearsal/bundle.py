@@ -65,6 +65,8 @@ def withheld(pod: Json) -> Iterator[str]:
             yield "it runs without privileges"
         if missing := _capabilities(spec) - HARMLESS_CAPABILITIES:
             yield f"it runs without the capability {min(missing)}"
+        if spec.get("stdin") or spec.get("tty"):
+            yield "it runs without an input or a terminal"
         if "postStart" in spec.get("lifecycle", {}):
             yield "it runs without its postStart hook"
 

@@ -18,6 +18,8 @@ from manifestctl.writing.rehearsal.namespaces import listening_ports
 # How long a pod must have been idle to count as waiting for something, and as stuck for good.
 WAITING_SECONDS = 3.0
 STUCK_SECONDS = 20.0
+# The kubelet waits for readiness without end.
+UNREADY_SECONDS = 40.0
 SHOWN_LINES = 10
 SHOWN_WIDTH = 500
 # A control-plane program that gives one of these answers has finished starting, and will never give another.
@@ -65,8 +67,9 @@ class Judge:
             return skipped(f"the node may be too busy; {trouble}")
         return self._failed(trouble, container)
 
-    def stuck(self, container: ScratchContainer, trouble: str, probe: Json) -> Rehearsal | None:
-        """Returns None while the container may yet come up."""
+    def stuck(self, container: ScratchContainer, trouble: str, kind: str = "") -> Rehearsal | None:
+        """Returns None while the container may yet come up. `kind` is the probe that does not pass, if it is one."""
+        probe = container.spec.get(kind, {})
         if trouble != self._trouble:
             self._trouble, self._trouble_began = trouble, time.monotonic()
         # A token in a probe may be one that only the real cluster knows.
@@ -81,11 +84,7 @@ class Judge:
             return None
         if excuse := self._excuse(container, trouble):
             return skipped(f"{excuse}; {trouble}")
-        # Another program may sleep for as long as the kubelet lets it.
-        allowed = probe.get("initialDelaySeconds", 0) + probe.get("failureThreshold", 3) * probe.get(
-            "periodSeconds", 10
-        )
-        if self.idle_seconds < (STUCK_SECONDS if _is_known(container) else allowed):
+        if self.idle_seconds < (STUCK_SECONDS if _is_known(container) else _allowed_seconds(container.spec, kind)):
             return None
         error = causes.certificate_error(log := container.log()) or fatal_line(log)
         return self._failed(f"{trouble}{error and f'; its log says: {error}'}", container)
@@ -115,6 +114,13 @@ def _is_known(container: ScratchContainer) -> bool:
     """Tells whether it runs one of the four control-plane programs, and no script around it."""
     line = read_command_line((), container.spec)
     return line is not None and line.program != "kube-proxy" and not line.launch.script
+
+
+def _allowed_seconds(spec: Json, kind: str) -> float:
+    """A program that we do not know may sleep for as long as the kubelet lets it."""
+    probe = spec.get(kind, {})
+    seconds = probe.get("initialDelaySeconds", 0) + probe.get("failureThreshold", 3) * probe.get("periodSeconds", 10)
+    return float(max(seconds, UNREADY_SECONDS if kind == "readinessProbe" else 0))
 
 
 def _unroutable_packets() -> int:

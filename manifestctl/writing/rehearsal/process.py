@@ -46,6 +46,9 @@ def main() -> None:
 
 def _rehearse(setup: RehearsalSetup, monitor: Monitor, tell: Callable[[str], None]) -> Rehearsal:
     network, pods = host_network(), (*setup.stand_ins, setup.pod)
+    if not setup.pod["spec"].get("hostNetwork"):
+        # In a network of its own, a runtime may let any user bind any port.
+        network.sysctls.update({name: "0" for name in network.sysctls if name.endswith("port_start")})
     enter_namespaces()
     parts = _node_parts(setup)
     isolate(network, setup.address)

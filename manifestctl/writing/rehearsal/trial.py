@@ -5,8 +5,8 @@ import time
 from typing import cast
 
 from manifestctl.findings import Json
-from manifestctl.node.components import API_SERVER, ELECTED, ETCD, FALSE
-from manifestctl.node.probes import KINDS, ProbeResult, run_probes
+from manifestctl.node.components import API_SERVER, ELECTED, ETCD, FALSE, api_server_address
+from manifestctl.node.probes import KINDS, ProbeResult, pod_address, run_probes
 from manifestctl.node.runtime import Container, ContainerState, Runtime
 from manifestctl.pod.command_line import programs_of
 from manifestctl.pod.containers import containers_of
@@ -32,6 +32,7 @@ class Trial:
         self._volumes, self._programs = PodVolumes(pod), programs_of(pod)
         self._waiting = containers_of(pod)
         self._has_probes = any(kind in spec for _, spec in self._waiting for kind in KINDS)
+        self._has_http_probe = any("httpGet" in spec.get(kind, ()) for _, spec in self._waiting for kind in KINDS)
         self._running: list[ScratchContainer] = []
         # The init container that has to end before the next may start.
         self._initial: ScratchContainer | None = None
@@ -100,19 +101,33 @@ class Trial:
             for kind in KINDS:
                 if kind not in container.spec or (kind == "startupProbe" and container.name in self._started_up):
                     continue
-                if not (result := self._run_probe(container, kind)).passed:
+                if not (result := self._run_probe(container, kind, container.spec[kind])).passed:
                     return container, result
                 self._started_up.add(container.name)
+            if silence := self._silent_server(container):
+                return container, silence
         return None, None
 
-    def _run_probe(self, container: ScratchContainer, kind: str) -> ProbeResult:
-        probe = container.spec[kind]
-        # Most of a program's start is before it answers, and a long wait for that would hide its exit.
+    def _silent_server(self, container: ScratchContainer) -> ProbeResult | None:
+        """An API server opens its port long before it has read all its files, so it has to answer a request too."""
+        address = None if self._has_http_probe else api_server_address(self._pod)
+        if not (address and container.spec is self._programs[API_SERVER].container):
+            return None
+        request = {"scheme": "HTTPS", "host": address[0], "port": address[1], "path": "/livez"}
+        result = self._run_probe(container, "livenessProbe", {"httpGet": request, "timeoutSeconds": PROBE_SECONDS})
+        return None if " answers " in result.detail else result._replace(kind="first request")
+
+    def _run_probe(self, container: ScratchContainer, kind: str, probe: Json) -> ProbeResult:
         spec = {key: value for key, value in container.spec.items() if key not in KINDS}
+        # Most of a program's start is before it answers, and a long wait for that would hide its exit.
         spec[kind] = {**probe, "timeoutSeconds": min(probe.get("timeoutSeconds", 1), PROBE_SECONDS)}
-        refused = refused_connections()
+        kubelet, address, refused = self._setup.kubelet, self._setup.address, refused_connections()
+        # The prober asks a runtime for nothing here but to run a command, which the container does itself.
+        runtime = cast(Runtime, container)
+        if self._pod["spec"].get("hostNetwork") and not kubelet.kubeconfig:
+            address = pod_address(self._pod, "", runtime, kubelet)
         subject = Container(container.name, "", container.name, 0, ContainerState.RUNNING)
-        (result,) = run_probes(spec, subject, self._setup.address, cast(Runtime, container))
+        (result,) = run_probes(spec, subject, address, runtime, kubelet.gates)
         if "exec" not in probe and not result.passed:
             self._judge.refused_probes += min(1, refused_connections() - refused)
         return result
@@ -125,10 +140,10 @@ class Trial:
             return ended
         if container and failing:
             trouble = f"its {failing.kind} does not pass: {failing.detail}"
-            stuck = self._judge.stuck(container, trouble, container.spec[failing.kind])
+            stuck = self._judge.stuck(container, trouble, failing.kind)
         elif self._awaits_lease():
             trouble = "it does not become the leader"
-            stuck = self._judge.stuck(self._running[0], trouble, {})
+            stuck = self._judge.stuck(self._running[0], trouble)
         else:
             trouble, stuck = "its containers are still starting", None
         if not stuck and time.monotonic() - self._began > self._setup.limits.seconds:
@@ -136,7 +151,7 @@ class Trial:
         return stuck
 
     def _is_steady(self, seconds: float) -> bool:
-        if self._has_probes and self._programs.keys() & {ETCD, API_SERVER}:
+        if self._has_http_probe and self._programs.keys() & {ETCD, API_SERVER}:
             return self._pod is not self._setup.pod or seconds >= READY_SECONDS
         is_quiet = min(self._judge.idle_seconds, time.monotonic() - self._logged) >= QUIET_SECONDS
         return seconds >= (STEADY_SECONDS if is_quiet else LONGEST_STEADY_SECONDS)

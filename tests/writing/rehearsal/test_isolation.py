@@ -10,7 +10,7 @@ import pytest
 from tests.lab import machine
 from tests.support import MANIFESTCTL, missing, wait_until
 from tests.writing.rehearsal.stage import DIRECT, busybox, host_state, rehearse, request
-from tests.writing.tools import ONE, apply_on, on_node, start_pod
+from tests.writing.tools import ONE, apply_on, editor, ended, on_node, start_pod, terminal
 
 pytestmark = pytest.mark.lab
 ONCE = {"restartPolicy": "Never"}
@@ -38,6 +38,11 @@ def seen_by(node, script, mounts=(), files=None, spec=None, **fields):
     return result["log"]
 
 
+def wait_until_no_pod_is_left(node):
+    names = 'labels."io.kubernetes.pod.namespace"==default'
+    wait_until(lambda: not node.run("ctr", "-n", "k8s.io", "containers", "ls", "-q", names).stdout, 180)
+
+
 def test_the_pod_sees_the_new_files_and_the_host_keeps_the_old(node, folder):
     for name in ("kept", "changed", "removed"):
         (folder / name).write_text("old\n")
@@ -45,6 +50,7 @@ def test_the_pod_sees_the_new_files_and_the_host_keeps_the_old(node, folder):
     (single := node.folder / "single").write_text("old\n")
     node.run("sh", "-c", f"mkdir {folder}/inner && mount -t tmpfs x {folder}/inner && echo inner >{folder}/inner/file")
     files = {str(path): f"new {path.name}\n" for path in (folder / "link", folder / "sub/added", single)}
+    wait_until_no_pod_is_left(node)
     before = host_state(node, folder, single)
     script = f"""cd {folder}; cat kept changed sub/added inner/file {single}
         rm removed; echo more | tee -a kept made inner/file {single} /file {node.folder}/created/file
@@ -70,11 +76,10 @@ def test_no_socket_of_the_host_is_reached(node, folder):
         node.put("live.yaml", json.dumps({**live, "metadata": {"name": "live"}}))
         assert select.select([listener], [], [], 120)[0]
     (node.manifests / "live.yaml").unlink()
-    wait_until(lambda: not node.run("ctr", "-n", "k8s.io", "containers", "ls", "-q").stdout, 120)
 
 
 def test_etcds_data_is_hidden_from_any_pod(node):
-    node.run("sh", "-c", "mkdir -p /var/lib/etcd/member/snap && echo secret >/var/lib/etcd/member/snap/db")
+    node.run("mkdir", "-p", "/var/lib/etcd/member/snap")
     script = "[ -d /var/lib/dpkg ] && [ -d /var/lib/etcd ] && [ -z $(ls /var/lib/etcd) ]"
     assert rehearse(node, busybox(script, ["/var/lib"], ONCE))["result"] == "passed"
 
@@ -121,6 +126,11 @@ def test_another_pod_is_rehearsed_only_on_request(node):
     assert on_node(node, "restart", "web", "--dry-run")["rehearsal"]["result"] == "skipped"
     result = on_node(node, "restart", "web", "--dry-run", "--rehearse")
     assert (result["exit"], result["outcome"], result["rehearsal"]["result"]) == (0, "dry-run", "passed")
+    crash = editor(node.folder, "save(text.replace('trap exit TERM', 'echo the cause; exit 7'))")
+    with terminal("edit", "web", "-y", "--rehearse", env=crash, node=node) as child:
+        child.expect_exact("the cause. Edit again?")
+        child.sendline("n")
+        assert (ended(child), "your draft is kept" in child.before) == (1, True)
     assert on_node(node, "remove", "web", "-y", "--rehearse")["rehearsal"]["result"] == "skipped"
 
 
@@ -187,7 +197,7 @@ KILLS = [
 
 @pytest.mark.parametrize(("step", "victim"), KILLS)
 def test_nothing_is_left_after_a_kill(node, folder, step, victim):
-    wait_until(lambda: not node.run("ctr", "-n", "k8s.io", "containers", "ls", "-q").stdout, 120)
+    wait_until_no_pod_is_left(node)
     pod = busybox(f"touch {folder}/made; exec sleep 4711", [folder], startupProbe={"tcpSocket": {"port": 80}})
     (node.folder / "pod.json").write_text(json.dumps(pod))
     before, (pattern, count) = host_state(node, folder), STEPS[step]
