@@ -7,7 +7,7 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from manifestctl.checking.batch import Validation
-from manifestctl.checking.discovery import is_candidate, is_one_node, version_choice
+from manifestctl.checking.discovery import away_from_node, is_candidate, is_one_node, version_choice
 from manifestctl.checking.file import FileReport, Policy, placed, read_manifest, subject_of
 from manifestctl.checking.git import GitRevision
 from manifestctl.checking.pod_change import Comparison, PodAction, PodChange
@@ -17,6 +17,7 @@ from manifestctl.checking.wrappers.check import FoundPod, WrapperCheck
 from manifestctl.checking.wrappers.excerpt import WrapperFile
 from manifestctl.checking.wrappers.extra_args import VersionChoice
 from manifestctl.checking.wrappers.parts import FileKind
+from manifestctl.checking.wrappers.recognition import file_kind
 from manifestctl.checking.wrappers.report import unmasked
 from manifestctl.errors import UsageError
 from manifestctl.findings import Finding, Json, position
@@ -45,6 +46,7 @@ def compared(
     shown = {_real(reports[0].path): reports[0].path for reports in validation.files}
     if outside := next((shown[path] for path in shown if not path.startswith(os.path.join(revision.root, ""))), None):
         raise UsageError(f"{outside} is not in the repository {revision.root}")
+    policy = away_from_node(policy)
     is_selected = _selector(paths, selection)
     # A file that is still there but has no report may have held a pod before.
     shown |= {path: os.path.relpath(path) for path in revision.paths() if path not in shown and is_selected(path)}
@@ -130,13 +132,13 @@ def _pods(
 
 def _sources(path: str, content: bytes, policy: Policy, versions: VersionChoice | None) -> Iterator[PodSource]:
     file = WrapperFile(content)
-    check = WrapperCheck(path, file, policy, versions) if versions else None
-    manifest = read_manifest(content, policy) if not check or check.kind is FileKind.POD else None
+    kind = file_kind(path, file) if versions else FileKind.POD
+    manifest = read_manifest(content, policy) if kind is FileKind.POD else None
     if manifest and manifest.verdict == "accepted":
         found = FoundPod(manifest, lambda finding: finding)
         yield PodSource(path, found, file, manifest.pod, is_manifest=True)
         return
-    for found in check.pods if check else ():
+    for found in WrapperCheck(path, file, policy, versions).pods if versions and kind else ():
         if found.manifest.pod and not any(map(found.moved, placed(found.manifest.rejections, found.manifest, policy))):
             yield PodSource(path, found, file, file.placeholders.unmask_all(found.manifest.pod), is_manifest=False)
 

@@ -9,9 +9,10 @@ from itertools import groupby
 from manifestctl.checking.batch import FileResult, Progress, Validation
 from manifestctl.checking.directory import relate, unreadable
 from manifestctl.checking.file import FileReport, Policy
+from manifestctl.checking.hosts import NO_HOST
 from manifestctl.checking.parallel import in_batches
 from manifestctl.checking.repository import walk
-from manifestctl.checking.targets import Selection, Target, find_targets
+from manifestctl.checking.targets import STANDARD_INPUT, Selection, Target, find_targets
 from manifestctl.checking.wrappers.extra_args import VersionChoice
 from manifestctl.checking.wrappers.parts import FileKind
 from manifestctl.checking.wrappers.report import discovered_report
@@ -35,7 +36,9 @@ def discover(
     listed = list(dict.fromkeys(_listed(paths, selection)))
     troubles = [trouble for trouble in listed if isinstance(trouble, ManifestctlError)]
     targets = [target for target in listed if isinstance(target, Target)]
-    candidates = [target for target in targets if target.streamed is not None or is_candidate(target.paths[0], paths)]
+    named = set(paths)
+    candidates = [target for target in targets if is_candidate(target.paths[0], target.paths[0] in named)]
+    policy = away_from_node(policy)
     checks = [(policy._replace(release=site.release), version_choice(site, policy)) for site in sites]
     results: list[FileResult] = []
     for batch in in_batches(partial(_check_all, checks), candidates):
@@ -49,6 +52,11 @@ def discover(
     return Validation(sites, related, troubles + unread, skipped=skipped)
 
 
+def away_from_node(policy: Policy) -> Policy:
+    """A repository's files are meant for other machines, even where this one is a node."""
+    return policy._replace(host=NO_HOST) if policy.host.is_node else policy
+
+
 def version_choice(site: Site, policy: Policy) -> VersionChoice:
     """A config that names no version of Kubernetes gets the one of `-k`."""
     return VersionChoice(str(site.release) if site.release_origin == "given" else "")
@@ -56,18 +64,18 @@ def version_choice(site: Site, policy: Policy) -> VersionChoice:
 
 def _listed(paths: Sequence[str], selection: Selection) -> Iterator[Target | ManifestctlError]:
     for path in paths:
-        if path == "-" or not os.path.isdir(path):
+        if path == STANDARD_INPUT or not os.path.isdir(path):
             yield from find_targets([path], Selection(exclude=selection.exclude))
         else:
             yield from (Target((found,)) if isinstance(found, str) else found for found in walk(path, selection))
 
 
-def is_candidate(path: str, named: Sequence[str] = ()) -> bool:
+def is_candidate(path: str, is_named: bool = False) -> bool:
     folder, name = os.path.split(os.path.abspath(path))
-    if _is_chart_template(folder):
+    if path != STANDARD_INPUT and _is_chart_template(folder):
         return False
-    if path in named or is_kubelet_folder(folder):
-        return not name.startswith(".")
+    if is_named or is_kubelet_folder(folder):
+        return is_named or not name.startswith(".")
     return not name.startswith(".") and CANDIDATE_NAME.fullmatch(name) is not None and not CODE_TEMPLATE.search(name)
 
 

@@ -4,8 +4,12 @@ import socket
 
 import pytest
 
+from manifestctl.checking.file import Policy, check_content
 from manifestctl.checking.hosts import NO_HOST, NodeHost, PlannedHost, RootHost
+from manifestctl.kubelet.releases import NEWEST_RECORDED
+from manifestctl.node.kubelet import Kubelet
 from manifestctl.rules.host import MAX_FILE_BYTES, FileKind
+from tests.support import pod
 
 
 @pytest.fixture
@@ -70,3 +74,19 @@ def test_the_node_knows_its_addresses_interfaces_and_listeners():
         [holder] = host.listeners(server.getsockname()[1], "127.0.0.1")
     assert (holder.address, holder.pod) == ("127.0.0.1", None)
     assert holder.process.endswith(f"(pid {os.getpid()})")
+
+
+@pytest.mark.parametrize(
+    ("config", "severity"),
+    [
+        ("shutdownGracePeriod: 0s", "note"),
+        ("shutdownGracePeriod: 30s", "warning"),
+        ("shutdownGracePeriodByPodPriority: [{priority: 0, shutdownGracePeriodSeconds: 9}]", "warning"),
+    ],
+)
+def test_a_priority_class_alone_is_a_warning_only_with_graceful_shutdown(tmp_path, config, severity):
+    (tmp_path / "config.yaml").write_text(config)
+    kubelet = Kubelet(0, str(tmp_path), 20, "node1", "1.34.3", "", config_files=(str(tmp_path / "config.yaml"),))
+    policy = Policy(NEWEST_RECORDED, "node1", 20, NodeHost(kubelet))
+    findings = check_content("a.yaml", f"{pod()}  priorityClassName: a\n".encode(), policy).findings
+    assert [(finding.rule, finding.severity) for finding in findings] == [("priority-class-only", severity)]

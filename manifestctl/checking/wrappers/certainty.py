@@ -1,5 +1,6 @@
 """Decides which findings hold whatever a template's placeholders and branches turn into."""
 
+from functools import cache, partial
 from typing import Any
 
 from manifestctl.checking.wrappers.placeholders import is_unknown
@@ -23,21 +24,27 @@ LOOKS_AT = {
 }
 
 
-def is_certain(finding: Finding, document: Any, has_statements: bool) -> bool:
-    """`document` is the value, with its placeholders masked, that the finding is about."""
-    if finding.rule == "unrendered-template" or (has_statements and finding.rule not in ABOUT_ONE_ITEM):
-        return False
-    if any(map(is_unknown, finding.field)):
-        return False
-    if finding.rule in LOOKS_AT and _has_unknown(document, LOOKS_AT[finding.rule]):
-        return False
-    value = _nearest(document, finding.field)
-    # The rules for flags know a variable when they see one, and still check the flag's name.
-    is_flag = finding.field[-2:-1] in (("command",), ("args",)) and not finding.rejects
-    if is_flag or finding.rule == "unknown-field":
-        return True
-    inner = [*value, *value.values()] if isinstance(value, dict) and finding.rejects else []
-    return not any(map(is_unknown, (value, *inner, finding.message)))
+class Certainty:
+    """`document` is the value, with its placeholders masked, that the findings are about."""
+
+    def __init__(self, document: Any, has_statements: bool) -> None:
+        self._document, self._has_statements = document, has_statements
+        self._has_unknown = cache(partial(_has_unknown, document))
+
+    def holds(self, finding: Finding) -> bool:
+        if finding.rule == "unrendered-template" or (self._has_statements and finding.rule not in ABOUT_ONE_ITEM):
+            return False
+        if any(map(is_unknown, finding.field)):
+            return False
+        if finding.rule in LOOKS_AT and self._has_unknown(LOOKS_AT[finding.rule]):
+            return False
+        # The rules for flags know a variable when they see one, and still check the flag's name.
+        is_flag = finding.field[-2:-1] in (("command",), ("args",)) and not finding.rejects
+        if is_flag or finding.rule == "unknown-field":
+            return True
+        value = _nearest(self._document, finding.field)
+        inner = [*value, *value.values()] if isinstance(value, dict) and finding.rejects else []
+        return not any(map(is_unknown, (value, *inner, finding.message)))
 
 
 def _nearest(value: Any, field: FieldPath) -> Any:

@@ -1,24 +1,22 @@
 """Sends what the adapters find in one file through the rules, and brings the findings back to that file."""
 
-import json
 import posixpath
 import re
 from collections.abc import Callable, Iterable, Iterator
-from functools import partial
 from typing import NamedTuple
 
 from manifestctl.checking.file import Policy, check_manifest, read_manifest
-from manifestctl.checking.wrappers.certainty import is_certain
-from manifestctl.checking.wrappers.excerpt import Excerpt, WrapperFile
+from manifestctl.checking.hosts import NO_HOST
+from manifestctl.checking.wrappers.excerpt import WrapperFile
 from manifestctl.checking.wrappers.extra_args import VersionChoice, version_numbers
-from manifestctl.checking.wrappers.generated import about_settings
-from manifestctl.checking.wrappers.located import Located, Unreadable, read
+from manifestctl.checking.wrappers.located import Located, Unreadable
 from manifestctl.checking.wrappers.parts import ConfigPart, EmbeddedFile, GeneratedPod, Part, PodPart
 from manifestctl.checking.wrappers.placeholders import is_unknown
-from manifestctl.checking.wrappers.recognition import parts_of, recognised
+from manifestctl.checking.wrappers.recognition import parts_of
+from manifestctl.checking.wrappers.standalone import Standalone, standalone
 from manifestctl.findings import Finding
 from manifestctl.kubelet.manifest import Manifest
-from manifestctl.kubelet.releases import NEWEST, Release
+from manifestctl.kubelet.releases import NEWEST, OLDEST, Release
 from manifestctl.node.site import DEFAULT_DIRECTORY
 from manifestctl.rules.config_files.alone import check_alone
 
@@ -37,15 +35,13 @@ class FoundPod(NamedTuple):
 
 
 class WrapperCheck:
-    """`kind` is None for a file that holds nothing to check. Placeholders in `findings` and `pods` are masked."""
+    """Checks one file. Placeholders in `findings` and `pods` are masked."""
 
     def __init__(self, path: str, file: WrapperFile, policy: Policy, versions: VersionChoice) -> None:
         self._path, self._file, self._policy, self._versions = path, file, policy, versions
         self._written_paths: set[str] = set()
         self.pods: list[FoundPod] = []
-        # Most files of a repository end here, before the costly masking.
-        self.kind = next((kind for kind, _ in recognised(path, file.written)), None)
-        parts = list(parts_of(path, file.masked, versions)) if self.kind else []
+        parts = list(parts_of(path, file.masked, versions))
         self.findings = list(dict.fromkeys(self._check_parts(parts, policy.release, 0)))
 
     def _check_parts(self, parts: list[Part], release: Release, depth: int) -> Iterator[Finding]:
@@ -61,13 +57,12 @@ class WrapperCheck:
             case EmbeddedFile():
                 return self._check_embedded(part, depth + 1)
             case PodPart():
-                return self._check_pod(*_content_and_way_back(part.written))
+                return self._check_pod(standalone(part.written), release)
             case GeneratedPod():
-                moved = partial(self._about_settings, part)
-                return self._check_pod(json.dumps(part.pod.plain).encode(), moved, is_generated=True)
+                return self._check_pod(standalone(part), release, is_generated=True)
             case ConfigPart():
-                content, back = _content_and_way_back(part.written)
-                return filter(None, map(back, check_alone(content, release)))
+                config = standalone(part.written)
+                return filter(None, map(config.moved, check_alone(config.content, release)))
             case Unreadable():
                 raise part
             case Finding():
@@ -83,25 +78,19 @@ class WrapperCheck:
         if is_read_by_kubelet and not is_filled_in:
             parts = [PodPart(file.excerpt)]
         numbers = version_numbers(self._versions.of(Located(file.version)).text)
-        yield from self._check_parts(
-            parts, min(Release(numbers[1]), NEWEST) if numbers else self._policy.release, depth
-        )
+        release = min(Release(numbers[1]), NEWEST) if numbers else self._policy.release
+        yield from self._check_parts(parts, release, depth)
 
-    def _check_pod(
-        self, content: bytes, moved: Callable[[Finding], Finding | None], is_generated: bool = False
-    ) -> Iterator[Finding]:
-        # A site's schema is written for whole manifests, and a generated pod has only what the rules look at.
-        policy = self._policy._replace(fingerprints=False, schemas=() if is_generated else self._policy.schemas)
-        manifest = read_manifest(content, policy)
-        self.pods.append(FoundPod(manifest, moved, is_generated))
+    def _check_pod(self, part: Standalone, release: Release, is_generated: bool = False) -> Iterator[Finding]:
+        policy = self._policy._replace(release=max(release, OLDEST), fingerprints=False)
+        if is_generated:
+            # Such a pod has only what the rules for flags look at, and its tool makes files that it needs.
+            policy = policy._replace(schemas=(), host=NO_HOST)
+        manifest = read_manifest(part.content, policy)
+        self.pods.append(FoundPod(manifest, part.moved, is_generated))
         for finding in check_manifest(self._path, manifest, policy).findings:
-            if not self._is_written_here(finding, manifest) and (outer := moved(finding)):
+            if not self._is_written_here(finding, manifest) and (outer := part.moved(finding)):
                 yield outer
-
-    def _about_settings(self, generated: GeneratedPod, finding: Finding) -> Finding | None:
-        origin = generated.section.origin
-        has_statements = origin is not None and origin.excerpt.has_statements
-        return about_settings(finding, generated) if is_certain(finding, generated.pod.plain, has_statements) else None
 
     def _is_written_here(self, finding: Finding, manifest: Manifest) -> bool:
         """A host file that the wrapper itself writes will not be missing."""
@@ -120,20 +109,3 @@ class WrapperCheck:
         return excerpt.moved(
             finding._replace(effect=finding.effect or "the text cannot be read, so nothing in it applies")
         )
-
-
-def _content_and_way_back(written: Excerpt | Located) -> tuple[bytes, Callable[[Finding], Finding | None]]:
-    """Raises Unreadable."""
-    if isinstance(written, Excerpt):
-        excerpt, value = written, read(written).plain
-        return (
-            written.content,
-            lambda found: excerpt.moved(found) if is_certain(found, value, excerpt.has_statements) else None,
-        )
-    root, plain = written, written.plain
-
-    def moved(finding: Finding) -> Finding | None:
-        origin = [inner.origin for inner in root.path(finding.field) if inner.origin][-1]
-        return origin.placed(finding) if is_certain(finding, plain, origin.excerpt.has_statements) else None
-
-    return json.dumps(plain).encode(), moved

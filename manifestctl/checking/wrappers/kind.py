@@ -37,7 +37,7 @@ def _patched(config: Located, kind: str, holders: Sequence[Located]) -> Located:
     for holder in holders:
         for patch in map(read_string, holder["kubeadmConfigPatches"].items):
             if patch["kind"].text == kind:
-                config = merged(config, patch)
+                config = merged(config, patch, is_strategic=True)
         for entry in holder["kubeadmConfigPatchesJSON6902"].items:
             if entry["kind"].text == kind:
                 apply_operations(config, read_string(entry["patch"]).items)

@@ -5,9 +5,9 @@ from collections.abc import Iterable
 from manifestctl.checking.wrappers.located import Located
 from manifestctl.document.limits import MAX_DEPTH
 
-# The key that tells apart the items of a pod's lists in a strategic merge. Other lists are replaced.
+# The key that tells apart the items of a list in a strategic merge, or in kind's. Other lists are replaced.
 MERGE_KEYS = {
-    **dict.fromkeys(("containers", "initContainers", "volumes", "env"), "name"),
+    **dict.fromkeys(("containers", "initContainers", "volumes", "env", "extraArgs"), "name"),
     "volumeMounts": "mountPath",
     "ports": "containerPort",
     "hostAliases": "ip",

@@ -9,7 +9,8 @@ PLACEHOLDER = re.compile(
     | \{% (?: (?!\{%|%\}) [\s\S] ){0,2000} %\}  |  \{\#\s [^{}]{0,2000} \#\}
     | <% (?: (?!<%|%>) . ){0,2000} %>                               # ERB
     | [$%]\{ (?: [^{}\n] | \{ [^{}\n]* \} )+ \}                     # envsubst, Terraform
-    | \$ [A-Za-z_]\w{2,}  |  \{ [A-Z]\w{1,80} \}
+    | \$ (?!patch|setElementOrder|retainKeys|deleteFrom) [A-Za-z_]\w{2,}  # not the directives of a merge
+    | \{ [A-Z]\w{1,80} \}
     | @[A-Z]\w{1,80}@  |  __[A-Z]\w{0,80}__  |  <[A-Za-z][\w-]{1,80}>  # sed, and the reader
     | \#@ (?<=[:-]\ \#@) \ .+                                       # ytt
     | (?<=[a-z]=) (?!TLS_) [A-Z]+ (?:_[A-Z0-9]+){1,10} (?=\r?$)

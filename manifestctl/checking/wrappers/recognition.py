@@ -11,7 +11,7 @@ from contextlib import suppress
 
 from manifestctl.checking.wrappers import cluster_api
 from manifestctl.checking.wrappers.embedded import butane_parts, cloud_init_parts
-from manifestctl.checking.wrappers.excerpt import Excerpt
+from manifestctl.checking.wrappers.excerpt import Excerpt, WrapperFile
 from manifestctl.checking.wrappers.extra_args import VersionChoice
 from manifestctl.checking.wrappers.kind import kind_parts
 from manifestctl.checking.wrappers.kubeadm import kubeadm_parts
@@ -44,7 +44,12 @@ OPERATIONS = "[]"
 Header = dict[str, str]
 
 
-def recognised(path: str, text: Excerpt) -> list[tuple[FileKind, list[Excerpt]]]:
+def file_kind(path: str, file: WrapperFile) -> FileKind | None:
+    """Returns None for a file that holds nothing to check. Most files of a repository end here, before any masking."""
+    return next((kind for kind, _ in _recognised(path, file.written)), None)
+
+
+def _recognised(path: str, text: Excerpt) -> list[tuple[FileKind, list[Excerpt]]]:
     """Returns the documents that hold something to check. Those that are read together are in one list."""
     if text.text.startswith("#!") or not (documents := list(text.documents())):
         return []
@@ -100,7 +105,11 @@ def _kind(text: str, header: Header) -> FileKind | None:
     if OPERATIONS in header:
         if re.search(rf"""path["']?: *["']?/(?:cluster|machine)/{TALOS_SECTIONS}""", text):
             return FileKind.TALOS
-        return FileKind.CLUSTER_API if re.search(r"""path["']?: *["']?/spec\S*/kubeadmConfigSpec/""", text) else None
+        return (
+            FileKind.CLUSTER_API
+            if re.search(r"""path["']?: *["']?/spec(?:/template/spec)?/kubeadmConfigSpec/""", text)
+            else None
+        )
     if group == "kubeadm.k8s.io" and kind in ("ClusterConfiguration", "InitConfiguration"):
         return FileKind.KUBEADM
     if group == "kind.x-k8s.io" and kind == "Cluster":
@@ -120,7 +129,7 @@ def _kind(text: str, header: Header) -> FileKind | None:
 
 
 def parts_of(path: str, text: Excerpt, versions: VersionChoice) -> Iterator[Part]:
-    for kind, documents in recognised(path, text):
+    for kind, documents in _recognised(path, text):
         try:
             yield from _adapted(kind, path, documents, versions)
         except Unreadable as unreadable:

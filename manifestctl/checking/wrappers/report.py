@@ -8,6 +8,7 @@ from manifestctl.checking.wrappers.check import TEMPLATE_NAME, WrapperCheck
 from manifestctl.checking.wrappers.excerpt import WrapperFile
 from manifestctl.checking.wrappers.extra_args import VersionChoice
 from manifestctl.checking.wrappers.parts import FileKind
+from manifestctl.checking.wrappers.recognition import file_kind
 from manifestctl.findings import Finding, Verdict, position
 from manifestctl.kubelet.releases import NEWEST_RECORDED, OLDEST
 from manifestctl.rules.silence import unsilenced
@@ -16,17 +17,17 @@ from manifestctl.rules.silence import unsilenced
 def discovered_report(path: str, content: bytes, policy: Policy, versions: VersionChoice) -> FileReport | None:
     """Returns None for a file that holds nothing to check."""
     file, where = WrapperFile(content), os.path.abspath(path)
-    check = WrapperCheck(where, file, policy, versions)
-    if check.kind is None:
+    if not (kind := file_kind(where, file)):
         return None
-    kind, findings = check.kind, check.findings
     if kind is FileKind.POD and file.masked.text == file.source.text:
         return check_content(path, content, policy)._replace(kind=kind)
+    check = WrapperCheck(where, file, policy, versions)
+    findings = check.findings
     if not any(versions) and any(pod.is_generated for pod in check.pods):
         findings = list(_with_sure_errors(findings, where, file, policy))
     findings = unsilenced(sorted(unmasked(findings, file), key=position), file, policy.ignore)
-    unchecked = [finding for finding in findings if finding.rule == "not-checked"]
-    findings = [finding for finding in findings if finding not in unchecked[1:]]
+    first_unchecked = next((finding for finding in findings if finding.rule == "not-checked"), None)
+    findings = [finding for finding in findings if finding.rule != "not-checked" or finding is first_unchecked]
     verdict: Verdict = "rejected" if any(finding.rejects for finding in findings) else "accepted"
     if not check.pods and any(finding.rule == "not-checked" for finding in check.findings):
         kind, verdict = FileKind.TEMPLATE, "ignored"

@@ -9,7 +9,7 @@ KUBELET_FOLDER = re.compile(
     r"(?i)(?:^|/)(?:kubernetes/manifests|static[-_]?(?:pod|manifest)s?|kubelet\.d|pod-manifests)$"
 )
 CONTROL_PLANE = re.compile(
-    rf"""(?m)^[ \t-]*(?:"?(?:command|image)"?:)?[\[ "']*(?:\S*/)?(?:{"|".join(PROGRAMS[:4])}|hyperkube)\b(?!-)"""
+    rf"""(?m)^[ \t-]{0, 40}(?:"?(?:command|image)"?: {0, 4})?[\["']?["']?(?:\S{0, 200}/)?(?:{"|".join(PROGRAMS[:4])}|hyperkube)\b(?!-)"""
 )
 HELM = re.compile(r"\.(?:Release|Chart)\.|helm\.sh/hook")
 # A static pod cannot use these, so a pod that does is meant for the API server.

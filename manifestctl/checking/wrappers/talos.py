@@ -26,6 +26,7 @@ OWN_FLAGS = {
     "service-account-signing-key-file tls-cert-file tls-private-key-file",
     "kube-controller-manager": "cluster-cidr kubeconfig",
     "kube-scheduler": "kubeconfig",
+    "kube-proxy": "kubeconfig",
     "etcd": "advertise-client-urls cert-file key-file peer-cert-file peer-key-file",
 }
 # Talos adds the user's items to its own.
@@ -41,7 +42,7 @@ def talos_parts(root: Located, versions: VersionChoice) -> Iterator[Part]:
     if (policy := root.at("cluster", "apiServer", "auditPolicy"))["kind"].exists:
         yield ConfigPart(policy)
     is_whole = root["version"].exists or root.at("machine", "type").exists
-    for program, name in (*SECTIONS.items(), ("etcd", "etcd")):
+    for program, name in (*SECTIONS.items(), ("etcd", "etcd"), ("kube-proxy", "proxy")):
         if (section := root.at("cluster", name)).mapping:
             completed_by = "" if is_whole and not is_open_ended(section) else "another patch"
             # The version of etcd goes with that of Talos.

@@ -1,6 +1,6 @@
 import pytest
 
-from tests.checking.wrappers.samples import KIND, control_plane, found, kubeadm, report, under
+from tests.checking.wrappers.samples import KIND, POD, control_plane, files, found, kubeadm, report, under
 
 TOKENS = "apiServer:\n  extraArgs:\n    token-auth-file: /etc/tokens.csv\n"
 TOKENS_LINE = "token-auth-file: /etc/tokens.csv"
@@ -88,3 +88,26 @@ def test_talos_own_flags_count():
     body = "apiServer:\n  extraArgs: {audit-log-path: '-', anonymous-auth: false, authorization-mode: Node}\n"
     body += "controllerManager:\n  extraArgs: {allocate-node-cidrs: true}\netcd:\n  extraArgs: {wal-dir: /var/wal}\n"
     assert found(f"version: v1alpha1\ncluster:\n{under(body, 2)}", version="1.34") == []
+
+
+def test_kind_merges_the_flags_of_its_patches_by_name():
+    def patch(name, value):
+        return f"- |\n  kind: ClusterConfiguration\n  apiServer: {{extraArgs: [{{name: {name}, value: '{value}'}}]}}\n"
+
+    assert (
+        found(f"{KIND}kubeadmConfigPatches:\n{patch('oidc-issuer-url', 'https://a')}{patch('oidc-client-id', 'a')}")
+        == []
+    )
+
+
+def test_a_patch_follows_the_directives_of_a_strategic_merge():
+    text = "spec:\n  containers:\n  - name: etcd\n    volumeMounts:\n    - {mountPath: /var/lib/etcd, $patch: delete}\n"
+    assert [finding[:2] for finding in found(text, "etcd+strategic.yaml")] == [("warning", "unmounted-path")]
+
+
+def test_an_embedded_file_is_judged_by_the_clusters_release():
+    embedded = files("files", POD + "  serviceAccountName: a\n")
+    assert [found(control_plane(embedded, version=version))[0][0] for version in ("v1.31.0", "v1.34.0")] == [
+        "warning",
+        "error",
+    ]
