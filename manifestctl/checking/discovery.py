@@ -11,6 +11,7 @@ from manifestctl.checking.directory import relate, unreadable
 from manifestctl.checking.file import FileReport, Policy
 from manifestctl.checking.hosts import NO_HOST
 from manifestctl.checking.parallel import in_batches
+from manifestctl.checking.releases import by_images
 from manifestctl.checking.repository import walk
 from manifestctl.checking.targets import STANDARD_INPUT, Selection, Target, find_targets
 from manifestctl.checking.wrappers.extra_args import VersionChoice
@@ -39,17 +40,30 @@ def discover(
     named = set(paths)
     candidates = [target for target in targets if is_candidate(target.paths[0], target.paths[0] in named)]
     policy = away_from_node(policy)
+    results = _results(candidates, sites, policy, progress)
+    unread = [result for result in results if isinstance(result, ManifestctlError)]
+    recognised = [
+        target for target, result in zip(candidates, results, strict=True) if isinstance(result, tuple) and result
+    ]
+    # Only the images of recognised files say anything about the cluster.
+    chosen = by_images(sites, recognised)
+    if chosen[0].release != sites[0].release:
+        results = _results(recognised, chosen, policy, None)
+    files = [result for result in results if isinstance(result, tuple) and result]
+    related = list(_related(files, [policy._replace(release=site.release) for site in chosen]))
+    return Validation(chosen, related, troubles + unread, skipped=len(targets) - len(files) - len(unread))
+
+
+def _results(
+    targets: Sequence[Target], sites: Sequence[Site], policy: Policy, progress: Progress | None
+) -> list[FileResult]:
     checks = [(policy._replace(release=site.release), version_choice(site, policy)) for site in sites]
     results: list[FileResult] = []
-    for batch in in_batches(partial(_check_all, checks), candidates):
+    for batch in in_batches(partial(_check_all, checks), targets):
         results += batch
         if progress:
-            progress(len(results), len(candidates))
-    files = [result for result in results if isinstance(result, tuple) and result]
-    unread = [result for result in results if isinstance(result, ManifestctlError)]
-    skipped = len(targets) - len(files) - len(unread)
-    related = list(_related(files, [policy for policy, _ in checks]))
-    return Validation(sites, related, troubles + unread, skipped=skipped)
+            progress(len(results), len(targets))
+    return results
 
 
 def away_from_node(policy: Policy) -> Policy:
@@ -58,8 +72,8 @@ def away_from_node(policy: Policy) -> Policy:
 
 
 def version_choice(site: Site, policy: Policy) -> VersionChoice:
-    """A config that names no version of Kubernetes gets the one of `-k`."""
-    return VersionChoice(str(site.release) if site.release_origin == "given" else "")
+    """A config that names no version of Kubernetes gets the one of `-k`, and `--upgrade-to` replaces any."""
+    return VersionChoice(str(site.release) if site.release_origin == "given" else "", str(policy.upgrade_to or ""))
 
 
 def _listed(paths: Sequence[str], selection: Selection) -> Iterator[Target | ManifestctlError]:

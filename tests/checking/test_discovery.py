@@ -5,7 +5,8 @@ import sys
 
 import pytest
 
-from tests.checking.wrappers.samples import POD, SAMPLES
+from tests.checking.wrappers.samples import POD, SAMPLES, control_plane, kubeadm, under
+from tests.checking.wrappers.samples import files as listed
 from tests.support import CASES, manifestctl, pod
 
 ORDINARY = "apiVersion: v1\nkind: Pod\nmetadata: {name: a}\nspec:\n  containers: [{name: a, image: a}]\n"
@@ -124,3 +125,31 @@ def loaded_by_validate():
     return subprocess.check_output(
         [sys.executable, "-c", script, "validate", CASES / "kubeadm/1.34"], text=True
     ).split()
+
+
+def test_upgrade_to_holds_for_wrappers(tmp_path):
+    flags = "apiServer:\n  extraArgs:\n    cloud-provider: external\n"
+    scheduler = "apiVersion: kubescheduler.config.k8s.io/v1beta3\nkind: KubeSchedulerConfiguration\n"
+    wrappers = {
+        "capi.yaml": control_plane(listed("files", scheduler, "/etc/scheduler.yaml"), version="v1.28.1"),
+        "kubeadm.yaml": kubeadm(flags, "v1.30.2", "v1beta3"),
+        "talos.yaml": f"cluster:\n{under(flags, 2)}    image: example.test/kube-apiserver:v1.30.2\n",
+    }
+    lay_out(tmp_path, wrappers)
+
+    def errors(*options):
+        found = discovered(tmp_path, "--discover", *options)[1].values()
+        return [each["rule"] for file in found for each in file["findings"] if each["severity"] == "error"]
+
+    assert (errors(), errors("--upgrade-to", "1.34")) == ([], ["config-value", "unknown-flag", "unknown-flag"])
+
+
+def test_the_release_comes_from_the_recognised_files_and_an_old_one_is_mentioned(tmp_path):
+    deployment = "kind: Deployment\nimage: example.test/kube-scheduler:v1.33.0\n"
+    lay_out(
+        tmp_path,
+        {"a.yaml": POD.replace("1.34", "1.31"), "b.yaml": deployment, "c.yaml": kubeadm("", "v1.24.0", "v1beta3")},
+    )
+    text = manifestctl("validate", "--discover", tmp_path).stdout
+    assert "too old for their flags and gates to be checked: kube-apiserver 1.24" in text
+    assert text.endswith("Kubernetes 1.31 (from the control-plane images).\n")

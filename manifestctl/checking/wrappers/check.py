@@ -18,6 +18,7 @@ from manifestctl.findings import Finding
 from manifestctl.kubelet.manifest import Manifest
 from manifestctl.kubelet.releases import NEWEST, OLDEST, Release
 from manifestctl.node.site import DEFAULT_DIRECTORY
+from manifestctl.pod.launch import Component
 from manifestctl.rules.config_files.alone import check_alone
 
 TEMPLATE_NAME = re.compile(r"\.(?:j2|jinja2?|tpl|tmpl|tftpl|gotmpl|template|erb)\b")
@@ -41,6 +42,7 @@ class WrapperCheck:
         self._path, self._file, self._policy, self._versions = path, file, policy, versions
         self._written_paths: set[str] = set()
         self.pods: list[FoundPod] = []
+        self.components: list[Component] = []
         parts = list(parts_of(path, file.masked, versions))
         self.findings = list(dict.fromkeys(self._check_parts(parts, policy.release, 0)))
 
@@ -62,7 +64,7 @@ class WrapperCheck:
                 return self._check_pod(standalone(part), release, is_generated=True)
             case ConfigPart():
                 config = standalone(part.written)
-                return filter(None, map(config.moved, check_alone(config.content, release)))
+                return filter(None, map(config.moved, check_alone(config.content, self._policy.upgrade_to or release)))
             case Unreadable():
                 raise part
             case Finding():
@@ -88,7 +90,9 @@ class WrapperCheck:
             policy = policy._replace(schemas=(), host=NO_HOST)
         manifest = read_manifest(part.content, policy)
         self.pods.append(FoundPod(manifest, part.moved, is_generated))
-        for finding in check_manifest(self._path, manifest, policy).findings:
+        report = check_manifest(self._path, manifest, policy)
+        self.components += report.claims.components
+        for finding in report.findings:
             if not self._is_written_here(finding, manifest) and (outer := part.moved(finding)):
                 yield outer
 

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Iterator
 
-from manifestctl.checking.file import FileReport, Policy, check_content
+from manifestctl.checking.file import Claims, FileReport, Policy, check_content
 from manifestctl.checking.wrappers.check import TEMPLATE_NAME, WrapperCheck
 from manifestctl.checking.wrappers.excerpt import WrapperFile
 from manifestctl.checking.wrappers.extra_args import VersionChoice
@@ -33,7 +33,9 @@ def discovered_report(path: str, content: bytes, policy: Policy, versions: Versi
         kind, verdict = FileKind.TEMPLATE, "ignored"
     elif kind in (FileKind.POD, FileKind.CONFIG) and (file.statements or TEMPLATE_NAME.search(os.path.basename(path))):
         kind = FileKind.TEMPLATE
-    report = FileReport(path, verdict, findings=tuple(findings), kind=kind)
+    report = FileReport(
+        path, verdict, findings=tuple(findings), claims=Claims(components=tuple(check.components)), kind=kind
+    )
     if kind is FileKind.POD and verdict == "accepted":
         # A script's variable looks like a placeholder, and the file may be a manifest as it stands.
         plain = check_content(path, content, policy)

@@ -3,13 +3,13 @@
 import os
 import re
 
-from manifestctl.pod.launch import PROGRAMS
-
 KUBELET_FOLDER = re.compile(
     r"(?i)(?:^|/)(?:kubernetes/manifests|static[-_]?(?:pod|manifest)s?|kubelet\.d|pod-manifests)$"
 )
+# A program of Kubernetes as a command or an image. etcd alone says little, since applications run it too.
 CONTROL_PLANE = re.compile(
-    rf"""(?m)^[ \t-]{0, 40}(?:"?(?:command|image)"?: {0, 4})?[\["']?["']?(?:\S{0, 200}/)?(?:{"|".join(PROGRAMS[:4])}|hyperkube)\b(?!-)"""
+    r"""(?m)^[ \t-]{0,40}(?:"?(?:command|image)"?: {0,4})?\[?["']?(?:\S{0,200}/)?"""
+    r"(?:kube-(?:apiserver|controller-manager|scheduler|proxy)|hyperkube)\b(?!-)"
 )
 HELM = re.compile(r"\.(?:Release|Chart)\.|helm\.sh/hook")
 # A static pod cannot use these, so a pod that does is meant for the API server.
