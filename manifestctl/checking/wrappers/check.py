@@ -63,8 +63,7 @@ class WrapperCheck:
             case GeneratedPod():
                 return self._check_pod(standalone(part), release, is_generated=True)
             case ConfigPart():
-                config = standalone(part.written)
-                return filter(None, map(config.moved, check_alone(config.content, self._policy.upgrade_to or release)))
+                return _check_config(standalone(part.written), self._policy.upgrade_to or release)
             case Unreadable():
                 raise part
             case Finding():
@@ -113,3 +112,8 @@ class WrapperCheck:
         return excerpt.moved(
             finding._replace(effect=finding.effect or "the text cannot be read, so nothing in it applies")
         )
+
+
+def _check_config(config: Standalone, release: Release) -> Iterable[Finding]:
+    # An older release takes versions and keys that no schema here has.
+    return filter(None, map(config.moved, check_alone(config.content, release))) if release >= OLDEST else ()
