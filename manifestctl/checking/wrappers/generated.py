@@ -16,6 +16,7 @@ PROBED_FLAGS = {
     "port": ("secure-port", "listen-metrics-urls"),
     "path": ("anonymous-auth", "authorization-mode"),
 }
+POD_FIELD = re.compile(r"^\w+(?:\[\d+\])?\.\w+(?= must )")
 MOUNT_FIX = re.compile(
     r"mount the node's (?P<source>.+) at (?P<target>.+?)(?P<read_only>, read-only)?, with a hostPath .*"
 )
@@ -30,8 +31,12 @@ def about_settings(finding: Finding, generated: GeneratedPod) -> Finding | None:
         if generated.form.is_talos and finding.rule == "untyped-host-file":
             return None
         finding = _reworded(finding, generated.form)
-    origin = _origin(finding, generated)
-    return origin.placed(finding) if origin else None
+    if not (origin := _origin(finding, generated)):
+        return None
+    if generated.form and origin.field and isinstance(key := origin.field[-1], str):
+        # The kubelet's complaints start with the field of the pod.
+        finding = finding._replace(message=POD_FIELD.sub(lambda _: key, finding.message))
+    return origin.placed(finding)
 
 
 def _origin(finding: Finding, generated: GeneratedPod) -> Origin | None:

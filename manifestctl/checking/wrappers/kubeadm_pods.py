@@ -143,7 +143,9 @@ class KubeadmCluster:
             "service-account-issuer": f"https://kubernetes.default.svc.{domain}",
             "service-cluster-ip-range": self._setting("serviceSubnet", "10.96.0.0/12"),
         }
-        if not last_value(extra, "authorization-config").exists:
+        # The first releases that had --authorization-config still wrote the flag that rules it out.
+        is_early = (1, 29) < version_numbers(self.version.text) <= (1, 29, 4)
+        if is_early or not last_value(extra, "authorization-config").exists:
             flags["authorization-mode"] = "Node,RBAC"
         mounts = self._shared_mounts()
         if (external := self.config.at("etcd", "external")).exists:

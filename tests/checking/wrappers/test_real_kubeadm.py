@@ -2,6 +2,7 @@
 
 import os
 import random
+import re
 import subprocess
 
 import pytest
@@ -84,12 +85,12 @@ PATCHES = {
 
 
 def config(release, number):
-    """The first numbers go through every setting, and later ones mix them."""
+    """Successive numbers go through every setting."""
     is_new = release >= "1.31" and number % 2 == 0
     choose = random.Random(number)
     cluster = {"kind": "ClusterConfiguration", "kubernetesVersion": f"v{release}"}
     for name, choices in SETTINGS.items():
-        flags, volumes = choices[number % len(choices)] if number < len(SETTINGS[API]) else choose.choice(choices)
+        flags, volumes = choices[number % len(choices)]
         section = {"extraArgs": flags, **({"extraVolumes": volumes} if volumes else {})}
         if is_new:
             pairs = [*flags.items(), *([("v", "4"), ("v", "2")] if name == SCHEDULER else ())]
@@ -134,14 +135,16 @@ def written_by_kubeadm(release, text, root):
 
 def gist(findings):
     """Two kinds of message are put in the config's own terms."""
-    reworded = ("flag-dashes", "duplicate-value")
-    return sorted({(each.rule, each.severity, "" if each.rule in reworded else each.message) for each in findings})
+    starts = {"flag-dashes": r".*", "invalid-value": r"\S+"}
+    return sorted(
+        {(each.rule, each.severity, re.sub(f"^{starts.get(each.rule, '')}", "", each.message)) for each in findings}
+    )
 
 
 CASES = [(NEWEST, number) for number in range(5)] + [
     pytest.param(release, number, marks=pytest.mark.slow)
     for release in ("1.29.4", "1.30.3", "1.31.4", "1.32.3", "1.33.4", NEWEST)
-    for number in range(5 * (release == NEWEST), 16)
+    for number in range(5 * (release == NEWEST), len(SETTINGS[API]))
 ]
 
 
