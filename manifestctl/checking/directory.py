@@ -106,9 +106,9 @@ def _conflicts(
             [(report.name, report.pod) for report in reports if report.pod], policy.host.is_node
         )
     yield from duplicates.same_uid([(name, claims.uid) for name, claims in running if claims.uid])
-    yield from ports.clashes([(name, port) for name, claims in running for port in claims.host_ports])
+    declared = [(name, port) for name, claims in running for port in claims.host_ports]
+    yield from ports.clashes(declared)
     yield from control_plane.version_skew([(name, part) for name, claims in running for part in claims.components])
-    declared = {(name, port.number) for name, claims in running for port in claims.host_ports if port.protocol == "TCP"}
     yield from across_pods.faults([(name, one) for name, claims in running for one in claims.endpoints], declared)
 
 

@@ -2,9 +2,9 @@
 
 from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
-from itertools import permutations
+from itertools import combinations, product
 
-from manifestctl.findings import Finding
+from manifestctl.findings import FieldPath, Finding
 from manifestctl.pod.launch import PROGRAMS
 from manifestctl.rules.endpoints import (
     EVERYWHERE,
@@ -16,22 +16,25 @@ from manifestctl.rules.endpoints import (
     is_loopback,
     split_address,
 )
+from manifestctl.rules.ports import HostPort
 
 # No node runs one program more often. A directory that does is a collection of several nodes' manifests.
 MOST_COPIES = 4
 CLIENT_LISTENERS = ("secure-port", "listen-client-urls")
-Named = tuple[str, ServerEndpoint]
+NamedServer = tuple[str, ServerEndpoint]
 
 
 def faults(
-    endpoints: Sequence[tuple[str, Endpoint]], declared: Collection[tuple[str, int]]
+    endpoints: Sequence[tuple[str, Endpoint]], declared: Sequence[tuple[str, HostPort]]
 ) -> Iterator[tuple[str, Finding]]:
-    """Yields findings by file name. `declared` pairs file names with the host ports that their pods declare."""
+    """Yields findings by file name. `declared` are the host ports in the pods' `ports`."""
     servers = [(name, one) for name, one in endpoints if isinstance(one, ServerEndpoint)]
-    if max(Counter(server.program for _, server in servers).values(), default=0) > MOST_COPIES:
+    if not servers or max(Counter(server.program for _, server in servers).values()) > MOST_COPIES:
         return
+    declared = [(name, port) for name, port in declared if port.protocol == "TCP"]
     yield from _clashes(servers, declared)
-    ports = {*declared, *((name, one.port) for name, server in servers for one in server.listeners)}
+    ports = {(name, port.number) for name, port in declared}
+    ports |= {(name, one.port) for name, server in servers for one in server.listeners}
     found = {}
     for name, client in endpoints:
         if isinstance(client, ClientEndpoint):
@@ -43,25 +46,33 @@ def faults(
     yield from found.values()
 
 
-def _clashes(servers: Sequence[Named], declared: Collection[tuple[str, int]]) -> Iterator[tuple[str, Finding]]:
+def _clashes(servers: Sequence[NamedServer], declared: Sequence[tuple[str, HostPort]]) -> Iterator[tuple[str, Finding]]:
     """Finds what the kubelet cannot see. A port that both pods declare is left to the rule about declared ones."""
-    for (name, server), (rival_name, rival) in permutations(servers, 2):
-        # The finding goes to the load balancer, and else to the later file.
-        is_later = (server.program not in PROGRAMS, name, server.field) > (
-            rival.program not in PROGRAMS,
-            rival_name,
-            rival.field,
-        )
-        if not is_later or (server.shares_ports and rival.shares_ports):
+    numbers = {(name, port.number) for name, port in declared}
+    # The finding goes to a load balancer rather than to the control plane, and else to the later file.
+    ordered = sorted(servers, key=lambda one: one[1].program not in PROGRAMS)
+    for (rival_name, rival), (name, server) in combinations(ordered, 2):
+        if server.shares_ports and rival.shares_ports:
             continue
-        ports = {one.port for one in server.listeners if any(_overlap(one, other) for other in rival.listeners)}
-        for port in sorted(ports):
-            if name == rival_name or (name, port) not in declared or (rival_name, port) not in declared:
-                message = (
-                    f"{server.program} listens on port {port} of the node, and so does {rival.program} in {rival_name}"
-                )
-                fix, effect = "give one of them another port", "whichever starts second cannot bind the port, and exits"
-                yield name, Finding("host-port-clash", "error", message, server.field, fix, effect)
+        for port in sorted({one.port for one in server.listeners for other in rival.listeners if _overlap(one, other)}):
+            if name == rival_name or not {(name, port), (rival_name, port)} <= numbers:
+                yield name, _clash(server.program, port, server.field, f"{rival.program} in {rival_name}")
+    # Of any other pod, the declared ports are all that is known.
+    known = {name for name, server in servers if server.listeners}
+    for (name, wanted), (rival_name, rival) in product(declared, servers):
+        if name in known or name == rival_name or (rival_name, wanted.number) in numbers:
+            continue
+        if met := [one for one in rival.listeners if _overlap(one, Listener("", wanted.address, wanted.number, ""))]:
+            finding = _clash("this pod", wanted.number, wanted.field, f"{rival.program} in {rival_name}")
+            # A pod that names no address may bind one that is still free.
+            is_sure = wanted.address not in EVERYWHERE or any(one.host in EVERYWHERE for one in met)
+            yield name, finding if is_sure else finding._replace(severity="warning")
+
+
+def _clash(program: str, port: int, field: FieldPath, rival: str) -> Finding:
+    message = f"{program} takes port {port} of the node, and so does {rival}"
+    fix, effect = "give one of them another port", "the two compete for the port, and one cannot serve"
+    return Finding("host-port-clash", "error", message, field, fix, effect)
 
 
 def _overlap(one: Listener, other: Listener) -> bool:
@@ -70,7 +81,7 @@ def _overlap(one: Listener, other: Listener) -> bool:
 
 
 def _connection(
-    name: str, client: ClientEndpoint, servers: Sequence[Named], other_ports: Collection[int]
+    name: str, client: ClientEndpoint, servers: Sequence[NamedServer], other_ports: Collection[int]
 ) -> Iterator[tuple[str, Finding]]:
     """`other_ports` belong to pods that may forward to the server."""
     if not client.urls:
@@ -86,23 +97,14 @@ def _connection(
             wanted = _url(Listener(scheme, host, port, ""))
             serves = ", ".join(_url(one) for one in server.listeners if one.flag in CLIENT_LISTENERS)
             problems.append(f"{client.source} names {wanted}, but {server.program} in {file} serves at {serves}")
-    for message in problems:
+    # A server whose listeners are not known may be the one that is meant.
+    for message in problems if all(server.listeners for _, server in servers) else ():
+        effect = f"{client.program} cannot reach {client.target}"
+        finding = Finding("server-mismatch", "error", message, client.field, "make the two agree", effect)
         # A proxy on the node often stands before the API server, and etcd's other members may answer.
-        is_sure = client.target == "etcd" and len(problems) == len(client.urls)
-        effect = f"{client.program} cannot reach {client.target}" + (
-            "" if is_sure else " there, unless something forwards it"
-        )
-        yield (
-            name,
-            Finding(
-                "server-mismatch",
-                "error" if is_sure else "warning",
-                message,
-                client.field,
-                "make the two agree",
-                effect,
-            ),
-        )
+        if client.target != "etcd" or len(problems) < len(client.urls):
+            finding = finding._replace(severity="warning", effect=f"{effect} there, unless something forwards it")
+        yield name, finding
 
 
 def _is_own(host: str, server: ServerEndpoint) -> bool:
@@ -127,7 +129,7 @@ def _url(listener: Listener) -> str:
 
 
 def _handshake(
-    name: str, client: ClientEndpoint, target: Named, host: str, scheme: str, port: int
+    name: str, client: ClientEndpoint, target: NamedServer, host: str, scheme: str, port: int
 ) -> Iterator[tuple[str, Finding]]:
     file, server = target
     if scheme != "https" or not _listener(server, "https", host, port):
@@ -143,7 +145,9 @@ def _handshake(
         yield from ((file if finding.path else name, finding) for finding in trust.handshake(client, server, host))
 
 
-def _virtual_address(name: str, client: ClientEndpoint, servers: Sequence[Named]) -> Iterator[tuple[str, Finding]]:
+def _virtual_address(
+    name: str, client: ClientEndpoint, servers: Sequence[NamedServer]
+) -> Iterator[tuple[str, Finding]]:
     """kube-vip does not connect to its address itself, but leads other clients there."""
     for _, server in servers:
         if server.certificate:

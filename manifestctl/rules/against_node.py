@@ -119,7 +119,8 @@ def _host_ports(pod: Json) -> Iterator[tuple[FieldPath, str, int, str]]:
         declared = {port.get("hostPort") for port in container.get("ports", ())}
         for listener in listeners_of(line) if line else ():
             if line and listener.port and listener.port not in declared and (flag := line.flag(listener.flag)):
-                yield flag.value_field, "tcp", listener.port, listener.host or ANY_ADDRESS[0]
+                default = "" if line.flag("bind-address") else ANY_ADDRESS[0]
+                yield flag.value_field, "tcp", listener.port, listener.host or default
         for index, port in enumerate(container.get("ports", ())):
             if port.get("hostPort") and (protocol := port.get("protocol", "TCP").lower()) != "sctp":
                 yield (*field, "ports", index), protocol, port["hostPort"], port.get("hostIP", "")

@@ -33,7 +33,8 @@ class PemFile(NamedTuple):
 class ServerEndpoint(NamedTuple):
     """A server in the node's network. `names` are the hosts that it advertises, and `field` is its container's.
 
-    `certificate` is what all its clients are shown, and `client_ca` is what it checks theirs against.
+    `certificate` is what all its clients are shown, and `client_ca` is what it checks theirs against. It has no
+    `listeners` where they cannot be known.
     """
 
     program: str

@@ -83,6 +83,37 @@ def test_a_load_balancer_on_a_port_of_the_control_plane(plane, program, line, cl
     assert plane.found() == ["error host-port-clash lb.yaml"] * clashes
 
 
+@pytest.mark.parametrize(
+    ("port", "expected"),
+    [
+        ({"containerPort": 6443}, ["error host-port-clash proxy.yaml"]),
+        ({"containerPort": 2379}, ["warning host-port-clash proxy.yaml"]),
+        ({"containerPort": 2379, "hostIP": "192.0.2.100"}, []),
+        ({"containerPort": 6443, "protocol": "UDP"}, []),
+    ],
+)
+def test_a_declared_port_is_held_against_those_that_only_flags_open(plane, port, expected):
+    plane.put_pod(kubeadm_pod("api", release="1.31"))
+    spec = {"hostNetwork": True, "containers": [{"name": "c", "image": "envoy", "ports": [port]}]}
+    plane.put_pod({"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "proxy"}, "spec": spec})
+    assert plane.found() == expected
+
+
+def test_nothing_is_claimed_of_listeners_that_cannot_be_known(plane):
+    api = kubeadm_pod("api", "--bind-address=$(IP)", "--etcd-servers-overrides=/events#https://127.0.0.1:2479")
+    container(api)["env"] = [{"name": "IP", "valueFrom": {"fieldRef": {"fieldPath": "status.hostIP"}}}]
+    plane.put_pod(api)
+    balancer(plane, "haproxy", "bind 192.0.2.100:6443\n")
+    main = {
+        "name": "c",
+        "image": "etcd:3.6.5",
+        "env": [{"name": "ETCD_LISTEN_CLIENT_URLS", "value": "https://[::]:2479"}],
+    }
+    spec = {"hostNetwork": True, "containers": [main]}
+    plane.put_pod({"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "events"}, "spec": spec})
+    assert plane.found() == []
+
+
 def second_etcd(plane, name, *replacements):
     text = json.dumps(kubeadm_pod("etcd") | {"metadata": {"name": name}})
     for old, new in replacements:

@@ -22,8 +22,7 @@ MOVED = "give the node that address again, or change it in every manifest, kubec
 
 def endpoints_of(inspection: Inspection) -> Iterator[Endpoint]:
     line = inspection.line
-    if inspection.listeners:
-        yield _server(inspection)
+    yield _server(inspection)
     if flag := line.flag("etcd-servers"):
         client = ClientEndpoint(
             line.program, "etcd", tuple(inspection.items(flag.name) or ()), "--etcd-servers", flag.value_field
@@ -40,6 +39,8 @@ def endpoints_of(inspection: Inspection) -> Iterator[Endpoint]:
 def _server(inspection: Inspection) -> ServerEndpoint:
     line = inspection.line
     server = ServerEndpoint(line.program, (*line.field, "command"), tuple(inspection.listeners))
+    if (bound := line.flag("bind-address")) and not bound.known:
+        return server._replace(listeners=())
     if line.program != "etcd":
         advertised = canonical(line.value("advertise-address") or "")
         return server._replace(names=(advertised,), shares_ports=inspection.is_on("permit-port-sharing"))

@@ -9,6 +9,7 @@ from manifestctl.rules.control_plane.combinations import combinations
 from manifestctl.rules.control_plane.inspection import Inspection
 from manifestctl.rules.control_plane.paths import paths
 from manifestctl.rules.control_plane.probes import probes
+from manifestctl.rules.endpoints import ServerEndpoint
 
 
 def review(inspection: Inspection) -> Iterator[Finding]:
@@ -32,6 +33,8 @@ def review(inspection: Inspection) -> Iterator[Finding]:
         if inspection.subject.pod["spec"].get("hostNetwork"):
             yield from connections.absent_addresses(inspection)
             inspection.subject.endpoints += connections.endpoints_of(inspection)
+    elif is_etcd:
+        inspection.subject.endpoints.append(ServerEndpoint("etcd", inspection.line.field, ()))
 
 
 def _is_modern(inspection: Inspection) -> bool:
