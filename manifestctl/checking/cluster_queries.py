@@ -4,18 +4,19 @@ from urllib.parse import urlencode
 
 from manifestctl.findings import Json
 from manifestctl.node.api_client import ApiUnreachable, api_get
+from manifestctl.node.api_users import admin_kubeconfigs
 from manifestctl.node.kubeconfig import Kubeconfig, read_kubeconfig
+from manifestctl.node.kubelet import Kubelet
 from manifestctl.rules.host import Allocation
 
-ADMIN_KUBECONFIGS = ("/etc/kubernetes/admin.conf", "/etc/kubernetes/super-admin.conf")
 RESOURCES = {Allocation.SERVICES: ("services", "clusterIPs"), Allocation.NODES: ("nodes", "podCIDRs")}
 PAGE = 250
 
 
-def allocated(allocation: Allocation) -> list[tuple[str, str]] | None:
+def allocated(allocation: Allocation, kubelet: Kubelet) -> list[tuple[str, str]] | None:
     """Returns None where no API server gives the whole list."""
     resource, key = RESOURCES[allocation]
-    for kubeconfig in filter(None, map(read_kubeconfig, ADMIN_KUBECONFIGS)):
+    for kubeconfig in filter(None, map(read_kubeconfig, admin_kubeconfigs(kubelet))):
         try:
             items = _items(kubeconfig, resource)
         except ApiUnreachable:

@@ -145,7 +145,7 @@ class NodeHost(DiskHost):
     def allocated(self, allocation: Allocation) -> list[tuple[str, str]] | None:
         from manifestctl.checking import cluster_queries
 
-        return cluster_queries.allocated(allocation) if self.kubelet else None
+        return cluster_queries.allocated(allocation, self.kubelet) if self.kubelet else None
 
     def has_graceful_shutdown(self) -> bool | None:
         from manifestctl.node.settings import read_mapping, seconds_in

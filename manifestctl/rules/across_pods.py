@@ -58,7 +58,7 @@ def _clashes(servers: Sequence[NamedServer], declared: Sequence[tuple[str, HostP
             if name == rival_name or not {(name, port), (rival_name, port)} <= numbers:
                 yield name, _clash(server.program, port, server.field, f"{rival.program} in {rival_name}")
     # Of any other pod, the declared ports are all that is known.
-    known = {name for name, server in servers if server.listeners}
+    known = {name for name, server in servers if server.listeners or server.program in PROGRAMS}
     for (name, wanted), (rival_name, rival) in product(declared, servers):
         if name in known or name == rival_name or (rival_name, wanted.number) in numbers:
             continue

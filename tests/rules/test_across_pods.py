@@ -93,7 +93,7 @@ def test_a_load_balancer_on_a_port_of_the_control_plane(plane, program, line, cl
     ],
 )
 def test_a_declared_port_is_held_against_those_that_only_flags_open(plane, port, expected):
-    plane.put_pod(kubeadm_pod("api", release="1.31"))
+    plane.put_pod(kubeadm_pod("api", release="1.31", tag=":v1.34.3"))
     spec = {"hostNetwork": True, "containers": [{"name": "c", "image": "envoy", "ports": [port]}]}
     plane.put_pod({"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "proxy"}, "spec": spec})
     assert plane.found() == expected

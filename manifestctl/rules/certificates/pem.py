@@ -22,7 +22,7 @@ MALFORMED = (ValueError, TypeError, UnsupportedAlgorithm, x509.InvalidVersion, x
 class Certificate(NamedTuple):
     """`names` are the DNS names and IP addresses that it is valid for. Times are seconds since the epoch."""
 
-    x509: x509.Certificate
+    parsed: x509.Certificate
     starts: float
     ends: float
     public_key: bytes
@@ -32,7 +32,7 @@ class Certificate(NamedTuple):
 
     @property
     def issuer(self) -> str:
-        return self.x509.issuer.rfc4514_string()[:100]
+        return self.parsed.issuer.rfc4514_string()[:100]
 
     def covers(self, host: str) -> bool:
         """Go ignores the common name. A wildcard stands for one label of a DNS name."""
@@ -117,7 +117,7 @@ def leads_to(chain: Sequence[Certificate], roots: Sequence[Certificate]) -> bool
     """Whether the first of `chain` is one of the roots, or is signed by one through any of the others."""
     reached, unused = [chain[0]], list(chain[1:MOST_BLOCKS])
     for certificate in reached:
-        if any(certificate.x509 == root.x509 or _is_signed(certificate, root) for root in roots):
+        if any(certificate.parsed == root.parsed or _is_signed(certificate, root) for root in roots):
             return True
         signers = [other for other in unused if _is_signed(certificate, other)]
         reached += signers
@@ -126,10 +126,10 @@ def leads_to(chain: Sequence[Certificate], roots: Sequence[Certificate]) -> bool
 
 
 def _is_signed(certificate: Certificate, signer: Certificate) -> bool:
-    if certificate.x509.issuer != signer.x509.subject:
+    if certificate.parsed.issuer != signer.parsed.subject:
         return False
     try:
-        certificate.x509.verify_directly_issued_by(signer.x509)
+        certificate.parsed.verify_directly_issued_by(signer.parsed)
     except InvalidSignature:
         return False
     except (UnsupportedAlgorithm, TypeError):
