@@ -58,5 +58,5 @@ def command(session: writing.WriteSession, name: str, puts: list[tuple[str, str]
       manifestctl set haproxy --container proxy --image haproxy:3.2 --env TZ=UTC
     """
     return session.report(
-        set_values(session.workspace, name, request.Request(**changes).checked(bool(puts)), puts, session.terminal)
+        set_values(session.workspace, name, request.SetRequest(**changes).checked(bool(puts)), puts, session.terminal)
     )

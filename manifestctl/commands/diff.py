@@ -20,14 +20,14 @@ class FileComparison(NamedTuple):
     is_digest_only: bool = False
 
 
-class Comparison(NamedTuple):
+class RevisionDiff(NamedTuple):
     """`files` has the named file first, and then each host file that differs."""
 
     old_number: int
     files: list[FileComparison]
 
 
-def compare(timeline: Timeline, policy: Policy, old: int | None, new: int | None) -> Comparison:
+def compare(timeline: Timeline, policy: Policy, old: int | None, new: int | None) -> RevisionDiff:
     """By default it takes the last change: from the newest revision that differs to the files as they are now."""
     name, newer = timeline.history.name, None if new is None else timeline.numbered(new)
     present = {} if newer else {name: timeline.content}
@@ -50,7 +50,7 @@ def compare(timeline: Timeline, policy: Policy, old: int | None, new: int | None
     if not older.is_private:
         timeline.history.content(older)
     changed = [path for path in after if path == name or before.get(path, after[path]) != after[path]]
-    return Comparison(old, [_file(timeline, path, before[path], after[path], present) for path in changed])
+    return RevisionDiff(old, [_file(timeline, path, before[path], after[path], present) for path in changed])
 
 
 def _digests(name: str, revision: Revision) -> dict[str, str | None]:

@@ -11,16 +11,16 @@ from manifestctl.kubelet.images import default_pull_policy
 from manifestctl.kubelet.releases import Release
 
 
-class Defaults(NamedTuple):
+class StructDefaults(NamedTuple):
     """A struct's defaults: `values` for its absent keys, and `inside` for its nested structs and lists."""
 
     values: Json
-    inside: dict[str, "Defaults"]
+    inside: dict[str, "StructDefaults"]
 
 
-def _defaults(**fields: object) -> Defaults:
-    inside = {key: value for key, value in fields.items() if isinstance(value, Defaults)}
-    return Defaults({key: value for key, value in fields.items() if key not in inside}, inside)
+def _defaults(**fields: object) -> StructDefaults:
+    inside = {key: value for key, value in fields.items() if isinstance(value, StructDefaults)}
+    return StructDefaults({key: value for key, value in fields.items() if key not in inside}, inside)
 
 
 FILE_MODE = 0o644
@@ -84,7 +84,7 @@ def apply_defaults(pod: Json, release: Release) -> None:
         _complete_volume(volume, release)
 
 
-def _fill(struct: Json, defaults: Defaults) -> None:
+def _fill(struct: Json, defaults: StructDefaults) -> None:
     if inside := defaults.inside:
         for key, value in struct.items():
             if key in inside:

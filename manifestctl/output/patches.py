@@ -18,6 +18,8 @@ def patches_lines(exports: Sequence[Patches], folder: str | None, style: Style) 
             yield f"  {style(os.path.join(folder or '', name), 'cyan')}"
             yield from () if folder else (f"    {style(line)}" for line in text.splitlines())
         yield from (f"  {style('note:', 'yellow')} {style(note)}" for note in patches.notes)
+    if any(patches.baseline.startswith("revision ") for patches in exports):
+        yield "Edits older than the history are not in these patches; --base FILE counts from kubeadm's own manifest."
     if not any(text for patches in exports for text in patches.files.values()):
         return
     if folder:

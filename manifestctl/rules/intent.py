@@ -21,7 +21,9 @@ def what_was_meant(misfit: Misfit, subject: Subject) -> Hint:
 
 def _guesses(misfit: Misfit, subject: Subject) -> Iterator[Hint]:
     parent, key = misfit.field[:-1], str(misfit.field[-1])[:100]
-    known = {name.lower(): name for name in misfit.shape.fields}
+    # A key that is there already is not offered: written twice, one would override the other.
+    absent = (name for name in misfit.shape.fields if not _is_written((*parent, name), subject.document.value))
+    known = {name.lower(): name for name in absent}
     letters = "".join(filter(str.isalnum, key.lower()))
     if key[:1].isspace() and not key.isascii():
         yield "; it is indented with no-break spaces", "replace them with plain spaces"

@@ -11,7 +11,11 @@ from pathlib import Path
 import pytest
 import yaml
 
+from manifestctl.checking.file import read_manifest
+from manifestctl.commands.export.outline import outline_of
+from manifestctl.commands.export.stock import older_edits
 from tests.lab.machine import RELEASES
+from tests.rules.control_plane.manifests import POLICY
 from tests.support import CASES, manifestctl, missing, pod
 
 ADDRESS = "192.0.2.10"
@@ -248,3 +252,17 @@ def test_bad_input(directory, arguments, code, complaint):
     (directory / "web.yaml").write_text(pod())
     result = manifestctl("export-patches", *arguments, "--dir", directory, cwd=directory)
     assert (result.returncode, complaint in result.stderr) == (code, True), result.stderr
+
+
+def test_edits_older_than_the_history_are_named(directory):
+    stock = (CASES / "kubeadm/1.34/kube-scheduler.yaml").read_text()
+    install(directory, {"kube-scheduler": stock.replace("- --bind-address=127.0.0.1", "- --profiling=false")})
+    change(directory, "kube-scheduler", "--flag v=2")
+    (note,) = export(directory)["kube-scheduler"]["notes"]
+    assert "in --profiling, --bind-address. Edits older than the history are not in these patches" in note
+    assert export(directory, "--base", CASES / "kubeadm/1.34/kube-scheduler.yaml")["kube-scheduler"]["notes"] != [note]
+
+
+@pytest.mark.parametrize("path", sorted(CASES.glob("kubeadm/*/*.yaml")), ids=lambda path: path.stem)
+def test_what_kubeadm_writes_is_not_taken_for_an_older_edit(path):
+    assert older_edits(outline_of(read_manifest(path.read_bytes(), POLICY)), "revision 1") == []

@@ -10,6 +10,7 @@ from manifestctl.checking.names import NotFound, resolve
 from manifestctl.commands.export import Patches, patches_for
 from manifestctl.commands.export.baseline import Step, baseline_of
 from manifestctl.commands.export.outline import TARGETS, Outline, outline_of
+from manifestctl.commands.export.stock import older_edits
 from manifestctl.errors import ManifestctlError, UsageError, describe
 from manifestctl.node.site import Site
 from manifestctl.store.files import write_whole
@@ -75,7 +76,7 @@ def _by_history(store: Store, file: str, edited: Outline, policy: Policy) -> Pat
         raise ManifestctlError(f"{file} has no recorded revision to compare with", GIVE_BASE)
     base, notes = baseline_of([*steps, Step("the last change by another program", edited, foreign=True)])
     patches = patches_for(base, edited, steps[0].label, policy)
-    return patches._replace(notes=[*notes, *patches.notes])
+    return patches._replace(notes=[*notes, *patches.notes, *older_edits(base, steps[0].label)])
 
 
 def write_folder(exports: Sequence[Patches], folder: str, site: Site, force: bool) -> None:

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from manifestctl.commands.set import flags, mounts
 from manifestctl.commands.set.container import TargetContainer
-from manifestctl.commands.set.request import Request
+from manifestctl.commands.set.request import SetRequest
 from manifestctl.kubelet.releases import Release
 
 
@@ -13,7 +13,7 @@ class Rewritten(NamedTuple):
     notes: list[str]
 
 
-def rewrite(content: bytes, request: Request, release: Release, on_node: bool = False) -> Rewritten:
+def rewrite(content: bytes, request: SetRequest, release: Release, on_node: bool = False) -> Rewritten:
     """Raises Uneditable where the text cannot take the change. With `on_node`, host paths are this machine's."""
     container = TargetContainer(content, request.container, release)
     _change_flags(container, request)
@@ -31,7 +31,7 @@ def rewrite(content: bytes, request: Request, release: Release, on_node: bool = 
     return Rewritten(container.editor.content, container.notes)
 
 
-def _change_flags(container: TargetContainer, request: Request) -> None:
+def _change_flags(container: TargetContainer, request: SetRequest) -> None:
     """Applies additions first, so that a list which is never empty keeps its place and its comments."""
     for name in dict.fromkeys(flag.name for flag in request.flags):
         flags.set_flag(container, list(dict.fromkeys(flag for flag in request.flags if flag.name == name)))

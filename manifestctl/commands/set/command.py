@@ -5,18 +5,17 @@ from collections.abc import Sequence
 
 from manifestctl.checking.names import NotFound, resolve
 from manifestctl.commands.set import rewrite
-from manifestctl.commands.set.request import Request
+from manifestctl.commands.set.request import SetRequest
 from manifestctl.document.editing import Uneditable
 from manifestctl.store.outcomes import Action, Outcome
-from manifestctl.writing import model
-from manifestctl.writing.model import Content, Ending, FileRequest, Operator, Result, Workspace
+from manifestctl.writing.model import Content, Ending, FileRequest, Operator, Request, Result, Workspace
 from manifestctl.writing.plan import idle_plan
 from manifestctl.writing.sources import put_requests
 from manifestctl.writing.transaction import run_request
 
 
 def set_values(
-    workspace: Workspace, name: str, request: Request, puts: Sequence[tuple[str, str]], operator: Operator
+    workspace: Workspace, name: str, request: SetRequest, puts: Sequence[tuple[str, str]], operator: Operator
 ) -> Result:
     file, on_node = resolve(workspace.site, name), workspace.site.owner is not None
     path = workspace.path_of(file)
@@ -38,16 +37,14 @@ def set_values(
         return result.content
 
     try:
-        result = run_request(
-            workspace, model.Request(Action.SET, (FileRequest(file, rewritten), *files), summary), operator
-        )
+        result = run_request(workspace, Request(Action.SET, (FileRequest(file, rewritten), *files), summary), operator)
     except Uneditable as error:
         plan = idle_plan(workspace, file, Action.SET)._replace(refusal=str(error))
         return Result(plan, Ending(Outcome.REFUSED, str(error), Content.PREVIOUS, error.hint))
     return result._replace(plan=result.plan._replace(notices=(*notes, *result.plan.notices)))
 
 
-def _summary(request: Request) -> str:
+def _summary(request: SetRequest) -> str:
     """For the history. It names no value of a flag or a variable, which may be a secret."""
     parts = [
         *(f"--{flag.name}" for flag in (*request.flags, *request.additions, *request.removals)),

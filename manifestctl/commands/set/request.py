@@ -28,7 +28,7 @@ class MountRequest(NamedTuple):
     is_put: bool = False
 
 
-class Request(NamedTuple):
+class SetRequest(NamedTuple):
     flags: Sequence[FlagValue] = ()
     unset_flags: Sequence[str] = ()
     additions: Sequence[FlagValue] = ()
@@ -40,7 +40,7 @@ class Request(NamedTuple):
     image: str | None = None
     container: str | None = None
 
-    def checked(self, has_files: bool = False) -> "Request":
+    def checked(self, has_files: bool = False) -> "SetRequest":
         """Raises UsageError where nothing is asked, or two options contradict each other."""
         if not (has_files or any(self._replace(container=None))):
             raise UsageError("nothing to set", "give --flag, --mount, --env, --image or another change; see --help")

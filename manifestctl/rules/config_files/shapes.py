@@ -2,6 +2,8 @@
 
 import re
 from collections.abc import Iterator
+from functools import reduce
+from operator import getitem
 from typing import Any, cast
 
 from manifestctl.findings import FieldPath, Finding, Json, dotted, quoted
@@ -95,7 +97,8 @@ def _unknown_value(config: ConfigValue, field: FieldPath, part: Json, value: Any
 def _unknown_key(config: ConfigValue, field: FieldPath, part: Json, root: Json) -> Finding:
     key, holder = str(field[-1]), dotted(field[:-1]) or "the file"
     near = nearest(key, part["properties"])
-    fix = f"did you mean {near}?" if near else "remove it"
+    siblings = reduce(getitem, field[len(config.field) : -1], config.value)
+    fix = f"did you mean {near}?" if near and near not in siblings else "remove it"
     owner = next(_owners(root, key, ""), None)
     if owner is not None and near.lower() != key.lower():
         fix = f"correct its indentation: it belongs {f'under {owner}' if owner else 'at the top'}"

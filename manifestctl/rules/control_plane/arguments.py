@@ -9,6 +9,7 @@ from manifestctl.pod.words import Word
 from manifestctl.rules.control_plane import names, values
 from manifestctl.rules.control_plane.forms import FORMS
 from manifestctl.rules.control_plane.inspection import FALSE, TRUE, Inspection
+from manifestctl.rules.control_plane.quotes import literal_quotes, unquoted, yaml_item
 
 QUOTES = ("'", '"')
 FREE_TEXT = ("string", "list", "repeated")
@@ -18,11 +19,11 @@ SWITCHES = ("bool", "switch")
 def arguments(inspection: Inspection) -> Iterator[Finding]:
     line = inspection.line
     for flag in _doubtful(inspection):
-        for finding in _flag_faults(inspection, flag):
-            if finding.severity != "note":
-                inspection.faulty.add(flag.name)
-            if not _is_general_slip(inspection, flag):
-                yield finding
+        found = _flag_faults(inspection, flag)
+        if any(finding.severity != "note" for finding in found):
+            inspection.faulty.add(flag.name)
+        if found and not _is_general_slip(inspection, flag):
+            yield from found
     for word in line.strays:
         # Also one that another family reports, such as an item that YAML made a mapping.
         inspection.faulty.add(word.text)
@@ -43,7 +44,8 @@ def _doubtful(inspection: Inspection) -> Iterator[Flag]:
     kind_of, checks = inspection.table.kind, values.checks_of(inspection.program)
     for flag in inspection.line.flags:
         name, value = flag.name, flag.value
-        if value and flag.dashes == 2 and not (flag.is_split or " " in value or value[0] in QUOTES or name in checks):
+        is_plain = value and not (" " in value or '"' in value or "'" in value)
+        if value and is_plain and flag.dashes == 2 and not (flag.is_split or name in checks):
             kind = kind_of(name)
             if kind in FREE_TEXT or (kind in FORMS and not FORMS[kind](value)):
                 continue
@@ -75,8 +77,7 @@ def _spelling(inspection: Inspection, flag: Flag) -> Finding | None:
     name, *rest = flag.name.split(None, 1) or [""]
     value = "=".join([*rest, flag.value] if flag.value is not None and not flag.is_split else rest).strip()
     if name != flag.name and not _is_vague(flag):
-        meant = f"--{name.rstrip(':')}={value}" if value else f"--{name}"
-        fix = "give each flag an item of its own" if value.startswith("--") else f"write {quoted(meant, 200)}"
+        fix = "give each flag an item of its own" if value.startswith("--") else _rewritten(name.rstrip(":"), value)
         message = f"no shell splits this item, so {quoted('--' + flag.name)} is taken for one flag's name"
         return inspection.fatal("flag-with-space", message, flag.field, fix)
     is_short = re.fullmatch(r"h|v[0-9]*", name) is not None
@@ -84,6 +85,11 @@ def _spelling(inspection: Inspection, flag: Flag) -> Finding | None:
         return None
     message = f"{quoted('-' * flag.dashes + name)} needs two dashes"
     return inspection.fatal("flag-dashes", message, flag.field, f"write --{name}")
+
+
+def _rewritten(name: str, value: str) -> str:
+    value = value.removeprefix("=").strip()
+    return f"write {yaml_item(f'--{name}={unquoted(value)}' if value else f'--{name}')}"
 
 
 def _value_form(inspection: Inspection, flag: Flag, kind: str) -> Finding | None:
@@ -98,9 +104,7 @@ def _value_form(inspection: Inspection, flag: Flag, kind: str) -> Finding | None
         message = f"no shell splits this item, so the second flag becomes part of the value of --{flag.name}"
         finding = inspection.fatal("flag-with-space", message, flag.value_field, "give each flag an item of its own")
         return finding._replace(effect=f"{inspection.program} gets a wrong value, and not the second flag")
-    if value[:1] in QUOTES and len(value) > 1 and value[-1] == value[0] and not inspection.line.launch.script:
-        return _literal_quotes(inspection, flag, kind, value[1:-1])
-    return None
+    return literal_quotes(inspection, flag, kind)
 
 
 def _missing_value(inspection: Inspection, flag: Flag) -> Finding:
@@ -108,19 +112,6 @@ def _missing_value(inspection: Inspection, flag: Flag) -> Finding:
     if flag.field == inspection.line.launch.arguments[-1].field:
         return finding
     return finding._replace(effect=f"{inspection.program} takes the next flag for its value")
-
-
-def _literal_quotes(inspection: Inspection, flag: Flag, kind: str, inner: str) -> Finding | None:
-    if kind == "list" and flag.value == f'"{inner}"' and "," not in inner:
-        return None
-    item = inner if flag.is_split else f"--{flag.name}={inner}"
-    message = f"no shell strips these quotes, so they become part of the value of --{flag.name}"
-    fix = "quote the whole item instead: - " + (f"'{item}'" if '"' in item or "\\" in item else f'"{item}"')
-    is_read = inspection.table.paths.get(flag.name) == "reads"
-    if is_read or any(fault.severity == "error" for fault in values.value_faults(inspection, flag, kind)):
-        return inspection.fatal("literal-quotes", message, flag.value_field, fix)
-    effect = f"{inspection.program} uses {flag.value}, quotes and all"
-    return Finding("literal-quotes", "warning", message, flag.value_field, fix, effect)
 
 
 def _stray(inspection: Inspection, word: Word) -> Finding | None:
@@ -132,8 +123,9 @@ def _stray(inspection: Inspection, word: Word) -> Finding | None:
         message, fix = "no shell strips these quotes, so this is not a flag", "keep only one pair of quotes"
         return inspection.fatal("literal-quotes", message, word.field, fix)
     bare = text.strip().lstrip("- ")
-    is_flag = inspection.table.kind(re.split(r"[= ]", bare)[0])
-    fix = f"write {quoted('--' + bare, 200)}" if is_flag else "remove it, or join it to its flag with ="
+    name, *value = re.split(r":? |=", bare, maxsplit=1)
+    is_flag = inspection.table.kind(name)
+    fix = _rewritten(name, "".join(value)) if is_flag else "remove it, or join it to its flag with ="
     message = f"{quoted(text)} is not a flag, and {inspection.program} takes no other arguments"
     return inspection.fatal(
         "stray-argument", message, word.field, fix, is_sure=inspection.table.covers or bool(is_flag)

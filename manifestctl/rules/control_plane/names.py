@@ -48,8 +48,17 @@ def unknown_name(inspection: Inspection, section: str, name: str, field: FieldPa
     if severity != "error" and not history:
         message = f"{quoted(dashes + name, 80)} is no {noun} of any {inspection.program} that manifestctl knows"
     is_successor = near == name.removeprefix("experimental-")
-    fix = f"did you mean {dashes}{near}?" if near and (is_successor or not history) else "remove it"
+    is_offered = near and (is_successor or not history) and not _is_there(inspection, section, near, field)
+    fix = f"did you mean {dashes}{near}?" if is_offered else "remove it"
     yield inspection.fatal(rule, message, field, fix, is_sure=severity == "error")._replace(severity=severity)
+
+
+def _is_there(inspection: Inspection, section: str, name: str, field: FieldPath) -> bool:
+    """Tells whether the name is given already, so that writing it again would override or repeat it."""
+    if section == "flags":
+        return inspection.line.flag(name) is not None
+    values = (flag.value or "" for flag in inspection.line.flags if flag.value_field == field)
+    return any(name == item.partition("=")[0].strip(" -") for value in values for item in value.split(","))
 
 
 def _severity(inspection: Inspection, section: str, name: str, is_removed: bool, is_typo: bool) -> Severity | None:

@@ -10,7 +10,7 @@ import pytest
 import yaml
 
 from manifestctl.commands.set import rewrite
-from manifestctl.commands.set.request import FlagValue, MountRequest, Request
+from manifestctl.commands.set.request import FlagValue, MountRequest, SetRequest
 from manifestctl.document.editing import Uneditable
 from manifestctl.kubelet.manifest import Manifest
 from manifestctl.kubelet.releases import NEWEST_RECORDED
@@ -43,7 +43,7 @@ def changes(pod, chance):
     """A request, how it changes a pod, the field that holds the lines it may rewrite, and the request to undo it."""
     index = chance.randrange(len(pod["spec"]["containers"]))
     container, value, own = pod["spec"]["containers"][index], chance.choice(VALUES), ("spec", "containers", index)
-    ask = Request(container=container["name"])._replace
+    ask = SetRequest(container=container["name"])._replace
 
     def changed(spec=(), **fields):
         result = copy.deepcopy(pod)

@@ -7,7 +7,7 @@ import pytest
 import yaml
 
 from manifestctl.commands.set import rewrite
-from manifestctl.commands.set.request import Request, parse_flag, parse_mount
+from manifestctl.commands.set.request import SetRequest, parse_flag, parse_mount
 from manifestctl.document.editing import Uneditable
 from manifestctl.errors import UsageError
 from manifestctl.kubelet.releases import NEWEST_RECORDED
@@ -22,7 +22,9 @@ def pod_with(*containers, **spec):
 def outcome(pod, on_node=False, **words):
     """The new pod and the notes. Doing it again must change nothing."""
     parsers = {"flags": parse_flag, "additions": parse_flag, "removals": parse_flag, "mounts": parse_mount}
-    request = Request(**{key: [*map(parsers[key], value)] if key in parsers else value for key, value in words.items()})
+    request = SetRequest(
+        **{key: [*map(parsers[key], value)] if key in parsers else value for key, value in words.items()}
+    )
     content, notes = rewrite(yaml.safe_dump(pod).encode(), request.checked(), NEWEST_RECORDED, on_node)
     assert rewrite(content, request, NEWEST_RECORDED, on_node).content == content
     return yaml.safe_load(content), notes
