@@ -8,7 +8,7 @@ from manifestctl.findings import Json
 from manifestctl.pod.launch import build_of
 
 
-class Step(NamedTuple):
+class FileContent(NamedTuple):
     """One content of a file. It is `foreign` where another program wrote it."""
 
     label: str
@@ -16,7 +16,7 @@ class Step(NamedTuple):
     foreign: bool
 
 
-def baseline_of(steps: Sequence[Step]) -> tuple[Outline, list[str]]:
+def baseline_of(steps: Sequence[FileContent]) -> tuple[Outline, list[str]]:
     """Returns the last content without the edits made since the first, and notes on each upgrade between."""
     outlines = [step.outline for step in steps]
     baselines, notes = outlines[:1], []
@@ -62,7 +62,7 @@ def _unedited(base: Any, edited: Any, upgraded: Any) -> Any:
     return type(upgraded)({key: part for key, part in parts.items() if part is not None})
 
 
-def _lost(base: Outline, edited: Outline, step: Step, current: Outline) -> list[str]:
+def _lost(base: Outline, edited: Outline, step: FileContent, current: Outline) -> list[str]:
     flags = [
         f"--{name}"
         for name in {**base.flags, **edited.flags}
@@ -82,7 +82,7 @@ def _lost_fields(base: Json, edited: Json, current: Json, path: str = "") -> Ite
             yield name
 
 
-def _attribution(before: Outline, step: Step) -> str:
+def _attribution(before: Outline, step: FileContent) -> str:
     new = [f"--{name}" for name, words in step.outline.flags.items() if words != before.flags.get(name)]
     examples = f" ({', '.join(new)})" if new else ""
     return (

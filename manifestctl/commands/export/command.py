@@ -8,7 +8,7 @@ from manifestctl.checking.directory import hint_for
 from manifestctl.checking.file import Policy, read_manifest
 from manifestctl.checking.names import NotFound, resolve
 from manifestctl.commands.export import Patches, patches_for
-from manifestctl.commands.export.baseline import Step, baseline_of
+from manifestctl.commands.export.baseline import FileContent, baseline_of
 from manifestctl.commands.export.outline import TARGETS, Outline, outline_of
 from manifestctl.commands.export.stock import older_edits
 from manifestctl.errors import ManifestctlError, UsageError, describe
@@ -71,10 +71,10 @@ def _by_history(store: Store, file: str, edited: Outline, policy: Policy) -> Pat
     for revision in history.revisions():
         outline = outline_of(read_manifest(history.content(revision) or b"", policy))
         if outline and outline.target == edited.target:
-            steps.append(Step(f"revision {revision.number}", outline, revision.action == "found"))
+            steps.append(FileContent(f"revision {revision.number}", outline, revision.action == "found"))
     if not steps:
         raise ManifestctlError(f"{file} has no recorded revision to compare with", GIVE_BASE)
-    base, notes = baseline_of([*steps, Step("the last change by another program", edited, foreign=True)])
+    base, notes = baseline_of([*steps, FileContent("the last change by another program", edited, foreign=True)])
     patches = patches_for(base, edited, steps[0].label, policy)
     return patches._replace(notes=[*notes, *patches.notes, *older_edits(base, steps[0].label)])
 

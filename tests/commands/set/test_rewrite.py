@@ -8,9 +8,12 @@ import yaml
 
 from manifestctl.commands.set import rewrite
 from manifestctl.commands.set.request import SetRequest, parse_flag, parse_mount
+from manifestctl.document import editing
+from manifestctl.document.document import Document
 from manifestctl.document.editing import Uneditable
 from manifestctl.errors import UsageError
 from manifestctl.kubelet.releases import NEWEST_RECORDED
+from tests.support import CASES
 
 API = "kube-apiserver"
 
@@ -218,3 +221,12 @@ def test_the_type_on_a_node_is_what_is_there(tmp_path, monkeypatch):
     assert kinds == ["DirectoryOrCreate", "File", "File", "Socket", "DirectoryOrCreate", "File"]
     with pytest.raises(Uneditable, match="creates no directory"):
         type_of(f"{tmp_path}/absent/a.log:rw", True)
+
+
+def test_a_flag_that_is_repeated_many_times_goes_in_a_few_edits(monkeypatch):
+    readings = []
+    monkeypatch.setattr(editing, "Document", lambda content: readings.append(content) or Document(content))
+    plain = (CASES / "kubeadm/1.34/kube-scheduler.yaml").read_bytes()
+    repeated = plain.replace(b"=true\n", b"=true\n" + b"    - --v=2\n" * 200)
+    assert rewrite(repeated, SetRequest(unset_flags=["v"]), NEWEST_RECORDED).content == plain
+    assert len(readings) <= 3
