@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable
 
 from manifestctl.findings import Json
+from manifestctl.node.fatal_line import SEARCHED_LINES, fatal_entry
 from manifestctl.node.logs import last_lines
 from manifestctl.node.pod_health import PodObservation, restart_policy
 from manifestctl.node.runtime import Container
@@ -30,9 +31,10 @@ class CrashHistory:
             self._counted.add(container.id)
             self._names.add(container.name)
             # The log goes with the container, so it is read at once.
-            log = tuple(last_lines(container.log_path, SAVED_LINES)) or (self._verdict.log if self._verdict else ())
+            lines = last_lines(container.log_path, SEARCHED_LINES) or (self._verdict.log if self._verdict else ())
             is_final = is_repeat or restart_policy(self.pod, container.name) == "Never"
-            self._verdict = Verdict(Outcome.FAILED, _describe(container, seen, " again" * is_repeat), is_final, log)
+            detail, cause = _describe(container, seen, " again" * is_repeat), tuple(fatal_entry(lines))
+            self._verdict = Verdict(Outcome.FAILED, detail, is_final, tuple(lines[-SAVED_LINES:]), cause=cause)
             self.tell(_describe(container, seen, ""))
 
     def verdict(self) -> Verdict | None:

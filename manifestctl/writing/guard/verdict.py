@@ -8,7 +8,10 @@ SAVED_LINES = 200
 
 
 class Verdict(NamedTuple):
-    """A verdict that is not `final` stands only if time runs out. `stalled` blames the kubelet, not the pod."""
+    """A verdict that is not `final` stands only if time runs out. `stalled` blames the kubelet, not the pod.
+
+    `log` is saved, and its `cause`, if one is marked in it, is shown.
+    """
 
     outcome: Outcome
     detail: str
@@ -17,3 +20,4 @@ class Verdict(NamedTuple):
     hint: str = ""
     stalled: bool = False
     also_restarted: tuple[str, ...] = ()
+    cause: tuple[str, ...] = ()
