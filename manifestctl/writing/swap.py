@@ -84,6 +84,10 @@ def _write(workspace: Workspace, change: FileChange, file: ManagedFile, observer
             file.touch()
             raise
         return swapped._replace(since=started) if change.restarts else swapped
+    is_renamed = change.starting and any(effect.file == change.name and not effect.new for effect in change.effects)
+    if is_renamed and change.before and workspace.site.is_live and workspace.options.swap == "auto":
+        # The kubelet would keep the old name until its rescan, and refuse the new pod the old one's ports for good.
+        file.exchange(change.before, change.before)
     if change.before != change.after:
         file.replace(change.before, change.after, change.metadata)
     if change.restarts:

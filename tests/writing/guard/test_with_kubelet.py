@@ -47,6 +47,8 @@ def test_admission(start_node, release, swap):
     wait_until(lambda: node.running("web"))
     renamed = apply_on(node, pod("site") + PORT, "--name=web.yaml", f"--swap={swap}", "--timeout=40")
     assert (renamed["outcome"], node.running("site")) == ("running", True), renamed
+    assert apply_on(node, pod("page") + PORT, "--name=web.yaml", "--no-wait")["outcome"] == "installed"
+    wait_until(lambda: node.running("page"))
     for extra, cause in [("  nodeSelector: {a: b}\n", "selector"), ("    resources: {requests: {cpu: 9000}}\n", "cpu")]:
         result = apply_on(node, pod("other") + extra, "--force", "--timeout=40")
         assert (result["outcome"], result["message"].startswith("the kubelet refuses")) == ("rolled-back", True), result
