@@ -49,7 +49,7 @@ def test_admission(start_node, release, swap):
     assert (renamed["outcome"], node.running("site")) == ("running", True), renamed
     assert apply_on(node, pod("page") + PORT, "--name=web.yaml", "--no-wait")["outcome"] == "installed"
     wait_until(lambda: node.running("page"))
-    for extra, cause in [("  nodeSelector: {a: b}\n", "selector"), ("    resources: {requests: {cpu: 9000}}\n", "cpu")]:
+    for extra, cause in [("  nodeSelector: {a: b}\n", "NodeAffinity"), ("    resources: {requests: {cpu: 9000}}\n", "cpu")]:
         result = apply_on(node, pod("other") + extra, "--force", "--timeout=40")
         assert (result["outcome"], result["message"].startswith("the kubelet refuses")) == ("rolled-back", True), result
         assert cause in result["message"]
