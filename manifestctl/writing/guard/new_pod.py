@@ -19,6 +19,8 @@ from manifestctl.writing.observer import PodObserver
 SLACK_SECONDS = 5.0
 # Most pods have started by then, and are spared the reading of the kubelet's log.
 QUIET_SECONDS = 2.0
+# The kubelet lists the containers every second, and a busy one less often.
+RELIST_SECONDS = 2.5
 PULL_FAILURES = ("ErrImageNeverPull", "ImagePullBackOff", "InvalidImageName")
 
 
@@ -27,9 +29,24 @@ class NewPod:
 
     def __init__(self, observer: PodObserver, tell: Callable[[str], None]) -> None:
         self.observer, self.tell = observer, tell
+        self._cleared_at = float("inf")
 
     def refusal(self, effect: Effect, since: float) -> str:
         return admission_refusal(self.observer.kubelet, effect.pod, since)
+
+    def clear_ended_runs(self, pod: Json, old: Sequence[Generation]) -> bool:
+        """Removes the ended sandboxes that keep the kubelet from running `pod` again. True once it has noticed.
+
+        It takes a pod that is not restarted to be over for as long as ended containers with its uid are listed, and
+        collects those only once a minute.
+        """
+        if all(restart_policy(pod, spec["name"]) == "Always" for spec in pod["spec"]["containers"]):
+            return False
+        for generation in old:
+            if not generation.is_running and not generation.sandbox.ready:
+                self.observer.runtime.remove_sandbox(generation.sandbox.id)
+                self._cleared_at = self.observer.clock.monotonic()
+        return self.observer.clock.monotonic() - self._cleared_at > RELIST_SECONDS
 
     def without_sandbox(self, effect: Effect, since: float, waited: float) -> Verdict:
         unmountable = [one.message for one in host_paths(effect.new, NodeHost()) if one.severity == "error"]
@@ -54,14 +71,3 @@ class NewPod:
     def _complaint(self, effect: Effect, since: float) -> str:
         complaint = kubelet_complaint(self.observer.kubelet, effect.pod, since)
         return complaint and f"; the kubelet says: {complaint}"
-
-
-def ended_runs(pod: Json, old: Sequence[Generation]) -> list[Generation]:
-    """Returns the ended sandboxes that may keep the kubelet from running `pod` again.
-
-    It takes a pod that is not restarted to be over for as long as ended containers with its uid are listed, and
-    collects those only once a minute.
-    """
-    if all(restart_policy(pod, spec["name"]) == "Always" for spec in pod["spec"]["containers"]):
-        return []
-    return [one for one in old if one.containers and not one.is_running and not one.sandbox.ready]

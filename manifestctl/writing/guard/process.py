@@ -209,7 +209,8 @@ class Verification:
     def _with_log(self, ending: Ending) -> Ending:
         if not (self._failure and self._failure.verdict.log):
             return ending
-        lines = tuple(line[:SHOWN_WIDTH] for line in self._failure.verdict.log[-SHOWN_LINES:])
+        verdict = self._failure.verdict
+        lines = tuple(line[:SHOWN_WIDTH] for line in verdict.cause[:SHOWN_LINES] or verdict.log[-SHOWN_LINES:])
         path = self._log_path(self._failure)
         return ending._replace(log=lines, log_file=str(path) if path.exists() else "")
 

@@ -1,15 +1,14 @@
 """Watches one swap until there is a verdict: the old pod stops, the new one starts, and it proves itself."""
 
-from collections.abc import Sequence
 from typing import Protocol
 
-from manifestctl.node.runtime import ContainerState, Generation, RuntimeUnavailable
+from manifestctl.node.runtime import ContainerState, RuntimeUnavailable
 from manifestctl.pod.command_line import programs_of
 from manifestctl.pod.containers import grace_seconds
 from manifestctl.store.outcomes import Outcome
 from manifestctl.writing.drain import Drain
 from manifestctl.writing.guard.health import HealthTracker, differing
-from manifestctl.writing.guard.new_pod import SLACK_SECONDS, NewPod, ended_runs
+from manifestctl.writing.guard.new_pod import SLACK_SECONDS, NewPod
 from manifestctl.writing.guard.pipe import CommandPipe
 from manifestctl.writing.guard.service_check import ServiceCheck
 from manifestctl.writing.guard.stuck_kubelet import StuckKubelet
@@ -122,7 +121,7 @@ class Rollout:
             self._announce_again()
         elif not found.new and not self._has_retried and self._needs_retry(effect, found):
             self._has_retried = True
-            self._announce_again(remove=ended_runs(effect.new, found.old))
+            self._announce_again()
         if found.new and not self._has_sandbox:
             self._has_sandbox, self._old_stopped_at = True, self.clock.monotonic()
             self.pipe.tell("the new pod is starting")
@@ -173,7 +172,7 @@ class Rollout:
 
     def _needs_retry(self, effect: Effect, found: Generations) -> bool:
         """Tells whether the kubelet has passed over the new pod only because of the old one."""
-        if self._waited > FINISHED_SECONDS and ended_runs(effect.new, found.old):
+        if self._waited > FINISHED_SECONDS and self._new_pod.clear_ended_runs(effect.new, found.old):
             return True
         # Under another name, the old pod held its ports and resources until the rescan.
         is_renamed = any(not other.new for other in self.change.effects)
@@ -183,12 +182,10 @@ class Rollout:
     def _waited(self) -> float:
         return self.clock.monotonic() - (self._old_stopped_at or 0)
 
-    def _announce_again(self, remove: Sequence[Generation] = ()) -> None:
+    def _announce_again(self) -> None:
         """Has the kubelet read the file anew, since it puts off a pod that arrived while the old one was ending."""
         self.control.silence()
         self.observer.wait_for_release()
-        for generation in remove:
-            self.observer.runtime.remove_sandbox(generation.sandbox.id)
         self._announced = self.clock.time()
         folders = self.observer.pod_folders() if self.swapped.owes_touch else None
         self.control.announce()

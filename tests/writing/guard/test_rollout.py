@@ -158,6 +158,6 @@ def test_a_renamed_pod_is_announced_again_once_the_old_one_has_gone(sim, outcome
 
 def test_an_earlier_run_that_holds_up_a_job_is_removed(sim):
     sim.pod(-100, -90, code=0)
-    sim.pod(8, 9, code=0)
+    sim.pod(12, 13, code=0)
     job = decoded(restartPolicy="OnFailure")
-    assert (sim.run(job, job, restarts=True).outcome, sim.writes) == ("running", ["silence", "remove", "announce"])
+    assert (sim.run(job, job, restarts=True).outcome, sim.writes) == ("running", ["remove", "silence", "announce"])

@@ -23,6 +23,7 @@ def status(node):
     return {one["file"]: one for one in json.loads(node.manifestctl("status", "-o", "json").stdout)["pods"]}
 
 
+@pytest.mark.slow
 def test_a_job_with_a_sidecar_runs_again_for_each_command(node):
     def job(word):
         mount = (
@@ -49,7 +50,10 @@ def test_admission(start_node, release, swap):
     assert (renamed["outcome"], node.running("site")) == ("running", True), renamed
     assert apply_on(node, pod("page") + PORT, "--name=web.yaml", "--no-wait")["outcome"] == "installed"
     wait_until(lambda: node.running("page"))
-    for extra, cause in [("  nodeSelector: {a: b}\n", "NodeAffinity"), ("    resources: {requests: {cpu: 9000}}\n", "cpu")]:
+    for extra, cause in [
+        ("  nodeSelector: {a: b}\n", "NodeAffinity"),
+        ("    resources: {requests: {cpu: 9000}}\n", "cpu"),
+    ]:
         result = apply_on(node, pod("other") + extra, "--force", "--timeout=40")
         assert (result["outcome"], result["message"].startswith("the kubelet refuses")) == ("rolled-back", True), result
         assert cause in result["message"]
