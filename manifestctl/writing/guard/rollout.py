@@ -24,6 +24,9 @@ RETRY_SECONDS = 20.0
 BEGIN_SECONDS = 1.0
 # A pod that the kubelet does mean to run again has its sandbox by then.
 FINISHED_SECONDS = 4.0
+# The kubelet forgets how a removed pod ended only at its housekeeping, which comes every 2 s.
+HOUSEKEEPING_SECONDS = 4.0
+MOST_RETRIES = 3
 
 
 class ManifestControl(Protocol):
@@ -65,7 +68,7 @@ class Rollout:
         self._rescan = min(workspace.site.rescan_seconds, LONGEST_RESCAN)
         self._began = self.clock.monotonic()
         self._old_stopped_at: float | None = None
-        self._has_sandbox = self._has_retried = False
+        self._has_sandbox, self._retries = False, 0
         self._announced = swapped.since
 
     def run(self) -> Verdict:
@@ -119,9 +122,9 @@ class Rollout:
             return Verdict(Outcome.STOPPED, f"{self.change.effects[0].pod} no longer runs", True)
         if not found.new and (self.swapped.owes_touch or self._found_name_taken(effect)):
             self._announce_again()
-        elif not found.new and not self._has_retried and self._needs_retry(effect, found):
-            self._has_retried = True
-            self._announce_again()
+        elif not found.new and self._needs_retry(effect, found):
+            self._retries += 1
+            self._announce_again(HOUSEKEEPING_SECONDS)
         if found.new and not self._has_sandbox:
             self._has_sandbox, self._old_stopped_at = True, self.clock.monotonic()
             self.pipe.tell("the new pod is starting")
@@ -172,6 +175,9 @@ class Rollout:
 
     def _needs_retry(self, effect: Effect, found: Generations) -> bool:
         """Tells whether the kubelet has passed over the new pod only because of the old one."""
+        if self._retries:
+            # A rescan in our pause brings the pod back before the kubelet has forgotten how it ended.
+            return self._retries < MOST_RETRIES and self._waited > 2 * HOUSEKEEPING_SECONDS
         if self._waited > FINISHED_SECONDS and self._new_pod.clear_ended_runs(effect.new, found.old):
             return True
         # Under another name, the old pod held its ports and resources until the rescan.
@@ -182,10 +188,11 @@ class Rollout:
     def _waited(self) -> float:
         return self.clock.monotonic() - (self._old_stopped_at or 0)
 
-    def _announce_again(self) -> None:
+    def _announce_again(self, extra_pause: float = 0.0) -> None:
         """Has the kubelet read the file anew, since it puts off a pod that arrived while the old one was ending."""
         self.control.silence()
         self.observer.wait_for_release()
+        self.clock.sleep(extra_pause)
         self._announced = self.clock.time()
         folders = self.observer.pod_folders() if self.swapped.owes_touch else None
         self.control.announce()

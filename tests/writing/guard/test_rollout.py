@@ -147,7 +147,7 @@ def test_a_renamed_pod_is_announced_again_once_the_old_one_has_gone(sim, outcome
 
     sim.pod(-100, 12, name="old")
     sim.at(1, refuse)
-    sim.at(14, refuse if outcome == "failed" else lambda: sim.pod(15))
+    sim.at(18, refuse if outcome == "failed" else lambda: sim.pod(19))
     old = decoded(name="old")
     effects = (
         Effect(Verb.STOP, "default/old", "web.yaml", old, {}),
@@ -156,8 +156,12 @@ def test_a_renamed_pod_is_announced_again_once_the_old_one_has_gone(sim, outcome
     assert (sim.run(old, WEB, effects=effects).outcome, sim.writes) == (outcome, ["silence", "announce"])
 
 
-def test_an_earlier_run_that_holds_up_a_job_is_removed(sim):
+@pytest.mark.parametrize(("started", "retries"), [(15, 1), (29, 2), (100, 3)])
+def test_an_earlier_run_that_holds_up_a_job_is_removed(sim, started, retries):
     sim.pod(-100, -90, code=0)
-    sim.pod(12, 13, code=0)
+    sim.pod(started, started + 1, code=0)
     job = decoded(restartPolicy="OnFailure")
-    assert (sim.run(job, job, restarts=True).outcome, sim.writes) == ("running", ["remove", "silence", "announce"])
+    assert (sim.run(job, job, restarts=True).outcome, sim.writes) == (
+        "running",
+        ["remove", *["silence", "announce"] * retries],
+    )
