@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 
 from manifestctl.checking.pod_status import PodStatus
-from manifestctl.node.components import API_SERVER, ELECTED, ETCD, etcd_addresses, is_local
+from manifestctl.node.components import API_SERVER, ELECTED, ETCD, etcd_addresses, is_this_node
 from manifestctl.node.pod_health import UP, HealthState
 from manifestctl.pod.command_line import programs_of
 
@@ -38,8 +38,8 @@ def _etcd_as_cause(server: PodStatus, down: Sequence[PodStatus]) -> str:
     """Names the etcd that the API server lacks. It is empty if the server has another one that may be up."""
     addresses = etcd_addresses(server.spec or {})
     member = next((pod for pod in down if runs(pod, ETCD)), None)
-    if member and any(is_local(host) for host, _ in addresses):
-        others = [address for address in addresses if not is_local(address[0])]
+    if member and any(is_this_node(host) for host, _ in addresses):
+        others = [address for address in addresses if not is_this_node(address[0])]
         return "" if any(map(_answers, others)) else member.pod or f"kube-system/{ETCD}"
     if addresses and not any(map(_answers, addresses)):
         return f"etcd at {', '.join(f'{host}:{port}' for host, port in addresses)}"

@@ -9,7 +9,7 @@ from manifestctl.checking.pod_status import FileState, PodStatus
 from manifestctl.findings import Json
 from manifestctl.kubelet.manifest import Manifest
 from manifestctl.node import processes
-from manifestctl.node.components import API_SERVER, ELECTED, ETCD, etcd_addresses, is_local
+from manifestctl.node.components import API_SERVER, ELECTED, ETCD, etcd_addresses, is_this_node
 from manifestctl.node.site import Site
 from manifestctl.pod.command_line import programs_of
 from manifestctl.store.outcomes import Action
@@ -67,7 +67,7 @@ def _runs_elsewhere(site: Site, program: str, present: Mapping[str, Json]) -> bo
         return True
     if program != ETCD or API_SERVER not in present:
         return False
-    return not any(is_local(host) for host, _ in etcd_addresses(present[API_SERVER]))
+    return not any(is_this_node(host) for host, _ in etcd_addresses(present[API_SERVER]))
 
 
 def _evidence(site: Site, program: str, present: Mapping[str, Json], last: Revision | None) -> str:

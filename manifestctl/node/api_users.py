@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from manifestctl.findings import Json
 from manifestctl.node.api_client import ApiUnreachable, api_get
-from manifestctl.node.components import elected_program, is_local
+from manifestctl.node.components import elected_program, is_this_node
 from manifestctl.node.kubeconfig import Kubeconfig, read_kubeconfig
 from manifestctl.node.kubelet import Kubelet
 from manifestctl.node.ports import listeners
@@ -83,6 +83,6 @@ def _try(user: ApiUser, server: tuple[str, int] | None) -> ApiAccess | None:
 
 def _leads_straight_to(kubeconfig: Kubeconfig, server: tuple[str, int]) -> bool:
     """Another local port belongs to a load balancer if something listens there. If not, the server has left it."""
-    if not is_local(kubeconfig.host):
+    if not is_this_node(kubeconfig.host):
         return False
     return kubeconfig.port == server[1] or not listeners(kubeconfig.port, kubeconfig.host)

@@ -1,12 +1,12 @@
 """Reads from a control-plane pod where it listens, whom it talks to and which lease it competes for."""
 
 import os
-import socket
 from ipaddress import ip_address
 from typing import NamedTuple
 from urllib.parse import urlsplit
 
 from manifestctl.findings import Json
+from manifestctl.node.node_address import is_local
 from manifestctl.node.settings import read_mapping
 from manifestctl.pod.command_line import CommandLine, programs_of
 from manifestctl.pod.mounts import Mounts
@@ -84,12 +84,9 @@ def _on_host(mounts: Mounts, path: str) -> str:
     return found if found and os.path.isfile(found) else ""
 
 
-def is_local(host: str) -> bool:
+def is_this_node(host: str) -> bool:
     """Tells whether an address is one of this machine's. Names are not looked up."""
     try:
-        family = socket.AF_INET6 if ip_address(host).version == 6 else socket.AF_INET
-        with socket.socket(family, socket.SOCK_DGRAM) as handle:
-            handle.bind((host, 0))
-    except (OSError, ValueError):
+        return is_local(str(ip_address(host)))
+    except ValueError:
         return host == "localhost"
-    return True

@@ -56,7 +56,7 @@ def _forecast(workspace: Workspace, transaction: Transaction) -> str:
 def result_lines(workspace: Workspace, result: Result, style: Style) -> Iterator[str]:
     ending, main = result.ending, result.plan.main
     if ending.log:
-        yield style("The container's last log lines:", "bold")
+        yield style("From the container's log:", "bold")
         yield from (f"  {style('|', 'dim')} {style(line)}" for line in ending.log)
     if ending.log_file:
         yield f"  saved in {style(ending.log_file)}"
