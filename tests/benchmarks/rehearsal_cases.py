@@ -1,6 +1,6 @@
 """Holds the rehearsal against what the real programs made of recorded config files. Needs root.
 
-    python -m tests.benchmarks.rehearsal_cases CONFIGS.jsonl
+    python -m tests.benchmarks.rehearsal_cases [CONFIGS.jsonl]
 
 A case has `name`, `component` and `real`, and may have `set`, `unset`, and either `files` or `file`, a path beside
 CONFIGS.jsonl. No static check runs. The live API server is polled throughout, and no live container may restart.
@@ -13,9 +13,11 @@ from collections import Counter
 from pathlib import Path
 
 from tests.lab import cluster, machine
+from tests.support import CASES
 from tests.writing.rehearsal.stage import EXTRA, component, live_containers, rehearse
 
 TARGET = 0.97
+RELEASE = machine.NEWEST.rpartition(".")[0]
 
 
 def rehearse_case(node, case, folder):
@@ -27,10 +29,11 @@ def rehearse_case(node, case, folder):
 def sweep(node, path):
     """Prints the figures, and returns whether they meet the targets."""
     counts = Counter()
+    cases = [case for case in map(json.loads, path.read_text().splitlines()) if RELEASE in case["real"]]
     with cluster.traffic(node) as traffic:
         before, earlier = live_containers(node), len(traffic.polls())
-        for case in map(json.loads, path.read_text().splitlines()):
-            verdict, seen = case["real"]["1.34"]["verdict"], rehearse_case(node, case, path.parent)
+        for case in cases:
+            verdict, seen = case["real"][RELEASE]["verdict"], rehearse_case(node, case, path.parent)
             counts[verdict, seen["result"]] += 1
             print(f"{verdict:11} {seen['result']:7} {seen['seconds']:5} s {case['name']}: {seen['reason']}", flush=True)
         polls = [passed for _, passed in traffic.polls()[earlier:]]
@@ -45,7 +48,7 @@ def sweep(node, path):
     return refused >= TARGET and not counts["ready", "failed"] and all(polls) and not restarted
 
 
-def main(path):
+def main(path=CASES / "configs.jsonl"):
     if reason := machine.unavailable():
         sys.exit(reason)
     os.environ["NODE_SECONDS"] = "7200"

@@ -37,6 +37,8 @@ def rehearse(
     """Runs `pod` with `files` in place. `others` are the node's other pods, and the one that `pod` replaces."""
     if os.geteuid() != 0:
         return skipped("it needs root")
+    if pod["spec"].get("runtimeClassName") or pod["spec"].get("hostUsers") is False:
+        return skipped("it asks for a sandbox that runc alone does not give it")
     files = {os.path.realpath(path): content for path, content in files.items()}
     etcd_data = data_directories([pod, *others], files)
     stand_ins, doubts = stand_ins_for(pod, others)

@@ -61,12 +61,13 @@ def enter_namespaces() -> None:
 def isolate(host: HostNetwork, address: str) -> None:
     """Leaves SCRATCH as the only place to write, and a network with the host's addresses that leads nowhere."""
     for point, kind in mount_points().items():
-        # With read-only cgroups runc makes none, and they are the one thing that would outlast a kill.
-        if kind.startswith("cgroup"):
-            mount("", point, "", REMOUNT | BIND | READ_ONLY)
-        elif not kind.startswith(REMOTE):
+        if not kind.startswith(REMOTE):
+            # It fails for a mount that another one hides.
             with suppress(OSError):
                 mount("", point, "", REMOUNT | BIND | READ_ONLY)
+        # Where cgroups are read-only runc makes none, and they are the one thing that would outlast a kill.
+        if kind.startswith("cgroup") and os.access(point, os.W_OK):
+            raise CannotRehearse(f"{point} cannot be made read-only for it")
     mount("proc", "/proc", "proc")
     mount("tmpfs", SCRATCH, "tmpfs", options=f"size={SCRATCH_BYTES},mode=755")
     # If memory runs out all the same, the kernel kills the rehearsal before anything else.
@@ -97,6 +98,8 @@ def _configure(family: str, addresses: Iterable[str]) -> None:
     commands = ["link set lo up", *(f"address add {address} dev lo" for address in addresses)]
     commands += ["route add default dev lo", "rule add priority 1 unreachable"]
     command = [find_program("ip"), family, "-batch", "-"]
-    done = subprocess.run(command, input="\n".join(commands) + "\n", capture_output=True, text=True, check=False)
+    done = subprocess.run(
+        command, input="\n".join(commands) + "\n", env={}, capture_output=True, text=True, check=False
+    )
     if done.returncode:
         raise CannotRehearse(f"its network cannot be set up: {' '.join(done.stderr.split())}")

@@ -158,6 +158,7 @@ def test_another_pod_is_rehearsed_only_on_request(node):
         ),
         (busybox("nc 192.0.2.77 80 2>/dev/null"), {}, "skipped", "network"),
         (busybox("mount -t tmpfs x /tmp", securityContext={"privileged": True}), {}, "skipped", "privileges"),
+        (busybox("exit 1", spec={"runtimeClassName": "other"}), {}, "skipped", "sandbox"),
         (busybox("sleep 99", image="lab.local/absent:1"), {}, "skipped", "not on this node"),
         (busybox("head -c 400m /dev/zero | sort"), {"memory": 200 << 20}, "skipped", "200 MiB of memory"),
         (busybox("cat /dev/zero >/file"), {}, "skipped", "wrote more than"),
