@@ -16,7 +16,7 @@ from manifestctl.checking.targets import STANDARD_INPUT, Selection
 from manifestctl.checking.wrappers.check import FoundPod, WrapperCheck
 from manifestctl.checking.wrappers.excerpt import WrapperFile
 from manifestctl.checking.wrappers.extra_args import VersionChoice
-from manifestctl.checking.wrappers.parts import FileKind
+from manifestctl.checking.wrappers.parts import WrapperKind
 from manifestctl.checking.wrappers.recognition import file_kind
 from manifestctl.checking.wrappers.report import unmasked
 from manifestctl.errors import UsageError
@@ -132,8 +132,8 @@ def _pods(
 
 def _sources(path: str, content: bytes, policy: Policy, versions: VersionChoice | None) -> Iterator[PodSource]:
     file = WrapperFile(content)
-    kind = file_kind(path, file) if versions else FileKind.POD
-    manifest = read_manifest(content, policy) if kind is FileKind.POD else None
+    kind = file_kind(path, file) if versions else WrapperKind.POD
+    manifest = read_manifest(content, policy) if kind is WrapperKind.POD else None
     if manifest and manifest.verdict == "accepted":
         found = FoundPod(manifest, lambda finding: finding)
         yield PodSource(path, found, file, manifest.pod, is_manifest=True)

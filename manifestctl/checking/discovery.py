@@ -15,7 +15,7 @@ from manifestctl.checking.releases import by_images
 from manifestctl.checking.repository import walk
 from manifestctl.checking.targets import STANDARD_INPUT, Selection, Target, find_targets
 from manifestctl.checking.wrappers.extra_args import VersionChoice
-from manifestctl.checking.wrappers.parts import FileKind
+from manifestctl.checking.wrappers.parts import WrapperKind
 from manifestctl.checking.wrappers.report import discovered_report
 from manifestctl.checking.wrappers.static_pods import is_kubelet_folder
 from manifestctl.errors import ManifestctlError
@@ -122,7 +122,7 @@ def _related(files: Sequence[Sequence[FileReport]], policies: Sequence[Policy]) 
     """Holds the pods of one node's directory against each other. Elsewhere, two files may be variants of one pod."""
     for folder, group in groupby(files, lambda reports: os.path.dirname(os.path.abspath(reports[0].path))):
         members = list(group)
-        if is_one_node(folder) and any(reports[0].kind is FileKind.POD for reports in members):
+        if is_one_node(folder) and any(reports[0].kind is WrapperKind.POD for reports in members):
             yield from zip(*map(relate, zip(*members, strict=True), policies), strict=True)
         else:
             yield from members

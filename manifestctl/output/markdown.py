@@ -62,7 +62,9 @@ def _secrets_of(path: str) -> FindingFilter:
 
 
 def _row(path: str, finding: Finding, secrets: FindingFilter) -> str:
-    finding = secrets.redacted(finding)
+    # The filter takes every word of an embedded file for a secret, but a near miss of a flag's name is none.
+    if not (finding.rule == "unknown-flag" and finding.fix.startswith("did you mean")):
+        finding = secrets.redacted(finding)
     where = f"{path}:{finding.place.line}" if finding.place else path
     cells = (finding.severity, where, finding.rule, finding.message, finding.fix)
     return f"| {' | '.join(map(_text, cells))} |"

@@ -95,3 +95,9 @@ def test_the_pre_commit_hook_sees_a_backup_beside_the_changed_file(repository, t
     (site / "manifests/web.yaml.bak").write_text(pod())
     result = hook()
     assert (result.returncode, "web.yaml.bak also defines default/web" in result.stdout) == (1, True)
+
+    (site / "manifests/web.yaml.bak").write_text("left behind")
+    run(*GIT, "commit", "--quiet", "-m", "start", cwd=site)
+    assert hook().returncode == 0
+    run(*GIT, "rm", "--quiet", "manifests/web.yaml", cwd=site)
+    assert "web.yaml.bak:1:1: error[not-a-pod]" in hook().stdout

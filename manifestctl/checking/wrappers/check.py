@@ -106,6 +106,7 @@ class WrapperCheck:
         excerpt, finding = unreadable.excerpt, unreadable.finding
         line = min(finding.place.line if finding.place else 1, len(excerpt.source.line_starts))
         is_near = any(is_unknown(excerpt.source.line(number)) for number in {max(line - 1, 1), line})
+        is_near = is_near and finding.rule.endswith("-syntax")
         if is_near or excerpt.has_statements or TEMPLATE_NAME.search(posixpath.basename(self._path)):
             message = "this template is no YAML until it is rendered, so it was not checked"
             return excerpt.moved(Finding("not-checked", "note", message, fix=RENDER_FIRST, place=finding.place))

@@ -88,11 +88,11 @@ class WrapperFile:
         self.source = Source(content)
         self.placeholders = Placeholders()
         self.statements: list[int] = []
-        self.written = Excerpt(self.source.text, self, lambda offset: offset)
+        self.written = Excerpt(re.sub(r"\r(?!\n)", "\n", self.source.text), self, lambda offset: offset)
 
     @cached_property
     def masked(self) -> Excerpt:
-        text, self.statements = self.placeholders.mask(self.source.text)
+        text, self.statements = self.placeholders.mask(self.written.text)
         masked = Excerpt(text, self, lambda offset: offset)
         masked.has_statements = bool(self.statements)
         return masked

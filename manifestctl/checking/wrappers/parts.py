@@ -8,7 +8,7 @@ from manifestctl.enums import StrEnum
 from manifestctl.findings import Finding
 
 
-class FileKind(StrEnum):
+class WrapperKind(StrEnum):
     POD = "pod"
     CONFIG = "config"
     KUBEADM = "kubeadm"

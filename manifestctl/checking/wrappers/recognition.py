@@ -16,7 +16,7 @@ from manifestctl.checking.wrappers.extra_args import VersionChoice
 from manifestctl.checking.wrappers.kind import kind_parts
 from manifestctl.checking.wrappers.kubeadm import kubeadm_parts
 from manifestctl.checking.wrappers.located import Unreadable, read
-from manifestctl.checking.wrappers.parts import ConfigPart, FileKind, Part, PodPart
+from manifestctl.checking.wrappers.parts import ConfigPart, Part, PodPart, WrapperKind
 from manifestctl.checking.wrappers.patches import patch_parts, patch_target
 from manifestctl.checking.wrappers.static_pods import is_kubelet_folder, is_static_pod
 from manifestctl.checking.wrappers.talos import talos_parts
@@ -44,25 +44,25 @@ OPERATIONS = "[]"
 Header = dict[str, str]
 
 
-def file_kind(path: str, file: WrapperFile) -> FileKind | None:
+def file_kind(path: str, file: WrapperFile) -> WrapperKind | None:
     """Returns None for a file that holds nothing to check. Most files of a repository end here, before any masking."""
     return next((kind for kind, _ in _recognised(path, file.written)), None)
 
 
-def _recognised(path: str, text: Excerpt) -> list[tuple[FileKind, list[Excerpt]]]:
+def _recognised(path: str, text: Excerpt) -> list[tuple[WrapperKind, list[Excerpt]]]:
     """Returns the documents that hold something to check. Those that are read together are in one list."""
     if text.text.startswith("#!") or not (documents := list(text.documents())):
         return []
     headers = [_header(document.text) for document in documents]
     if _is_patch(path, documents[0], headers[0]):
-        return [(FileKind.PATCH, documents)]
+        return [(WrapperKind.PATCH, documents)]
     if headers[0].get("kind") == "Pod" and is_static_pod(path, text.text, len(documents) == 1):
-        return [(FileKind.POD, [text])]
+        return [(WrapperKind.POD, [text])]
     kinds = [(_kind(document.text, header), document) for document, header in zip(documents, headers, strict=True)]
-    groups: list[tuple[FileKind, list[Excerpt]]] = []
+    groups: list[tuple[WrapperKind, list[Excerpt]]] = []
     if any(header.get("kind") == "ClusterConfiguration" for header in headers):
-        groups.append((FileKind.KUBEADM, [document for kind, document in kinds if kind is FileKind.KUBEADM]))
-    groups += [(kind, [document]) for kind, document in kinds if kind and kind is not FileKind.KUBEADM]
+        groups.append((WrapperKind.KUBEADM, [document for kind, document in kinds if kind is WrapperKind.KUBEADM]))
+    groups += [(kind, [document]) for kind, document in kinds if kind and kind is not WrapperKind.KUBEADM]
     return [group for group in groups if group[1]]
 
 
@@ -100,32 +100,32 @@ def _is_patch(path: str, document: Excerpt, header: Header) -> bool:
     return is_named_so or (is_filed_so and not is_complete) or (is_bare and os.path.basename(folder) != "manifests")
 
 
-def _kind(text: str, header: Header) -> FileKind | None:
+def _kind(text: str, header: Header) -> WrapperKind | None:
     kind, group = header.get("kind", ""), header.get("apiVersion", "").partition("/")[0]
     if OPERATIONS in header:
         if re.search(rf"""path["']?: *["']?/(?:cluster|machine)/{TALOS_SECTIONS}""", text):
-            return FileKind.TALOS
+            return WrapperKind.TALOS
         return (
-            FileKind.CLUSTER_API
+            WrapperKind.CLUSTER_API
             if re.search(r"""path["']?: *["']?/spec(?:/template/spec)?/kubeadmConfigSpec/""", text)
             else None
         )
     if group == "kubeadm.k8s.io" and kind in ("ClusterConfiguration", "InitConfiguration"):
-        return FileKind.KUBEADM
+        return WrapperKind.KUBEADM
     if group == "kind.x-k8s.io" and kind == "Cluster":
-        return FileKind.KIND
+        return WrapperKind.KIND
     if group.endswith("cluster.x-k8s.io") and kind in cluster_api.KINDS:
-        return FileKind.CLUSTER_API
+        return WrapperKind.CLUSTER_API
     if kind:
-        return FileKind.CONFIG if recognise({"kind": kind, "apiVersion": header.get("apiVersion")}) else None
+        return WrapperKind.CONFIG if recognise({"kind": kind, "apiVersion": header.get("apiVersion")}) else None
     if "write_files" in header or "write-files" in header:
-        return FileKind.CLOUD_INIT
+        return WrapperKind.CLOUD_INIT
     if "storage" in header and header.keys() & {"variant", "ignition", "systemd"}:
-        return FileKind.BUTANE
+        return WrapperKind.BUTANE
     if "storage" in header and header.keys() <= BUTANE_KEYS and re.search(r"\bcontents:", text):
-        return FileKind.BUTANE
+        return WrapperKind.BUTANE
     is_talos = header.keys() & {"machine", "cluster"} and header.keys() <= TALOS_KEYS
-    return FileKind.TALOS if is_talos and re.search(rf"""\b{TALOS_SECTIONS}["']?:""", text) else None
+    return WrapperKind.TALOS if is_talos and re.search(rf"""\b{TALOS_SECTIONS}["']?:""", text) else None
 
 
 def parts_of(path: str, text: Excerpt, versions: VersionChoice) -> Iterator[Part]:
@@ -136,23 +136,23 @@ def parts_of(path: str, text: Excerpt, versions: VersionChoice) -> Iterator[Part
             yield unreadable
 
 
-def _adapted(kind: FileKind, path: str, documents: Sequence[Excerpt], versions: VersionChoice) -> Iterator[Part]:
-    if kind in (FileKind.POD, FileKind.CONFIG):
-        yield PodPart(documents[0]) if kind is FileKind.POD else ConfigPart(documents[0])
+def _adapted(kind: WrapperKind, path: str, documents: Sequence[Excerpt], versions: VersionChoice) -> Iterator[Part]:
+    if kind in (WrapperKind.POD, WrapperKind.CONFIG):
+        yield PodPart(documents[0]) if kind is WrapperKind.POD else ConfigPart(documents[0])
         return
     roots = [read(document) for document in documents]
     match kind:
-        case FileKind.PATCH:
+        case WrapperKind.PATCH:
             yield from patch_parts(path, roots, versions)
-        case FileKind.KUBEADM:
+        case WrapperKind.KUBEADM:
             yield from kubeadm_parts(roots, versions)
-        case FileKind.KIND:
+        case WrapperKind.KIND:
             yield from kind_parts(roots[0], versions)
-        case FileKind.CLUSTER_API:
+        case WrapperKind.CLUSTER_API:
             yield from cluster_api.cluster_api_parts(roots[0], versions)
-        case FileKind.TALOS:
+        case WrapperKind.TALOS:
             yield from talos_parts(roots[0], versions)
-        case FileKind.BUTANE:
+        case WrapperKind.BUTANE:
             yield from butane_parts(roots[0])
         case _:
             yield from cloud_init_parts(roots[0])

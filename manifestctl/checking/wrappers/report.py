@@ -7,7 +7,7 @@ from manifestctl.checking.file import Claims, FileReport, Policy, check_content
 from manifestctl.checking.wrappers.check import TEMPLATE_NAME, WrapperCheck
 from manifestctl.checking.wrappers.excerpt import WrapperFile
 from manifestctl.checking.wrappers.extra_args import VersionChoice
-from manifestctl.checking.wrappers.parts import FileKind
+from manifestctl.checking.wrappers.parts import WrapperKind
 from manifestctl.checking.wrappers.recognition import file_kind
 from manifestctl.findings import Finding, Verdict, position
 from manifestctl.kubelet.releases import NEWEST_RECORDED, OLDEST
@@ -19,7 +19,7 @@ def discovered_report(path: str, content: bytes, policy: Policy, versions: Versi
     file, where = WrapperFile(content), os.path.abspath(path)
     if not (kind := file_kind(where, file)):
         return None
-    if kind is FileKind.POD and file.masked.text == file.source.text:
+    if kind is WrapperKind.POD and file.masked.text == file.written.text:
         return check_content(path, content, policy)._replace(kind=kind)
     check = WrapperCheck(where, file, policy, versions)
     findings = check.findings
@@ -30,13 +30,15 @@ def discovered_report(path: str, content: bytes, policy: Policy, versions: Versi
     findings = [finding for finding in findings if finding.rule != "not-checked" or finding is first_unchecked]
     verdict: Verdict = "rejected" if any(finding.rejects for finding in findings) else "accepted"
     if not check.pods and any(finding.rule == "not-checked" for finding in check.findings):
-        kind, verdict = FileKind.TEMPLATE, "ignored"
-    elif kind in (FileKind.POD, FileKind.CONFIG) and (file.statements or TEMPLATE_NAME.search(os.path.basename(path))):
-        kind = FileKind.TEMPLATE
+        kind, verdict = WrapperKind.TEMPLATE, "ignored"
+    elif kind in (WrapperKind.POD, WrapperKind.CONFIG) and (
+        file.statements or TEMPLATE_NAME.search(os.path.basename(path))
+    ):
+        kind = WrapperKind.TEMPLATE
     report = FileReport(
         path, verdict, findings=tuple(findings), claims=Claims(components=tuple(check.components)), kind=kind
     )
-    if kind is FileKind.POD and verdict == "accepted":
+    if kind is WrapperKind.POD and verdict == "accepted":
         # A script's variable looks like a placeholder, and the file may be a manifest as it stands.
         plain = check_content(path, content, policy)
         return report._replace(pod=plain.pod, fingerprint=plain.fingerprint, claims=plain.claims)

@@ -36,7 +36,12 @@ def test_line_ends_and_byte_order_marks_change_nothing(name):
     def places(content):
         return [(finding.rule, finding.place[:3]) for finding in report(content, name).findings]
 
-    for saved in (text.replace("\n", "\r\n").encode(), text.encode("utf-8-sig"), text.encode("utf-16")):
+    for saved in (
+        text.replace("\n", "\r").encode(),
+        text.replace("\n", "\r\n").encode(),
+        text.encode("utf-8-sig"),
+        text.encode("utf-16"),
+    ):
         assert places(saved) == places(text)
 
 
