@@ -10,7 +10,7 @@ from manifestctl.checking.batch import Validation
 from manifestctl.checking.discovery import away_from_node, is_candidate, is_one_node, version_choice
 from manifestctl.checking.file import FileReport, Policy, placed, read_manifest, subject_of
 from manifestctl.checking.git import GitRevision
-from manifestctl.checking.pod_change import Comparison, PodAction, PodChange
+from manifestctl.checking.pod_change import BaseComparison, PodAction, PodChange
 from manifestctl.checking.redaction.fields import redacted_differences
 from manifestctl.checking.targets import STANDARD_INPUT, Selection
 from manifestctl.checking.wrappers.check import FoundPod, WrapperCheck
@@ -46,7 +46,7 @@ def compared(
     shown = {_real(reports[0].path): reports[0].path for reports in validation.files}
     if outside := next((shown[path] for path in shown if not path.startswith(os.path.join(revision.root, ""))), None):
         raise UsageError(f"{outside} is not in the repository {revision.root}")
-    policy = away_from_node(policy)
+    policy = away_from_node(policy)._replace(release=validation.sites[0].release)
     is_selected = _selector(paths, selection)
     # A file that is still there but has no report may have held a pod before.
     shown |= {path: os.path.relpath(path) for path in revision.paths() if path not in shown and is_selected(path)}
@@ -66,7 +66,7 @@ def compared(
             changes.append(_change(shown[sides[-1].path], key[1], was, now))
             added[shown[sides[-1].path]] += _step_findings(was, now, policy) if was and now else ()
     files = [[_with_findings(report, added[report.path]) for report in reports] for reports in validation.files]
-    return validation._replace(files=files, comparison=Comparison(name, changes))
+    return validation._replace(files=files, comparison=BaseComparison(name, changes))
 
 
 def _real(path: str) -> str:

@@ -20,7 +20,7 @@ from manifestctl.rules.host import Host
 from manifestctl.store.reading import Entry, read_entry
 
 if TYPE_CHECKING:
-    from manifestctl.checking.pod_change import Comparison
+    from manifestctl.checking.pod_change import BaseComparison
 
 VERDICT_RANKS: dict[Verdict, int] = {"accepted": 0, "shadowed": 1, "ignored": 2, "rejected": 3}
 
@@ -46,7 +46,7 @@ class Validation(NamedTuple):
     strict: bool = False
     # How many files `--discover` passed over, and what `--base` found.
     skipped: int | None = None
-    comparison: "Comparison | None" = None
+    comparison: "BaseComparison | None" = None
 
     def worst(self, reports: Sequence[FileReport]) -> tuple[Release, FileReport]:
         """Among equally bad ones, the newest release."""

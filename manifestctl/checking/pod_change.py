@@ -23,6 +23,6 @@ class PodChange(NamedTuple):
     differences: Sequence[Difference] = ()
 
 
-class Comparison(NamedTuple):
+class BaseComparison(NamedTuple):
     revision: str
     changes: Sequence[PodChange]

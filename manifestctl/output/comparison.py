@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from manifestctl.checking.pod_change import Comparison, PodAction, PodChange
+from manifestctl.checking.pod_change import BaseComparison, PodAction, PodChange
 from manifestctl.findings import Json
 from manifestctl.output.differences import difference_lines
 from manifestctl.output.style import Style
@@ -15,7 +15,7 @@ VERBS = {
 }
 
 
-def comparison_lines(comparison: Comparison, style: Style) -> Iterator[str]:
+def comparison_lines(comparison: BaseComparison, style: Style) -> Iterator[str]:
     yield style(f"Since {comparison.revision}:{'' if comparison.changes else ' no pod changes.'}", "bold")
     for change in comparison.changes:
         yield f"  {style(change.path)}: {style(f'{change.pod} {VERBS[change.action]}', 'bold')}"
@@ -23,7 +23,7 @@ def comparison_lines(comparison: Comparison, style: Style) -> Iterator[str]:
     yield ""
 
 
-def comparison_json(comparison: Comparison) -> Json:
+def comparison_json(comparison: BaseComparison) -> Json:
     return {"base": comparison.revision, "changes": list(map(_change_json, comparison.changes))}
 
 

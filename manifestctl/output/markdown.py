@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from functools import cache
 
 from manifestctl.checking.batch import Validation
-from manifestctl.checking.pod_change import Comparison
+from manifestctl.checking.pod_change import BaseComparison
 from manifestctl.checking.redaction.findings import LARGEST, FindingFilter
 from manifestctl.findings import SEVERITIES, Finding
 from manifestctl.output.comparison import VERBS
@@ -39,7 +39,7 @@ def markdown_lines(validation: Validation, _style: Style) -> Iterator[str]:
         yield from ("", f"{len(found) - MOST_ROWS:,} more are not listed.")
 
 
-def _changes(comparison: Comparison) -> Iterator[str]:
+def _changes(comparison: BaseComparison) -> Iterator[str]:
     yield from (f"### Since {_text(comparison.revision)}", "")
     if not comparison.changes:
         yield from ("No pod changes.", "")

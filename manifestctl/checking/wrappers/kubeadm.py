@@ -4,7 +4,8 @@ from collections.abc import Iterator, Sequence
 from difflib import get_close_matches
 
 from manifestctl.checking.wrappers.extra_args import SECTIONS, Argument, VersionChoice, is_open_ended
-from manifestctl.checking.wrappers.kubeadm_pods import PROGRAMS, KubeadmCluster
+from manifestctl.checking.wrappers.kubeadm_facts import PROGRAMS
+from manifestctl.checking.wrappers.kubeadm_pods import KubeadmCluster
 from manifestctl.checking.wrappers.located import Located
 from manifestctl.checking.wrappers.parts import ExtraArgsForm, GeneratedPod, Part
 from manifestctl.checking.wrappers.placeholders import is_unknown

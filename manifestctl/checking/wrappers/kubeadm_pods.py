@@ -16,70 +16,22 @@ from manifestctl.checking.wrappers.extra_args import (
     stock_image,
     version_numbers,
 )
+from manifestctl.checking.wrappers.kubeadm_facts import (
+    AUTHORIZATION_MODES,
+    CERTIFICATES,
+    ETCD_CLIENT,
+    ETCD_VERSIONS,
+    FLEX_VOLUMES,
+    PROBE_PORTS,
+    SOME_ADDRESS,
+    TRUST_STORES,
+)
 from manifestctl.checking.wrappers.located import Located, built
 from manifestctl.checking.wrappers.placeholders import UNKNOWN
 from manifestctl.findings import Json
 
-PROGRAMS = (*SECTIONS, "etcd")
-ETCD_VERSIONS = {
-    29: "3.5.12",
-    30: "3.5.12",
-    31: "3.5.15",
-    32: "3.5.16",
-    33: "3.5.21",
-    34: "3.6.5",
-    35: "3.6.5",
-    36: "3.6.5",
-}
-PROBE_PORTS = {"kube-controller-manager": 10257, "kube-scheduler": 10259}
-# kubeadm mounts all but the first only where the node has them.
-TRUST_STORES = (
-    *("/etc/ssl/certs", "/etc/pki", "/etc/ca-certificates"),
-    *("/usr/share/ca-certificates", "/usr/local/share/ca-certificates"),
-)
-AUTHORIZATION_MODES = ("Node", "RBAC", "Webhook", "ABAC", "AlwaysAllow", "AlwaysDeny")
-FLEX_VOLUMES = "/usr/libexec/kubernetes/kubelet-plugins/volume/exec"
-# Stands for the node's address where the config leaves that to kubeadm.
-SOME_ADDRESS = "192.0.2.1"
-# Flags, with the file that each names in the certificates' directory.
-CERTIFICATES = {
-    "kube-apiserver": {
-        "client-ca-file": "ca.crt",
-        "kubelet-client-certificate": "apiserver-kubelet-client.crt",
-        "kubelet-client-key": "apiserver-kubelet-client.key",
-        "proxy-client-cert-file": "front-proxy-client.crt",
-        "proxy-client-key-file": "front-proxy-client.key",
-        "requestheader-client-ca-file": "front-proxy-ca.crt",
-        "service-account-key-file": "sa.pub",
-        "service-account-signing-key-file": "sa.key",
-        "tls-cert-file": "apiserver.crt",
-        "tls-private-key-file": "apiserver.key",
-    },
-    "kube-controller-manager": {
-        "client-ca-file": "ca.crt",
-        "cluster-signing-cert-file": "ca.crt",
-        "cluster-signing-key-file": "ca.key",
-        "requestheader-client-ca-file": "front-proxy-ca.crt",
-        "root-ca-file": "ca.crt",
-        "service-account-private-key-file": "sa.key",
-    },
-    "etcd": {
-        "cert-file": "etcd/server.crt",
-        "key-file": "etcd/server.key",
-        "trusted-ca-file": "etcd/ca.crt",
-        "peer-cert-file": "etcd/peer.crt",
-        "peer-key-file": "etcd/peer.key",
-        "peer-trusted-ca-file": "etcd/ca.crt",
-    },
-}
-ETCD_CLIENT = {
-    "etcd-cafile": ("caFile", "etcd/ca.crt"),
-    "etcd-certfile": ("certFile", "apiserver-etcd-client.crt"),
-    "etcd-keyfile": ("keyFile", "apiserver-etcd-client.key"),
-}
 
-
-class Defaults(NamedTuple):
+class KubeadmDefaults(NamedTuple):
     """What kubeadm gives one program by itself."""
 
     flags: Json
@@ -134,7 +86,7 @@ class KubeadmCluster:
         value = self.config.at("networking", key)
         return value if value.text else Located(default)
 
-    def _api_server(self, extra: Sequence[Argument]) -> Defaults:
+    def _api_server(self, extra: Sequence[Argument]) -> KubeadmDefaults:
         domain = self._setting("dnsDomain", "cluster.local").text
         flags: Json = {
             "advertise-address": self.address or UNKNOWN,
@@ -160,7 +112,9 @@ class KubeadmCluster:
             advertised = last_value(extra_arguments(self.section("etcd")), "advertise-client-urls")
             flags["etcd-servers"] = advertised.text or "https://127.0.0.1:2379"
             flags |= {name: f"{self.pki}/{file}" for name, (_, file) in ETCD_CLIENT.items()}
-        return Defaults(flags, mounts, {"host": self.address, "port": self.port, "path": "/livez", "scheme": "HTTPS"})
+        return KubeadmDefaults(
+            flags, mounts, {"host": self.address, "port": self.port, "path": "/livez", "scheme": "HTTPS"}
+        )
 
     def _known_modes(self, argument: Argument) -> Argument:
         """Older releases of kubeadm leave out an authorization mode that they do not know."""
@@ -169,7 +123,7 @@ class KubeadmCluster:
         modes = [mode for mode in argument.value.text.split(",") if mode in AUTHORIZATION_MODES]
         return argument._replace(value=Located(",".join(modes) or "Node,RBAC", argument.value.origin))
 
-    def _controller(self, program: str, extra: Sequence[Argument]) -> Defaults:
+    def _controller(self, program: str, extra: Sequence[Argument]) -> KubeadmDefaults:
         kubeconfig = f"/etc/kubernetes/{program.removeprefix('kube-')}.conf"
         flags: Json = dict.fromkeys(("kubeconfig", "authentication-kubeconfig", "authorization-kubeconfig"), kubeconfig)
         flags |= {"bind-address": "127.0.0.1", "leader-elect": "true"}
@@ -183,11 +137,11 @@ class KubeadmCluster:
                 flags["service-cluster-ip-range"] = self._setting("serviceSubnet", "10.96.0.0/12")
         bound = last_value(extra, "bind-address").text or "127.0.0.1"
         host = "" if bound in ("0.0.0.0", "::") else bound
-        return Defaults(
+        return KubeadmDefaults(
             flags, mounts, {"host": host, "port": PROBE_PORTS[program], "path": "/healthz", "scheme": "HTTPS"}
         )
 
-    def _etcd(self, extra: Sequence[Argument], version: tuple[int, ...]) -> Defaults:
+    def _etcd(self, extra: Sequence[Argument], version: tuple[int, ...]) -> KubeadmDefaults:
         address = f"[{self.address}]" if ":" in self.address else self.address or SOME_ADDRESS
         data = self.section("etcd")["dataDir"]
         data = data if data.text else Located("/var/lib/etcd")
@@ -208,7 +162,7 @@ class KubeadmCluster:
             host_mount("etcd-certs", f"{self.pki}/etcd", "DirectoryOrCreate", False),
         ]
         probe = _metrics_endpoint(last_value(extra, "listen-metrics-urls").text)
-        return Defaults(flags, mounts, probe | {"path": "/livez" if self.minor >= 31 else "/health"})
+        return KubeadmDefaults(flags, mounts, probe | {"path": "/livez" if self.minor >= 31 else "/health"})
 
 
 def _metrics_endpoint(urls: str) -> Json:

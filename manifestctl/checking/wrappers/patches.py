@@ -5,7 +5,8 @@ import re
 from collections.abc import Iterator, Sequence
 
 from manifestctl.checking.wrappers.extra_args import VersionChoice
-from manifestctl.checking.wrappers.kubeadm_pods import PROGRAMS, KubeadmCluster
+from manifestctl.checking.wrappers.kubeadm_facts import PROGRAMS
+from manifestctl.checking.wrappers.kubeadm_pods import KubeadmCluster
 from manifestctl.checking.wrappers.located import Located, built
 from manifestctl.checking.wrappers.merging import apply_operations, merged
 from manifestctl.checking.wrappers.parts import GeneratedPod, Part
