@@ -28,5 +28,5 @@ def status(site: Site, state_dir: str | None) -> Overview:
 
 def _with_changes(pod: PodStatus, store: Store) -> PodStatus:
     """Adds our last change, and before it the one that it rolled back."""
-    ours = [one for one in History(store, pod.file).revisions() if one.action is not Action.FOUND] if pod.file else []
+    ours = [one for one in History(store, pod.file).revisions() if not one.is_observed] if pod.file else []
     return pod._replace(changes=tuple(ours[-2:] if ours and ours[-1].action is Action.AUTO_ROLLBACK else ours[-1:]))

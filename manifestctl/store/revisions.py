@@ -63,6 +63,11 @@ class Revision(NamedTuple):
     is_private: bool = False
 
     @property
+    def is_observed(self) -> bool:
+        """Whether we only recorded this state, and did not bring it about."""
+        return self.action in (Action.FOUND, Action.SNAPSHOT)
+
+    @property
     def is_pending(self) -> bool:
         """Whether a writer or a guard is still at work on it."""
         return self.outcome in OPEN and self.process is not None and self.process.is_alive

@@ -103,5 +103,5 @@ def _is_first_edit(workspace: Workspace, name: str) -> bool:
     """Whether no earlier command has given the file other content that stayed."""
     revisions = History(workspace.store, name).revisions()
     edits = (new for old, new in pairwise(revisions) if old.sha256 and new.sha256 not in (old.sha256, None))
-    by_us = (one for one in edits if one.action not in (Action.FOUND, Action.AUTO_ROLLBACK))
+    by_us = (one for one in edits if not one.is_observed and one.action is not Action.AUTO_ROLLBACK)
     return all(one.outcome is Outcome.ROLLED_BACK for one in by_us)

@@ -151,3 +151,12 @@ def test_purge_keeps_the_content_of_a_removed_manifest(directory, manifest):
     assert run(directory, "purge", "web", "--keep", 1, "-y")["revisions"] == {"web.yaml": [1]}
     run(directory, "rollback", "web", "-y")
     assert manifest.read_text() == TWO
+
+
+def test_a_snapshot_claims_nothing_away_from_a_node_and_is_no_change_of_ours(directory, manifest):
+    (recorded,) = run(directory, "snapshot")["pods"]
+    assert (recorded["revision"], recorded["outcome"]) == (1, None)
+    assert run(directory, "status")["pods"][0]["lastChange"] is None
+    manifest.unlink()
+    run(directory, "rollback", "web", "-y")
+    assert manifest.read_text() == ONE

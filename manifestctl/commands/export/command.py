@@ -71,7 +71,7 @@ def _by_history(store: Store, file: str, edited: Outline, policy: Policy) -> Pat
     for revision in history.revisions():
         outline = outline_of(read_manifest(history.content(revision) or b"", policy))
         if outline and outline.target == edited.target:
-            steps.append(FileContent(f"revision {revision.number}", outline, revision.action == "found"))
+            steps.append(FileContent(f"revision {revision.number}", outline, revision.is_observed))
     if not steps:
         raise ManifestctlError(f"{file} has no recorded revision to compare with", GIVE_BASE)
     base, notes = baseline_of([*steps, FileContent("the last change by another program", edited, foreign=True)])

@@ -15,7 +15,6 @@ from manifestctl.writing.plan import is_stalled
 
 # A change with one of these outcomes had a guard, which marks the revision before it if that pod was down.
 GUARDED = (Outcome.HEALTHY, Outcome.RUNNING, Outcome.ROLLED_BACK, Outcome.FAILED, Outcome.PENDING)
-OBSERVED = (Action.FOUND, Action.SNAPSHOT)
 
 
 class Trust(IntEnum):
@@ -56,7 +55,7 @@ def choose(workspace: Workspace, timeline: Timeline) -> Choice | None:
     ]
     if not candidates:
         return None
-    if current and current.sha256 is None and current.action not in OBSERVED:
+    if current and current.sha256 is None and not current.is_observed:
         return Choice(candidates[0][0], "it is what was taken out")
     revision, best = max(candidates, key=lambda candidate: candidate[1].trust)
     return Choice(revision, best.reason)
@@ -103,7 +102,7 @@ def _seen(revision: Revision, following: Revision | None, states: dict[int, Hash
     match None if revision.stalled else revision.outcome:
         case Outcome.HEALTHY | Outcome.RUNNING:
             return Evidence(Trust.WORKED, f"it is the last that was seen to work ({revision.outcome}, {revision.time})")
-        case Outcome.FAILED | Outcome.ROLLED_BACK if revision.action in OBSERVED:
+        case Outcome.FAILED | Outcome.ROLLED_BACK if revision.is_observed:
             return Evidence(Trust.FOUND_FAILING, "its pod was down too, but every other revision has failed")
         case Outcome.FAILED | Outcome.ROLLED_BACK:
             return Evidence(Trust.FAILED, "")
@@ -111,14 +110,14 @@ def _seen(revision: Revision, following: Revision | None, states: dict[int, Hash
             return Evidence(Trust.CUT_OFF, "it was never verified, but every other revision has failed")
         case _ if revision.outcome is not Outcome.UNKNOWN and _was_up_until(revision, following, states):
             return Evidence(Trust.WORKED, "it is the last that was seen to work: its pod was up until the next change")
-        case Outcome.UNKNOWN if revision.action not in OBSERVED:
+        case Outcome.UNKNOWN if not revision.is_observed:
             return Evidence(Trust.CUT_OFF, "it was never verified, but every other revision has failed")
         case _:
             return None
 
 
 def _was_up_until(revision: Revision, following: Revision | None, states: dict[int, Hashable]) -> bool:
-    if following is None or following.number != revision.number + 1 or following.action in OBSERVED:
+    if following is None or following.number != revision.number + 1 or following.is_observed:
         return False
     is_change = states.get(following.number) != states[revision.number]
     return is_change and following.outcome in GUARDED and not revision.stalled
