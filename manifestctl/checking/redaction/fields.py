@@ -49,7 +49,8 @@ def redacted_differences(before: Json, after: Json) -> list[Difference]:
 def _redacted(difference: Difference, programs: Collection[str]) -> Difference:
     before, after = (_shown(difference, side, programs) for side in (difference.before, difference.after))
     # A slip can put a value into the name by which a list's item is known, as in `name: A=abc`.
-    field = re.sub(r"(?<=\[).*(?=\])", lambda keys: _shown_keys(keys[0]), difference.field, count=1, flags=re.DOTALL)
+    start, bracket, rest = difference.field.partition("[")
+    field = start + bracket + _shown_keys(rest)
     return Difference(field, before, after, difference.flag and shown_flag_name(difference.flag))
 
 
