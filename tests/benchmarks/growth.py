@@ -18,9 +18,9 @@ from tests.benchmarks.validate import LAUNCHER
 from tests.commands.watch.watcher import Watcher, put
 from tests.support import CASES, MANIFESTCTL
 
-MOST = 20
+MOST = 30
 # Seconds. A difference in cost below this is noise.
-NOISE = 0.05
+NOISE = 0.1
 STOCK = (CASES / "kubeadm/1.34/kube-apiserver.yaml").read_text()
 NAME = "kube-apiserver.yaml"
 

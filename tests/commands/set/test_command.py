@@ -7,6 +7,9 @@ import shutil
 
 import pytest
 
+from manifestctl.checking.file import check_content
+from manifestctl.checking.hosts import NoHost
+from tests.rules.control_plane.manifests import POLICY
 from tests.support import CASES, manifestctl, pod, wait_until
 
 AUDIT_FLAGS = shlex.split(
@@ -77,10 +80,13 @@ def test_the_command_that_a_finding_prints_mends_it(directory, apiserver, flag, 
         text = text.replace("volumeMounts:\n", f"volumeMounts:\n    - {{name: v, {mount}}}\n")
         text = text.replace("volumes:\n", f"volumes:\n  - {{name: v, {volume}}}\n")
     apiserver.write_text(text)
+    # A fix names a command only on a node.
+    node = NoHost()
+    node.is_node = True
 
     def fixes():
-        (file,) = json.loads(manifestctl("validate", directory, "-o", "json").stdout)["files"]
-        return [finding["fix"] for finding in file["findings"] if finding["severity"] != "note"]
+        findings = check_content(str(apiserver), apiserver.read_bytes(), POLICY._replace(host=node)).findings
+        return [finding.fix for finding in findings if finding.severity != "note"]
 
     (fix,) = fixes()
     assert run(directory, *shlex.split(fix)[2:])[0] == 0
