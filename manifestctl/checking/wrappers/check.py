@@ -96,7 +96,9 @@ class WrapperCheck:
                 yield outer
 
     def _is_written_here(self, finding: Finding, manifest: Manifest) -> bool:
-        """A host file that the wrapper itself writes will not be missing."""
+        """Whether the wrapper itself puts on the node what the finding fears to be missing."""
+        if finding.rule == "kube-vip-access" and "hostAliases" in finding.message:
+            return "/etc/hosts" in self._file.source.text
         if finding.rule != "untyped-host-file":
             return False
         return manifest.pod["spec"]["volumes"][finding.field[2]]["hostPath"]["path"] in self._written_paths

@@ -110,3 +110,15 @@ def test_published_files_are_recognised(folder):
         prefix = path.name.partition("--")[0]
         expected = [kinds.get(prefix, prefix)] if folder == "wrappers" else ["config", "template"]
         assert report(path.read_bytes(), path.name).kind in expected, path.name
+
+
+def test_what_the_wrapper_puts_on_the_node_is_not_feared_to_be_missing():
+    vip = POD.partition("    image:")[0].replace("kube-scheduler", "kube-vip")
+    vip += "    image: example.test/kube-vip:v0.9.2\n    args: [manager]\n"
+    vip += "    env: [{name: cp_enable, value: 'true'}, {name: vip_arp, value: 'true'}, "
+    vip += "{name: address, value: 192.0.2.9}]\n"
+    vip += "    volumeMounts: [{name: a, mountPath: /etc/kubernetes/admin.conf}]\n"
+    text = files("write_files", vip + "  volumes: [{name: a, hostPath: {path: /etc/a.conf}}]\n")
+    more = "- {path: /etc/a.conf}\nruncmd: [echo 127.0.0.1 kubernetes >>/etc/hosts]\n"
+    before, after = ({rule for _, rule, _ in found(each)} for each in (text, text + more))
+    assert before - after == {"kube-vip-access", "untyped-host-file"}
