@@ -1,4 +1,4 @@
-"""The words with which a revision says what was done, and how it ended. docs/storage.md lists them."""
+"""The words with which a revision says what was done, and how it ended. docs/formats.md describes them."""
 
 from manifestctl.enums import StrEnum
 

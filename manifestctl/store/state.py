@@ -1,4 +1,4 @@
-"""Where the state of one manifest directory is kept. docs/storage.md describes what is inside."""
+"""Where the state of one manifest directory is kept. docs/formats.md describes what is inside."""
 
 import os
 from pathlib import Path

@@ -1,1 +1,1 @@
-"""Generates the tables in manifestctl/rules/control_plane/tables. docs/control-plane.md says how to run it."""
+"""Generates the tables in manifestctl/rules/control_plane/tables. docs/adding-a-release.md says how."""

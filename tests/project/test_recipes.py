@@ -1,0 +1,154 @@
+"""The blocks of docs/recipes.md, run as they are written on one control plane."""
+
+import base64
+import json
+import re
+import sys
+import time
+from pathlib import Path
+
+import pytest
+
+from tests.lab.cluster import ask_etcd, is_ready, kubectl, with_flag
+from tests.support import ROOT, wait_until
+from tests.writing.tools import on_node, state_of
+
+PREAMBLE, *SECTIONS = re.split(r"^## ", (ROOT / "docs/recipes.md").read_text(), flags=re.MULTILINE)
+# Nothing listens at this port of the lab node.
+PLACEHOLDERS = {"ISSUER-HOST": "localhost:9443", "CLIENT-ID": "kubernetes", "NEXT-RELEASE": "1.35"}
+KEYS = "kubernetes/encryption/config.yaml"
+
+
+def blocks_in(text):
+    return re.findall(r"^```sh\n(.*?)^```$", text, re.MULTILINE | re.DOTALL)
+
+
+BLOCKS = {section.partition("\n")[0]: blocks_in(section) for section in SECTIONS}
+
+
+def paste(node, block, exit_code=0):
+    """Runs a block in a root shell that says yes to each plan, and returns what it printed."""
+    for placeholder, value in PLACEHOLDERS.items():
+        block = block.replace(placeholder, value)
+    setup = f"cd {node.folder}/home; export MANIFESTCTL_YES=1 PATH={Path(sys.executable).parent}:$PATH:{node.folder}"
+    result = node.run("bash", "-euo", "pipefail", "-c", "\n".join([setup, *blocks_in(PREAMBLE), block]), timeout=1500)
+    printed = result.stdout + result.stderr
+    print(f"$ {block}\n{printed}")
+    assert result.returncode == exit_code, printed
+    return printed
+
+
+def wait_until_well(node):
+    wait_until(lambda: node.manifestctl("status").returncode == 0 or time.sleep(2), 600)
+
+
+def server_process(node):
+    return node.run("pgrep", "-x", "kube-apiserver", check=True).stdout
+
+
+def stored_secret(node):
+    answer = ask_etcd(node, "kv/range", key=base64.b64encode(b"/registry/secrets/default/probe").decode())
+    return base64.b64decode(answer["kvs"][0]["value"])
+
+
+def key_names(node):
+    return re.findall(r"name: (\w+)", (node.folder / KEYS).read_text())
+
+
+def turn_on_audit(node, change):
+    paste(node, change)
+    kubectl(node, "create", "configmap", "audited")
+    wait_until(lambda: '"audited"' in (node.folder / "log/kubernetes/audit.log").read_text())
+
+
+def encrypt_secrets(node, write, change, store):
+    kubectl(node, "create", "secret", "generic", "probe", "--from-literal=a=in plain")
+    paste(node, write)
+    paste(node, change)
+    assert b"in plain" in stored_secret(node)
+    paste(node, store)
+    assert stored_secret(node).startswith(b"k8s:enc:secretbox:v1:key1:")
+
+
+def rotate_the_key(node, add, promote, store, drop, purge):
+    server, old_key = server_process(node), re.search(r"secret: (\S+)}", (node.folder / KEYS).read_text())[1]
+
+    def is_in_history():
+        return any(old_key in path.read_text() for path in state_of(node.manifests).rglob("*.yaml") if path.is_file())
+
+    printed = paste(node, add)
+    assert key_names(node) == ["key1", "key2"]
+    printed += paste(node, promote)
+    assert key_names(node) == ["key2", "key1"]
+    assert "encrypted-data-cut-off" in paste(node, drop, exit_code=1)
+    paste(node, store)
+    assert stored_secret(node).startswith(b"k8s:enc:secretbox:v1:key2:")
+    printed += paste(node, drop)
+    assert (key_names(node), is_in_history()) == (["key2"], True)
+    paste(node, purge)
+    assert (is_in_history(), old_key in printed, server_process(node)) == (False, False, server)
+    assert base64.b64decode(kubectl(node, "get", "secret", "probe", "-o=jsonpath={.data.a}").stdout) == b"in plain"
+
+
+def add_oidc(node, change):
+    paste(node, change)
+    discovery = f"https://{PLACEHOLDERS['ISSUER-HOST']}/.well-known/openid-configuration"
+    wait_until(lambda: discovery in node.manifestctl("logs", "kube-apiserver").stdout or time.sleep(2), 120)
+
+
+def renew_certificates(node, renew):
+    certificate = node.folder / "kubernetes/pki/apiserver.crt"
+    old, server = certificate.read_text(), server_process(node)
+    paste(node, renew)
+    assert certificate.read_text() != old
+    assert server_process(node) != server
+    assert [pod["stale"] for pod in on_node(node, "status")["pods"]] == [[]] * 4
+
+
+def prepare_an_upgrade(node, check, save):
+    assert PLACEHOLDERS["NEXT-RELEASE"] in paste(node, check)
+    paste(node, save)
+    patches = "".join(path.read_text() for path in (node.folder / "kubernetes/patches").glob("kube-apiserver*"))
+    flags = "--audit-policy-file=", "--encryption-provider-config=", "--authentication-config="
+    assert [flag for flag in flags if flag not in patches] == []
+
+
+def mend_the_api_server(node, look, go_back):
+    manifest = node.manifests / "kube-apiserver.yaml"
+    good = manifest.read_text()
+    node.put(manifest.name, with_flag(node, "kube-apiserver", "--audit-log-pth=/var/log/x"))
+    wait_until(lambda: "unknown flag" in node.manifestctl("status").stdout or time.sleep(2), 300)
+    assert not is_ready(node)
+    for line, exit_code in zip(look.splitlines(), (1, 0, 1, 0), strict=True):
+        assert "--audit-log-pth" in paste(node, line, exit_code)
+    paste(node, go_back)
+    assert (manifest.read_text(), is_ready(node)) == (good, True)
+
+
+RECIPES = {
+    "Turn on audit": turn_on_audit,
+    "Encrypt secrets": encrypt_secrets,
+    "Rotate the key": rotate_the_key,
+    "Add OIDC": add_oidc,
+    "Renew certificates": renew_certificates,
+    "Prepare an upgrade": prepare_an_upgrade,
+    "The API server is down": mend_the_api_server,
+}
+
+
+def test_every_block_of_the_page_is_run_and_every_placeholder_filled():
+    assert {title: len(blocks) for title, blocks in BLOCKS.items()} == {
+        title: recipe.__code__.co_argcount - 1 for title, recipe in RECIPES.items()
+    }
+    assert set(re.findall(r"\b[A-Z]+(?:-[A-Z]+)+\b", json.dumps(BLOCKS))) == PLACEHOLDERS.keys()
+
+
+@pytest.mark.slow
+def test_the_recipes_work_as_written(node):
+    node.call("control-plane")
+    (node.folder / "home").mkdir()
+    # kubeadm makes this binding in a phase that the lab leaves out.
+    kubectl(node, "create", "clusterrolebinding", "a", "--clusterrole=cluster-admin", "--group=kubeadm:cluster-admins")
+    for title, recipe in RECIPES.items():
+        wait_until_well(node)
+        recipe(node, *BLOCKS[title])
