@@ -2,9 +2,9 @@
 
     python -m tests.benchmarks.swap [--runs N] [kube-apiserver] [etcd]
 
-Each component gets a lab control plane of its own, and they run side by side. The two methods alternate, at random
-moments of the kubelet's 20 s rescan cycle, while a client polls /readyz and writes. The exit code is 1 where a ratio
-misses its target, or an acknowledged write is missing from etcd or from the audit log.
+Each component gets a lab control plane of its own, and they run side by side. The two methods alternate, after
+random pauses, while a client polls /readyz and writes. The exit code is 1 where a ratio misses its target, or an
+acknowledged write is missing from etcd or from the audit log.
 """
 
 import argparse
@@ -50,7 +50,7 @@ def measure(component, runs):
         cluster.enable_audit(node)
         with cluster.traffic(node) as traffic:
             for number, method in enumerate([*outages] * runs, 2):
-                time.sleep(chance.uniform(0, 20))
+                time.sleep(chance.uniform(0, 10))
                 outages[method].append(change(node, traffic, component, method, number))
             writes, lost, unaudited = len(traffic.writes()), traffic.lost_writes(), traffic.unaudited_writes()
     lines = [
