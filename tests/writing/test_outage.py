@@ -3,6 +3,7 @@
 import hashlib
 import json
 import re
+import sys
 import time
 from pathlib import Path
 
@@ -134,17 +135,43 @@ def test_a_new_minor_version_comes_after_a_snapshot(node):
     assert hashlib.sha256(content[:-32]).digest() == content[-32:]
 
 
+def stale_pods(node):
+    return [pod["pod"] for pod in on_node(node, "status")["pods"] if pod["stale"]]
+
+
+def served_certificate(node, port):
+    code = f"""if True:
+        import socket, ssl
+        context = ssl._create_unverified_context()
+        context.load_cert_chain("{cluster.ETCD_PKI}/peer.crt", "{cluster.ETCD_PKI}/peer.key")
+        connection = context.wrap_socket(socket.create_connection(("127.0.0.1", {port})))
+        print(ssl.DER_cert_to_PEM_cert(connection.getpeercert(True)), end="")
+    """
+    return node.run(sys.executable, "-c", code).stdout
+
+
 def test_two_commands_renew_the_certificates(node):
     wait_until(lambda: node.manifestctl("status").returncode == 0 or time.sleep(3), 600)
     old = containers(node)
     node.run(node.folder / "kubeadm", "certs", "renew", "all", check=True)
-    stale = [pod["pod"] for pod in on_node(node, "status")["pods"] if pod["stale"]]
-    assert {API_SERVER, "kube-system/kube-scheduler", "kube-system/kube-controller-manager"} <= set(stale)
+    stale = stale_pods(node)
+    assert {"kube-system/kube-scheduler", "kube-system/kube-controller-manager"} <= set(stale)
 
     result = on_node(node, "restart", "--stale", "-y", timeout=1500)
     assert (result["exit"], result["outcome"]) == (0, "healthy"), result
     assert [change["effects"][0]["pod"] for change in result["changes"]] == stale
-    assert all(containers(node)[pod] != old[pod] for pod in stale)
-    assert [pod["stale"] for pod in on_node(node, "status")["pods"]] == [[]] * 4
+    assert [pod for pod, container in containers(node).items() if container != old[pod]] == stale
+    # The other two take up their certificates by themselves.
+    for port, name in ((6443, "apiserver.crt"), (2379, "etcd/server.crt")):
+        assert served_certificate(node, port) == (node.folder / "kubernetes/pki" / name).read_text()
     again = on_node(node, "restart", "--stale", "-y")
     assert (again["exit"], again["outcome"], again["changes"]) == (0, "unchanged", [])
+
+
+def test_an_api_server_that_restarted_with_etcd_is_not_restarted_again(node):
+    authority = node.folder / "kubernetes/pki/etcd/ca.crt"
+    authority.write_text(authority.read_text() + "\n")
+    result = on_node(node, "restart", "--stale", "-y", timeout=1500)
+    assert (result["exit"], result["message"]) == (0, "restarted: etcd.yaml, kube-apiserver.yaml"), result
+    assert [change["rehearsal"]["result"] for change in result["changes"]] == ["passed"] * 2
+    assert (result["changes"][1]["message"], stale_pods(node)) == ("it was restarted together with etcd.yaml", [])
