@@ -92,8 +92,14 @@ def _paused_for(workspace: Workspace, change: FileChange, changes: Sequence[File
         return None
     if not any(uses_only(restart.effects[0].old, pod) for pod in members) or has_heard(kubelet) is False:
         return None
-    reports = (one for one in check_directory(workspace.site.directory, workspace.policy) if one.name == restart.name)
-    return None if any(finding.severity == "error" for one in reports for finding in one.findings) else restart
+    # An error on only one side of the change is about etcd, and not the API server's own.
+    sides = ({change.name: content} for content in (change.before, change.after))
+    return None if all(_has_error(workspace, restart.name, pending) for pending in sides) else restart
+
+
+def _has_error(workspace: Workspace, name: str, pending: Files) -> bool:
+    reports = check_directory(workspace.site.directory, workspace.policy, pending)
+    return any(finding.severity == "error" for one in reports if one.name == name for finding in one.findings)
 
 
 def _directory(workspace: Workspace) -> dict[str, bytes | None]:
