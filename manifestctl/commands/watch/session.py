@@ -109,8 +109,8 @@ class WatchSession:
                 self._changed(first, last)
             for report in self.tracker.on_save(events):
                 self._follow(report.operations, first)
-                self._host_files.follow(self.files.versions)
                 yield report
+        self._host_files.follow(self.files.versions)
 
     def _changed(self, first: float, last: float) -> None:
         if not self._schedule.changed(first, last) or first - self._appeared < ATTACH:
