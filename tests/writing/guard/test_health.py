@@ -144,3 +144,11 @@ def test_a_failed_hook_counts_although_the_container_still_runs(sim):
     sim.at(5, lambda: sim.kubelet_logs(f'"Failed to execute PostStartHook" err=<\n\texited with 1: no\n > {about}'))
     pod = decoded(container(lifecycle={"postStart": {"exec": {"command": ["x"]}}}), restartPolicy="Never")
     assert sim.run(WEB, pod)[:2] == ("failed", "the postStart hook of main failed: exited with 1: no")
+
+
+@pytest.mark.parametrize(("code", "ending"), [(1, "code 1: no storage"), (137, "code 137")])
+def test_the_fatal_line_is_named_unless_the_container_was_killed(sim, code, ending):
+    fatal = "F0601 12:00:02.000000 1 a.go:1] no storage"
+    sim.pod(1, 3, code=code, log=[fatal, *["\tmain.go:1"] * 300])
+    verdict = sim.run(WEB, decoded(restartPolicy="Never"))
+    assert (verdict.detail.endswith(ending), verdict.cause) == (True, (fatal,))
