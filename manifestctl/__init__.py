@@ -10,7 +10,7 @@ from manifestctl.errors import ManifestctlError
 if TYPE_CHECKING:
     from manifestctl.api import Finding, Report, validate_content, validate_path, would_restart
 
-__version__ = "1.0.0"
+__version__ = "1.1.0"
 __all__ = ["Finding", "ManifestctlError", "Report", "validate_content", "validate_path", "would_restart"]
 
 

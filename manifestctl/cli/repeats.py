@@ -6,7 +6,10 @@ from copy import copy
 import click
 
 # These only tune a run, so a later one may override what a wrapper script has put first.
-SETTINGS = {"--output", "--timeout", "--drain", "--swap", "--tail", "--state-dir", "--kubelet-restart-command"}
+SETTINGS = {
+    *("--dir", "--kubernetes-version", "--node-name", "--root-dir", "--state-dir", "--output", "--message", "--tail"),
+    *("--timeout", "--drain", "--swap", "--kubelet-restart-command"),
+}
 
 
 def refuse_repeats(context: click.Context, command: click.Command, words: Sequence[str]) -> None:

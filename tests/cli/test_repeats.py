@@ -11,13 +11,11 @@ from tests.support import manifestctl, pod
     ("words", "option"),
     [
         ("doctor --log a --log=b", "--log"),
-        ("validate --dir a --dir b", "--dir"),
         ("validate --config a --config b", "--config"),
         ("watch --exec a --exec b", "--exec"),
         ("logs web -c a --container b", "--container"),
         ("export-patches --to a --to b", "--to"),
         ("apply -f - --name a --name b", "--name"),
-        ("restart web -ma -mb", "--message"),
     ],
 )
 def test_two_values_for_one_are_refused(words, option, tmp_path):
@@ -26,7 +24,7 @@ def test_two_values_for_one_are_refused(words, option, tmp_path):
     assert f"{option} takes one value, and was given 'a' and 'b'." in result.stderr
 
 
-def test_a_setting_may_be_overridden_and_a_value_repeated(directory):
+def test_a_setting_may_be_overridden(directory):
     (directory / "web.yaml").write_text(pod())
-    result = manifestctl("validate", "--dir", directory, "-o", "text", "--dir", directory, "-o", "json")
+    result = manifestctl("validate", "--dir", "absent", "-o", "text", "--dir", directory, "-o", "json")
     assert (result.returncode, len(json.loads(result.stdout)["files"])) == (0, 1)
