@@ -87,7 +87,7 @@ def _on_signals(stop: Callable[[], None]) -> list[int]:
         received.append(number)
         stop()
 
-    signal.signal(signal.SIGALRM, _drop_output)
+    signal.signal(signal.SIGALRM, _drop_stalled_output)
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
         # nohup ignores SIGHUP, and means it.
         if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:
@@ -95,11 +95,15 @@ def _on_signals(stop: Callable[[], None]) -> list[int]:
     return received
 
 
-def _drop_output(_number: int, _frame: object) -> None:
+def _drop_stalled_output(_number: int, _frame: object) -> None:
     """Gives up on a stalled reader. Python repeats the interrupted write, which then succeeds, and the watch ends."""
+    streams = [sys.stdout, sys.stderr]
+    _, writable, _ = select.select([], streams, [], 0)
     with open(os.devnull, "wb") as nowhere:
-        for stream in (sys.stdout, sys.stderr):
+        for stream in set(streams) - set(writable):
             os.dup2(nowhere.fileno(), stream.fileno())
+    # A watch that is merely slow goes on, and its reader may stall later.
+    signal.alarm(LAST_SECONDS)
 
 
 def _has_reader() -> bool:
