@@ -99,5 +99,5 @@ def _shortened(error: ValidationError) -> str:
 
 def _cause(error: BaseException | None) -> UsageError | None:
     while error is not None and not isinstance(error, UsageError):
-        error = error.__cause__
+        error = error.__cause__ or error.__context__
     return error

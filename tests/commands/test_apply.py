@@ -133,7 +133,7 @@ def test_a_yes_holds_only_for_what_was_shown(directory, tmp_path):
     assert listing(directory) == {"web.yaml": "# theirs\n" + ONE}
 
 
-@pytest.mark.parametrize(("source", "cause"), [("absent", "no such file"), (".", "is a directory")])
+@pytest.mark.parametrize(("source", "cause"), [("absent", "no such file"), ("/proc/self/mem", "input/output error")])
 def test_a_source_that_cannot_be_read_is_named(directory, source, cause):
     result = manifestctl("apply", "-f", source, "-y", "--dir", directory, cwd=directory)
     assert (result.returncode, result.stdout) == (3, "")

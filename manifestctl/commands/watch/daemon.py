@@ -3,7 +3,7 @@
 import os
 import time
 from collections.abc import Callable, Generator, Iterator
-from contextlib import closing
+from contextlib import closing, suppress
 from queue import Empty, SimpleQueue
 
 from manifestctl.checking.directory import hint_for, listing
@@ -105,7 +105,7 @@ class Daemon:
     def _step(self, session: WatchSession) -> Iterator[WatchReport]:
         due, action = session.next_timer()
         try:
-            message = self._inbox.get(timeout=min(max(due - time.monotonic(), 0), LONGEST_SLEEP))
+            message = self._next_message(min(max(due - time.monotonic(), 0), LONGEST_SLEEP))
         except Empty:
             if (now := time.monotonic()) >= due:
                 yield from action(now)
@@ -119,6 +119,16 @@ class Daemon:
             yield from session.take(message)
         elif message:
             yield message._replace(pods=session.tracker.pods())
+
+    def _next_message(self, seconds: float) -> FileEvent | WatchReport | None:
+        """Raises Empty after `seconds`.
+
+        Before Python 3.13, a timed `get` waits for ever if its time runs out while it takes the queue's free lock.
+        An untimed one takes that lock first.
+        """
+        with suppress(Empty):
+            return self._inbox.get_nowait()
+        return self._inbox.get(timeout=seconds)
 
     def _successor(self, site: Site) -> Site | None:
         """Returns a new site if the directory's kubelet has started or ended, since its memory is then gone."""
