@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.lab.cluster import ask_etcd, is_ready, kubectl, with_flag
+from tests.lab.cluster import ADDRESS, ask_etcd, is_ready, kubectl, with_flag
 from tests.support import ROOT, wait_until
 from tests.writing.tools import on_node, state_of
 
@@ -42,8 +42,8 @@ def wait_until_well(node):
     wait_until(lambda: node.manifestctl("status").returncode == 0 or time.sleep(2), 600)
 
 
-def server_process(node):
-    return node.run("pgrep", "-x", "kube-apiserver", check=True).stdout
+def process_of(node, program):
+    return node.run("pgrep", "-x", program, check=True).stdout
 
 
 def stored_secret(node):
@@ -71,7 +71,8 @@ def encrypt_secrets(node, write, change, store):
 
 
 def rotate_the_key(node, add, promote, store, drop, purge):
-    server, old_key = server_process(node), re.search(r"secret: (\S+)}", (node.folder / KEYS).read_text())[1]
+    server = process_of(node, "kube-apiserver")
+    old_key = re.search(r"secret: (\S+)}", (node.folder / KEYS).read_text())[1]
 
     def is_in_history():
         return any(old_key in path.read_text() for path in state_of(node.manifests).rglob("*.yaml") if path.is_file())
@@ -86,7 +87,7 @@ def rotate_the_key(node, add, promote, store, drop, purge):
     printed += paste(node, drop)
     assert (key_names(node), is_in_history()) == (["key2"], True)
     paste(node, purge)
-    assert (is_in_history(), old_key in printed, server_process(node)) == (False, False, server)
+    assert (is_in_history(), old_key in printed, process_of(node, "kube-apiserver")) == (False, False, server)
     assert base64.b64decode(kubectl(node, "get", "secret", "probe", "-o=jsonpath={.data.a}").stdout) == b"in plain"
 
 
@@ -98,10 +99,11 @@ def add_oidc(node, change):
 
 def renew_certificates(node, renew):
     certificate = node.folder / "kubernetes/pki/apiserver.crt"
-    old, server = certificate.read_text(), server_process(node)
+    old, scheduler = certificate.read_text(), process_of(node, "kube-scheduler")
     paste(node, renew)
     assert certificate.read_text() != old
-    assert server_process(node) != server
+    assert process_of(node, "kube-scheduler") != scheduler
+    wait_until(lambda: certificate.read_text() in node.run("openssl", "s_client", "-connect", f"{ADDRESS}:6443").stdout)
     assert [pod["stale"] for pod in on_node(node, "status")["pods"]] == [[]] * 4
 
 
