@@ -15,9 +15,13 @@ from contextlib import suppress
 from datetime import datetime
 from typing import IO, NamedTuple
 
+from manifestctl.pod.harmless import HIDDEN
+
 RECORD = re.compile(rb"(\d{4}-\S+) (stdout|stderr) ([PF])\S* ?(.*)", re.DOTALL)
 ROTATED = re.compile(r"\.(\d{8}-\d{6})(\.gz)?")
 DOCKER_ROTATED = re.compile(r"\.(\d{1,4})(\.gz)?")
+# An API server that refuses a provider of its encryption config quotes all of it.
+ENCRYPTION_KEY = re.compile(r'(\bSecret\\*"?:\\*")[^"\\]+')
 LONGEST_LINE = 1 << 20
 POLL_SECONDS = 0.1
 
@@ -41,6 +45,10 @@ def begun(path: str) -> float:
     with open(path, "rb") as file:
         stamp, *_ = _fields(file.readline(LONGEST_LINE))
         return epoch_of(stamp.decode(errors="replace")) or os.fstat(file.fileno()).st_mtime
+
+
+def without_keys(text: str) -> str:
+    return ENCRYPTION_KEY.sub(rf"\1{HIDDEN}", text)
 
 
 def last_lines(path: str, count: int = 20) -> list[str]:
@@ -109,7 +117,8 @@ def _fields(record: bytes) -> tuple[bytes, ...]:
 
 
 def _line(stamp: bytes, stream: bytes, text: bytes) -> LogLine:
-    return LogLine(*(part.decode(errors="replace") for part in (stamp, stream, text.removesuffix(b"\r"))))
+    line = LogLine(*(part.decode(errors="replace") for part in (stamp, stream, text.removesuffix(b"\r"))))
+    return line._replace(text=without_keys(line.text)) if b"Secret" in text else line
 
 
 def _tail(path: str, file: IO[bytes], count: int, joiner: _Joiner) -> Iterable[LogLine]:

@@ -56,3 +56,9 @@ def test_following_loses_nothing_to_a_half_record_a_rotation_or_the_end(tmp_path
 
 def test_a_log_that_has_gone_has_no_last_lines(tmp_path):
     assert last_lines(str(tmp_path / "0.log")) == last_lines("") == []
+
+
+def test_an_encryption_key_that_the_api_server_quotes_is_hidden(tmp_path):
+    quoted = r'err="refused: {\"Keys\":[{\"Name\":\"one\",\"Secret\":\"KEY\"}]}"'
+    (tmp_path / "0.log").write_bytes(record(quoted.replace("KEY", "c2VjcmV0+/=")))
+    assert last_lines(str(tmp_path / "0.log")) == [quoted.replace("KEY", "<hidden>")]

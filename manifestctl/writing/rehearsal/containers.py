@@ -2,13 +2,12 @@
 
 import json
 import os
-import re
 import subprocess
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from manifestctl.findings import Json
-from manifestctl.pod.harmless import HIDDEN
+from manifestctl.node.logs import without_keys
 from manifestctl.writing.rehearsal.bundle import bundle_config
 from manifestctl.writing.rehearsal.environment import arguments_of, environment_of, variables_of
 from manifestctl.writing.rehearsal.host_copy import new_directory, overlay
@@ -18,8 +17,6 @@ from manifestctl.writing.rehearsal.namespaces import SCRATCH
 from manifestctl.writing.rehearsal.volumes import PodVolumes
 
 LOG_BYTES = 256 << 10
-# An API server that refuses a provider of its encryption config quotes all of it.
-ENCRYPTION_KEY = re.compile(r'(\bSecret\\*"?:\\*")[^"\\]+')
 # With systemd's NOTIFY_SOCKET, runc would hand a socket of the host to the container.
 RUNC_ENVIRONMENT = {"PATH": PROGRAM_FOLDERS, "TMPDIR": str(SCRATCH)}
 
@@ -69,7 +66,7 @@ class ScratchContainer:
         """Returns the lines from the byte `start` on, or else the last ones."""
         with open(self._home / "log", "rb") as file:
             file.seek(max(0, os.fstat(file.fileno()).st_size - LOG_BYTES) if start is None else start)
-            return ENCRYPTION_KEY.sub(rf"\1{HIDDEN}", file.read().decode(errors="replace")).splitlines()
+            return without_keys(file.read().decode(errors="replace")).splitlines()
 
     def runc_error(self) -> str:
         """Returns why runc could not start the program, or an empty string."""

@@ -94,7 +94,8 @@ def test_a_fatal_line_does_not_give_a_key_away(node):
     config = KMS.replace("{identity: {}}", f"{{identity: {{}}, aescbc: {{keys: [{{name: one, secret: {key}}}]}}}}")
     manifest = component(node, API, f"--encryption-provider-config={EXTRA}/keys", mounts=[EXTRA])
     seen = rehearse(node, manifest, {f"{EXTRA}/keys": config}, **PATIENT)
-    assert_result(seen, "failed", "<hidden>")
+    # From 1.34 the server quotes the provider with its keys, and before that only their addresses.
+    assert_result(seen, "failed", "resources[0].providers[1]")
     assert key not in str(seen)
 
 
