@@ -87,7 +87,8 @@ def assert_all_old_or_all_new(top):
         assert not any(revision.outcome == "writing" for revision in history.revisions())
 
 
-@pytest.mark.parametrize("fault", ["KILL", *(pytest.param(name, marks=pytest.mark.slow) for name in ("ENOSPC", "EIO"))])
+@pytest.mark.slow
+@pytest.mark.parametrize("fault", ["KILL", "ENOSPC", "EIO"])
 def test_three_files_are_never_torn_lost_or_left_mixed_by_a_fault_at_any_step(tmp_path, fault):
     seen = set()
     for step in itertools.count(1):
