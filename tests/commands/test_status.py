@@ -86,7 +86,8 @@ def test_with_the_kubelet_down_what_runs_is_held_against_the_files(node):
 
 
 def test_logs_of_a_crash_loop(node):
-    node.put("crash.yaml", CRASH.replace(" >&2", ""))
+    # The kubelet deletes the earlier log once the next container has ended, so it has to be stopped before that.
+    node.put("crash.yaml", CRASH.replace(" >&2", "; sleep 8"))
     with subprocess.Popen(
         node.command("timeout", 120, *MANIFESTCTL, "logs", "-f", "crash"), stdout=subprocess.PIPE, text=True
     ) as follower:

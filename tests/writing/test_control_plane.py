@@ -5,7 +5,8 @@ import pytest
 from tests.support import wait_until
 from tests.writing.tools import apply_on, kill_terminal, on_node, restart_command, settled_history, terminal
 
-# The file is there and is mounted, so only the program can tell that it is no policy.
+# The file is no policy. The checks and the rehearsal would both refuse it, and these tests are about the guard.
+UNCHECKED = ("--force", "--no-rehearse")
 CRASH = "- kube-apiserver\n    - --audit-policy-file=/etc/kubernetes/pki/ca.crt\n"
 
 
@@ -26,7 +27,7 @@ def changed(node, name, old, new):
 
 
 def test_an_api_server_that_crashes_is_rolled_back(cluster):
-    result = apply_on(cluster, changed(cluster, "kube-apiserver", "- kube-apiserver\n", CRASH), "--no-rehearse")
+    result = apply_on(cluster, changed(cluster, "kube-apiserver", "- kube-apiserver\n", CRASH), *UNCHECKED)
     assert (result["exit"], result["outcome"]) == (4, "rolled-back"), result
     assert "audit policy" in result["log"][-1]
     assert is_serving(cluster)
@@ -35,7 +36,7 @@ def test_an_api_server_that_crashes_is_rolled_back(cluster):
 @pytest.mark.slow
 def test_it_is_rolled_back_with_the_terminal_killed_too(cluster):
     (cluster.folder / "new.yaml").write_text(changed(cluster, "kube-apiserver", "- kube-apiserver\n", CRASH))
-    with terminal("apply", "-f", cluster.folder / "new.yaml", "-y", "--no-rehearse", node=cluster) as child:
+    with terminal("apply", "-f", cluster.folder / "new.yaml", "-y", *UNCHECKED, node=cluster) as child:
         child.expect("the new pod is starting")
         kill_terminal(child)
     assert settled_history(cluster, "kube-apiserver")[1:] == [("apply", "rolled-back"), ("auto-rollback", "healthy")]
@@ -59,7 +60,7 @@ def test_a_new_minor_version_is_not_rolled_back(cluster):
 @pytest.mark.slow
 def test_the_rescue_at_night(cluster):
     crashing = changed(cluster, "kube-apiserver", "- kube-apiserver\n", CRASH)
-    assert apply_on(cluster, crashing, "--no-rollback", "--no-rehearse")["exit"] == 5
+    assert apply_on(cluster, crashing, "--no-rollback", *UNCHECKED)["exit"] == 5
     cluster.call("kubelet", "restart")
     assert not is_serving(cluster)
     result = on_node(cluster, "rollback", "kube-apiserver", "-y", "--restart-kubelet", *restart_command(cluster))
