@@ -91,7 +91,9 @@ def check_unit(node):
             wait_until(lambda: '"observed"' in log.read_text())
         finally:
             node.run("pkill", "-f", "libexec/manifestctl")
-    assert {json.loads(line)["severity"] for line in log.read_text().splitlines()} == {"note"}
+    lines = [json.loads(line) for line in log.read_text().splitlines()]
+    assert [finding for line in lines for finding in line["findings"]] == []
+    assert {line["severity"] for line in lines if line["change"] == "observed"} == {"note"}
     (node.manifests / "web.yaml").unlink()
 
 
