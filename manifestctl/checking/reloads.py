@@ -1,10 +1,9 @@
 """Says which host files a running program reads again by itself."""
 
 from manifestctl.findings import Json
-from manifestctl.pod.command_line import CommandLine, command_lines_of
+from manifestctl.pod.command_line import TRUE, CommandLine, command_lines_of
 from manifestctl.pod.containers import containers_of
 from manifestctl.rules.config_files.host_files import HostFile, host_files
-from manifestctl.rules.control_plane.forms import TRUE
 from manifestctl.rules.host import Host
 
 SERVING = (

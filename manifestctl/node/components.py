@@ -8,12 +8,11 @@ from urllib.parse import urlsplit
 from manifestctl.findings import Json
 from manifestctl.node.node_address import is_local
 from manifestctl.node.settings import read_mapping
-from manifestctl.pod.command_line import CommandLine, programs_of
+from manifestctl.pod.command_line import FALSE, CommandLine, programs_of
 from manifestctl.pod.mounts import Mounts
 
 ETCD, API_SERVER = "etcd", "kube-apiserver"
 ELECTED = ("kube-controller-manager", "kube-scheduler")
-FALSE = ("0", "f", "false")
 
 
 class ElectedProgram(NamedTuple):
@@ -53,15 +52,15 @@ def elected_program(pod: Json) -> ElectedProgram | None:
     if line is None:
         return None
     mounts = Mounts(pod, line.container)
-    config = read_mapping(_on_host(mounts, line.value("config") or "")) or {}
+    config = read_mapping(_host_file(mounts, line.value("config") or "")) or {}
     kubeconfig = _section(config, "clientConnection").get("kubeconfig") if config else line.value("kubeconfig")
     lease = _lease(line, _section(config, "leaderElection")) if config or not line.flag("config") else ""
-    return ElectedProgram(line.program, line.container["name"], _on_host(mounts, str(kubeconfig or "")), lease)
+    return ElectedProgram(line.program, line.container["name"], _host_file(mounts, str(kubeconfig or "")), lease)
 
 
 def _lease(line: CommandLine, election: Json) -> str:
     """Returns the lease's path in the API. Flags overrule the scheduler's config file."""
-    if _value(line, "leader-elect", str(election.get("leaderElect", True))).lower() in FALSE:
+    if _value(line, "leader-elect", str(election.get("leaderElect", True))) in FALSE:
         return ""
     name = _value(line, "leader-elect-resource-name", election.get("resourceName") or line.program)
     namespace = _value(line, "leader-elect-resource-namespace", election.get("resourceNamespace") or "kube-system")
@@ -78,10 +77,9 @@ def _section(config: Json, key: str) -> Json:
     return section if isinstance(section, dict) else {}
 
 
-def _on_host(mounts: Mounts, path: str) -> str:
-    mount = mounts.covering(mounts.absolute(path)) if path else None
-    found = mount.on_host(mounts.absolute(path)) if mount else None
-    return found if found and os.path.isfile(found) else ""
+def _host_file(mounts: Mounts, path: str) -> str:
+    found = mounts.host_path(path)
+    return found if os.path.isfile(found) else ""
 
 
 def is_this_node(host: str) -> bool:

@@ -71,7 +71,7 @@ def _settings(pod: Json, line: CommandLine) -> dict[str, str]:
     settings |= {flag.name: flag.value for flag in line.flags if flag.value and flag.known}
     if "config-file" not in settings:
         return settings
-    config = dict(read_mapping(_on_host(pod, line, settings["config-file"])) or {})
+    config = dict(read_mapping(Mounts(pod, line.container).host_path(settings["config-file"])) or {})
     for section, side in (("client-transport-security", ""), ("peer-transport-security", "peer-")):
         if isinstance(files := config.get(section), dict):
             config |= {f"{side}{name}": value for name, value in files.items()}
@@ -86,13 +86,7 @@ def _api_server_identity(pod: Json) -> Iterator[Tls]:
 
 
 def _identity(pod: Json, line: CommandLine, *paths: str | None) -> Tls:
-    authority, key, certificate = (read_bytes(_on_host(pod, line, path)) or None if path else None for path in paths)
+    mounts = Mounts(pod, line.container)
+    authority, key, certificate = (read_bytes(mounts.host_path(path)) or None if path else None for path in paths)
     # gRPC takes a key and a certificate only together.
     return Tls(authority, key, certificate) if key and certificate else Tls(authority)
-
-
-def _on_host(pod: Json, line: CommandLine, written: str) -> str:
-    mounts = Mounts(pod, line.container)
-    path = mounts.absolute(written)
-    mount = mounts.covering(path)
-    return (mount and mount.on_host(path)) or ""

@@ -8,6 +8,10 @@ from manifestctl.findings import FieldPath, Json
 from manifestctl.pod.launch import Build, Launch, build_of, find_launch, may_run_control_plane
 from manifestctl.pod.words import Word, build_tuple
 
+# How Go spells the two values of a switch.
+TRUE = ("true", "True", "TRUE", "t", "T", "1")
+FALSE = ("false", "False", "FALSE", "f", "F", "0")
+
 
 class Flag(NamedTuple):
     """`value` is None for a bare flag. `is_split` where the value is the next word, which stands at `value_field`.

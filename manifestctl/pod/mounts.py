@@ -49,6 +49,12 @@ class Mounts:
             path = path.rpartition("/")[0]
         return self._found.get(path) or self._found.setdefault(path, self._mount(path))
 
+    def host_path(self, written: str) -> str:
+        """Returns where a path of the container lies on the host, or an empty string if no hostPath is behind it."""
+        path = self.absolute(written)
+        mount = self.covering(path) if written else None
+        return (mount and mount.on_host(path)) or ""
+
     def all(self) -> list[Mount]:
         return [self._mount(target) for target in self._entries]
 

@@ -34,9 +34,7 @@ def servers(subject: Subject) -> Iterator[ServerEndpoint]:
 def _listeners(subject: Subject, container: Json, program: str) -> Iterator[Listener]:
     path, option, pattern = PROGRAMS[program]
     path = dict(pairwise([*container.get("command", ()), *container.get("args", ())])).get(option, path)
-    mounts = Mounts(subject.pod, container)
-    mount = mounts.covering(mounts.absolute(path))
-    on_host = mount and mount.on_host(mounts.absolute(path))
+    on_host = Mounts(subject.pod, container).host_path(path)
     content = subject.host.read(on_host) if on_host else None
     for line in re.finditer(pattern, (content or b"").decode(errors="replace")):
         for written in line[1].split(","):

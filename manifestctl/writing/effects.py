@@ -23,7 +23,7 @@ from manifestctl.writing.timing import LONGEST_RESCAN
 # The content of each name in the manifest directory. None stands for no file.
 Files = Mapping[str, bytes | None]
 # A pod starts only after those that it depends on.
-FIRST_PODS = ("kube-system/etcd", "kube-system/kube-apiserver")
+FIRST_PROGRAMS = ("etcd", "kube-apiserver")
 
 
 class PodFile(NamedTuple):
@@ -54,7 +54,7 @@ def arrange(workspace: Workspace, changes: Sequence[FileChange]) -> tuple[FileCh
     A host file is in place before a manifest names it, and stays as it is until no manifest names it any more.
     """
     manifests = [change for change in changes if change.is_manifest and not change.is_idle]
-    manifests.sort(key=lambda change: (change.after is None, _start_order(workspace, change)))
+    manifests.sort(key=lambda change: (change.after is None, start_order(accepted_pod(workspace, change.after))))
     files = _directory(workspace) | {change.name: change.before for change in manifests}
     for index, change in enumerate(manifests):
         manifests[index] = _with_effects(workspace, change, files)
@@ -113,9 +113,15 @@ def _given_up(effects: Sequence[Effect], host_files: Sequence[FileChange]) -> se
     return read_before - {path for effect in effects for path in paths_read_by(effect.new, planned)}
 
 
-def _start_order(workspace: Workspace, change: FileChange) -> int:
-    pod = read_manifest(change.after or b"", workspace.policy).name
-    return FIRST_PODS.index(pod) if pod in FIRST_PODS else len(FIRST_PODS)
+def accepted_pod(workspace: Workspace, content: bytes | None) -> Json:
+    """Returns the pod that a manifest defines. It is empty where the kubelet would run none."""
+    manifest = read_manifest(content or b"", workspace.policy)
+    return manifest.pod if manifest.verdict == "accepted" else {}
+
+
+def start_order(pod: Json) -> int:
+    programs = programs_of(pod)
+    return next((index for index, name in enumerate(FIRST_PROGRAMS) if name in programs), len(FIRST_PROGRAMS))
 
 
 def _running(workspace: Workspace, files: Files) -> dict[str, PodFile]:

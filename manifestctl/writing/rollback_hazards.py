@@ -35,6 +35,4 @@ def _place(pod: Json, line: CommandLine, flag: str) -> str | None:
     if not (found and found.value):
         return None
     mounts = Mounts(pod, line.container)
-    path = mounts.absolute(found.value)
-    mount = mounts.covering(path)
-    return (mount and mount.on_host(path)) or f"container:{path}"
+    return mounts.host_path(found.value) or f"container:{mounts.absolute(found.value)}"

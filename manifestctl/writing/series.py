@@ -3,20 +3,17 @@
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
-from manifestctl.checking.file import read_manifest
 from manifestctl.errors import ManifestctlError
 from manifestctl.findings import Json
-from manifestctl.pod.command_line import programs_of
 from manifestctl.store.lock import Busy
 from manifestctl.store.managed_file import Conflict, ManagedFile
 from manifestctl.store.outcomes import Outcome
 from manifestctl.store.state import is_host_file
 from manifestctl.writing.commit import content_of
+from manifestctl.writing.effects import accepted_pod, start_order
 from manifestctl.writing.model import Content, Ending, Operator, Plan, Request, Result, Workspace
 from manifestctl.writing.rehearsal.step import rehearsed
 from manifestctl.writing.transaction import carry_out, confirm, first_plan, require_turn, unwritten
-
-FIRST_PROGRAMS = ("etcd", "kube-apiserver")
 
 
 class Step(NamedTuple):
@@ -52,20 +49,14 @@ def run_series(workspace: Workspace, requests: Sequence[Request], operator: Oper
 
 def in_order(workspace: Workspace, requests: Sequence[Request]) -> list[Request]:
     """Puts etcd first and the API server second, since the rest needs them."""
-
-    def rank(request: Request) -> int:
-        programs = programs_of(pod_of(workspace, request))
-        return next((index for index, name in enumerate(FIRST_PROGRAMS) if name in programs), len(FIRST_PROGRAMS))
-
-    return sorted(requests, key=rank)
+    return sorted(requests, key=lambda request: start_order(pod_of(workspace, request)))
 
 
 def pod_of(workspace: Workspace, request: Request) -> Json:
     """Returns the pod that the request's first file will define. It is empty where there is none."""
     file = request.files[0]
     content = None if is_host_file(file.name) else file.rewrite(ManagedFile(workspace.store, file.name).read())
-    manifest = read_manifest(content or b"", workspace.policy)
-    return manifest.pod if manifest.verdict == "accepted" else {}
+    return accepted_pod(workspace, content)
 
 
 def _planned(workspace: Workspace, requests: Sequence[Request], operator: Operator) -> list[Step]:

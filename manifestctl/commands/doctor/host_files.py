@@ -8,9 +8,10 @@ from manifestctl.commands.doctor.diagnosis import Diagnosis
 from manifestctl.findings import Finding
 from manifestctl.node.api_client import ApiUnreachable, api_get
 from manifestctl.node.kubeconfig import read_kubeconfig
+from manifestctl.pod.command_line import TRUE
 from manifestctl.pod.mounts import Mounts
 from manifestctl.rules import kube_vip
-from manifestctl.rules.control_plane.forms import TRUE, is_digits
+from manifestctl.rules.control_plane.forms import is_digits
 
 LEASE = "/apis/coordination.k8s.io/v1/namespaces/{}/leases/{}"
 
@@ -28,8 +29,7 @@ def kube_vip_rights(directory: str, pods: Sequence[PodStatus]) -> Iterator[Diagn
     """Asks this node's API server for kube-vip's lease, with kube-vip's own kubeconfig."""
     for pod in pods:
         for vip in kube_vip.instances(pod.spec) if pod.spec else ():
-            mount = Mounts(pod.spec or {}, vip.container).covering(kube_vip.KUBECONFIG)
-            path = mount and mount.on_host(kube_vip.KUBECONFIG)
+            path = Mounts(pod.spec or {}, vip.container).host_path(kube_vip.KUBECONFIG)
             if path and vip.is_plain and _is_forbidden(vip, path):
                 finding = Finding(
                     "kube-vip-access",

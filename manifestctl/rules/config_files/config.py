@@ -5,9 +5,8 @@ from typing import Any, NamedTuple
 
 from manifestctl.findings import FieldPath, Finding, dotted
 from manifestctl.kubelet.releases import NEWEST
-from manifestctl.pod.command_line import CommandLine
+from manifestctl.pod.command_line import TRUE, CommandLine
 from manifestctl.rules.config_files.kinds import ConfigKind
-from manifestctl.rules.control_plane.inspection import TRUE
 
 
 class ConfigReader(NamedTuple):

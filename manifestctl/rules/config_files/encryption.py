@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 
 from manifestctl.findings import Finding
+from manifestctl.pod.command_line import TRUE
 from manifestctl.rules.config_files.config import ConfigValue, select
-from manifestctl.rules.control_plane.inspection import TRUE
 
 
 def faults(config: ConfigValue) -> Iterator[Finding]:

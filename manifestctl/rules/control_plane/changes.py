@@ -66,12 +66,8 @@ def _data_moved(old: Inspection, new: Inspection) -> Iterator[Finding]:
 
 
 def _host_folder(inspection: Inspection, name: str) -> str | None:
-    if not (written := inspection.line.value(name)):
-        return None
-    mounts = Mounts(inspection.subject.pod, inspection.line.container)
-    path = mounts.absolute(written)
-    host = mount.on_host(path) if (mount := mounts.covering(path)) else None
-    return host and inspection.subject.host.resolve(host)
+    host = Mounts(inspection.subject.pod, inspection.line.container).host_path(inspection.line.value(name) or "")
+    return inspection.subject.host.resolve(host) if host else None
 
 
 def _holds_files(host: Host, folder: str) -> bool | None:

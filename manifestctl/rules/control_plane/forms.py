@@ -4,8 +4,8 @@ import re
 from collections.abc import Callable
 from functools import lru_cache
 
-TRUE = ("true", "True", "TRUE", "t", "T", "1")
-FALSE = ("false", "False", "FALSE", "f", "F", "0")
+from manifestctl.pod.command_line import FALSE, TRUE
+
 UNITS = {"ns": 1e-9, "us": 1e-6, "\xb5s": 1e-6, "\u03bcs": 1e-6, "ms": 1e-3, "s": 1, "m": 60, "h": 3600}
 DURATION_PART = r"([0-9]+\.?[0-9]*|\.[0-9]+)([nu\xb5\u03bcm]s|[smh])"
 INTEGER = r"[+-]?(0[xX](_?[0-9a-fA-F])+|0[bB](_?[01])+|0[oO]?(_?[0-7])+|0|[1-9](_?[0-9])*)"

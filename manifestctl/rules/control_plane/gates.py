@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 
 from manifestctl.findings import Finding, quoted
-from manifestctl.pod.command_line import Flag
-from manifestctl.rules.control_plane.inspection import FALSE, TRUE, Inspection
+from manifestctl.pod.command_line import FALSE, TRUE, Flag
+from manifestctl.rules.control_plane.inspection import Inspection
 from manifestctl.rules.control_plane.names import unknown_name
 
 COMPONENT = "kube:"

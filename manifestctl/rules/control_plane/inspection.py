@@ -4,15 +4,13 @@ from copy import copy
 
 from manifestctl.findings import FieldPath, Finding, Json, Severity
 from manifestctl.kubelet.releases import Release
-from manifestctl.pod.command_line import CommandLine, Flag
+from manifestctl.pod.command_line import TRUE, CommandLine, Flag
 from manifestctl.pod.launch import Build
-from manifestctl.rules.control_plane import forms
 from manifestctl.rules.control_plane.listeners import listeners_of
 from manifestctl.rules.control_plane.table import PRE_RELEASES, table_for, version_text
 from manifestctl.rules.host import FileKind
 from manifestctl.rules.subject import Subject
 
-TRUE, FALSE = forms.TRUE, forms.FALSE
 # With one of these, the program takes its settings from a file, and its flags tell little or nothing.
 CONFIG_FILES = {"etcd": "config-file", "kube-proxy": "config"}
 OPENSHIFT_CONFIG = "openshift-config"

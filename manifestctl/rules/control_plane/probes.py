@@ -4,8 +4,9 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from manifestctl.findings import FieldPath, Finding, Json
+from manifestctl.pod.command_line import FALSE
 from manifestctl.rules.control_plane import forms
-from manifestctl.rules.control_plane.inspection import FALSE, Inspection
+from manifestctl.rules.control_plane.inspection import Inspection
 from manifestctl.rules.control_plane.listeners import DEFAULT_PORTS, ETCD_LISTENERS
 from manifestctl.rules.endpoints import EVERYWHERE, Listener, is_loopback
 

@@ -3,10 +3,10 @@
 from collections.abc import Callable, Iterator
 
 from manifestctl.findings import Finding, quoted
-from manifestctl.pod.command_line import Flag
+from manifestctl.pod.command_line import FALSE, TRUE, Flag
 from manifestctl.rules.control_plane import forms
 from manifestctl.rules.control_plane.gates import gate_faults
-from manifestctl.rules.control_plane.inspection import FALSE, TRUE, Inspection, list_items
+from manifestctl.rules.control_plane.inspection import Inspection, list_items
 from manifestctl.rules.control_plane.names import unknown_name
 
 ValueCheck = Callable[[Inspection, Flag], Iterator[Finding]]

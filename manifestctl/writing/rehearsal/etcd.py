@@ -97,8 +97,7 @@ class _Settings:
 
     def host_path(self, path: str) -> str:
         """Returns an empty string for a path that is not on the host."""
-        mount = self._mounts.covering(self._mounts.absolute(path)) if path else None
-        on_host = mount.on_host(self._mounts.absolute(path)) if mount else None
+        on_host = self._mounts.host_path(path)
         return os.path.realpath(on_host) if on_host else ""
 
     def _variable(self, name: str) -> Json:

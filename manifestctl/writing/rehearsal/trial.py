@@ -5,10 +5,10 @@ import time
 from typing import cast
 
 from manifestctl.findings import Json
-from manifestctl.node.components import API_SERVER, ELECTED, ETCD, FALSE, api_server_address
+from manifestctl.node.components import API_SERVER, ELECTED, ETCD, api_server_address
 from manifestctl.node.probes import KINDS, ProbeResult, pod_address, run_probes
 from manifestctl.node.runtime import Container, ContainerState, Runtime
-from manifestctl.pod.command_line import programs_of
+from manifestctl.pod.command_line import FALSE, programs_of
 from manifestctl.pod.containers import containers_of
 from manifestctl.writing.rehearsal.containers import NodeParts, ScratchContainer
 from manifestctl.writing.rehearsal.judge import Judge, refused_connections
@@ -159,7 +159,7 @@ class Trial:
     def _passed(self) -> Rehearsal:
         # Whether one with a config file holds an election is in its log alone.
         elected = (line for name, line in self._programs.items() if name in ELECTED and not line.flag("config"))
-        if not self._leads and any(str(line.value("leader-elect")).lower() not in FALSE for line in elected):
+        if not self._leads and any(line.value("leader-elect") not in FALSE for line in elected):
             return skipped("it stayed up, but its log does not show that it leads")
         seen = "it passed its probes" if self._has_probes else "it started, has no probe"
         return Rehearsal(RehearsalResult.PASSED, f"{seen}{', led' if self._leads else ''} and stayed up")

@@ -33,8 +33,9 @@ def replaced_files(pod: Json, etcd_data: frozenset[str]) -> Files:
         flags = [(flag.name, flag.value or "") for flag in line.flags] if line else []
         flags += [word.text.lstrip("-").partition("=")[::2] for word in container_words(field, spec)]
         for name, value in flags:
-            mount = mounts.covering(clean(value)) if value.startswith("/") else None
-            path = os.path.realpath((mount and mount.on_host(clean(value))) or "/")
+            if not (value.startswith("/") and (path := mounts.host_path(value))):
+                continue
+            path = os.path.realpath(path)
             if name in LOG_FLAGS and os.path.isfile(path):
                 files[path] = b""
             elif name.endswith("-file") and any(is_below(path, data) for data in etcd_data) and os.path.isfile(path):
