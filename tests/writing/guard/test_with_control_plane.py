@@ -11,7 +11,7 @@ from cryptography import x509
 from cryptography.hazmat.primitives.serialization import load_pem_private_key
 
 from tests.lab import machine
-from tests.lab.cluster import ADDRESS, kubectl, with_flag
+from tests.lab.cluster import ADDRESS, is_ready, kubectl, with_flag
 from tests.node.api_server import issue, pem
 from tests.support import missing, wait_until
 from tests.writing.tools import apply_on, on_node
@@ -118,6 +118,36 @@ def test_status_with_a_certificate_that_no_client_accepts(plane, fields, cause):
     finally:
         for file, content in zip(files, before, strict=True):
             file.write_bytes(content)
+
+
+def test_a_change_to_a_certificate_that_lacks_the_address(plane):
+    for kind, content in zip(("crt", "key"), serving_pair(plane, hosts=["node1"]), strict=True):
+        (plane.folder / f"kubernetes/pki/other.{kind}").write_bytes(content)
+    flags = "tls-cert-file=/etc/kubernetes/pki/other.crt", "tls-private-key-file=/etc/kubernetes/pki/other.key"
+    result = change(plane, SERVER, *flags)
+    assert (result["outcome"], ADDRESS in result["message"]) == ("rolled-back", True), result
+
+
+def test_doctor_fails_while_the_api_server_is_not_ready(plane):
+    plane.run("pkill", "-STOP", "-x", "etcd", check=True)
+    try:
+        wait_until(lambda: not is_ready(plane))
+        wait_until(lambda: status(plane)[SERVER]["state"] != "healthy")
+        assert doctor(plane)[0] == 1
+    finally:
+        plane.run("pkill", "-CONT", "-x", "etcd")
+
+
+def test_a_restart_into_a_missing_file_is_refused(plane):
+    file, process = plane.folder / "kubernetes/pki/sa.key", plane.run("pgrep", "-f", f"^{MANAGER}").stdout
+    moved = file.rename(file.with_suffix(".moved"))
+    try:
+        for option in ("--dry-run", "-y"):
+            result = on_node(plane, "restart", MANAGER, option)
+            assert (result["exit"], "flag-file-missing" in result["message"]) == (1, True), result
+    finally:
+        moved.rename(file)
+    assert plane.run("pgrep", "-f", f"^{MANAGER}", check=True).stdout == process
 
 
 def test_an_api_server_that_locks_the_kubelet_out(plane):
