@@ -90,6 +90,13 @@ def test_rendered_output_can_be_piped_in(tmp_path):
     assert (code, files["-"]["kind"]) == (1, "kind")
 
 
+@pytest.mark.parametrize("spaces", [1, -1])
+def test_a_wrapper_that_was_pasted_from_a_web_page_is_not_skipped(tmp_path, spaces):
+    text = kubeadm("apiServer:\n  extraArgs: []\n").replace(" ", "\xa0", spaces)
+    code, files, _ = discovered(tmp_path, "--discover", "-", input=text)
+    assert (code, [finding["rule"] for finding in files["-"]["findings"]]) == (1, ["odd-space"])
+
+
 def test_a_missing_path_is_trouble(tmp_path):
     assert manifestctl("validate", "--discover", tmp_path / "absent.yaml").returncode == 3
 

@@ -20,6 +20,7 @@ from manifestctl.checking.wrappers.parts import ConfigPart, Part, PodPart, Wrapp
 from manifestctl.checking.wrappers.patches import patch_parts, patch_target
 from manifestctl.checking.wrappers.static_pods import is_kubelet_folder, is_static_pod
 from manifestctl.checking.wrappers.talos import talos_parts
+from manifestctl.document.syntax import ODD_SPACE
 from manifestctl.rules.config_files.kinds import recognise
 
 FIRST_LINE = re.compile(r"(?m)^(?!---)([ \t]*)(?!\{[{%#])([^\s#%$<])")
@@ -53,7 +54,8 @@ def _recognised(path: str, text: Excerpt) -> list[tuple[WrapperKind, list[Excerp
     """Returns the documents that hold something to check. Those that are read together are in one list."""
     if text.text.startswith("#!") or not (documents := list(text.documents())):
         return []
-    headers = [_header(document.text) for document in documents]
+    # Text pasted from a web page is still recognised, so that its odd spaces are reported.
+    headers = [_header(re.sub(ODD_SPACE, " ", document.text)) for document in documents]
     if _is_patch(path, documents[0], headers[0]):
         return [(WrapperKind.PATCH, documents)]
     if headers[0].get("kind") == "Pod" and is_static_pod(path, text.text, len(documents) == 1):
