@@ -47,7 +47,7 @@ class Mounts:
             if not path:
                 return None
             path = path.rpartition("/")[0]
-        return self._found.get(path) or self._found.setdefault(path, self._mount(path))
+        return self._mount(path)
 
     def host_path(self, written: str) -> str:
         """Returns where a path of the container lies on the host, or an empty string if no hostPath is behind it."""
@@ -59,8 +59,10 @@ class Mounts:
         return [self._mount(target) for target in self._entries]
 
     def _mount(self, target: str) -> Mount:
-        entry = self._entries[target]
-        return Mount(target, entry, *self._volumes.get(entry.get("name"), ({}, ())))
+        if target not in self._found:
+            entry = self._entries[target]
+            self._found[target] = Mount(target, entry, *self._volumes.get(entry.get("name"), ({}, ())))
+        return self._found[target]
 
 
 def clean(path: str) -> str:

@@ -18,9 +18,11 @@ from tests.benchmarks.validate import LAUNCHER
 from tests.commands.watch.watcher import Watcher, put
 from tests.support import CASES, MANIFESTCTL
 
-MOST = 30
-# Seconds. A difference in cost below this is noise.
-NOISE = 0.1
+MOST = 20
+# A smaller difference in cost is noise.
+NOISE_SECONDS, NOISE_MIB = 0.1, 2
+# The cheapest of these runs counts, since other work can only add to a cost.
+ROUNDS = 3
 STOCK = (CASES / "kubeadm/1.34/kube-apiserver.yaml").read_text()
 NAME = "kube-apiserver.yaml"
 
@@ -128,6 +130,11 @@ def watch_cost(directory, new):
     return ticks / os.sysconf("SC_CLK_TCK"), peak / 1024
 
 
+def growth_of(costs, noise):
+    """Linear growth gives 10, and quadratic 100."""
+    return (costs[2] - costs[1]) / max(costs[1] - costs[0], noise)
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--usual", type=int, default=130, help="the number of items at the usual size")
@@ -138,9 +145,9 @@ def main():
     faster = []
     for name, case in CASES_BY_NAME.items():
         if options.only in name:
-            seconds, memory = zip(*(cost(*case(count)) for count in counts), strict=True)
-            # Linear growth gives 10, and quadratic 100.
-            growth = (seconds[2] - seconds[1]) / max(seconds[1] - seconds[0], NOISE)
+            costs = [min(cost(*case(count)) for _ in range(ROUNDS)) for count in counts]
+            seconds, memory = zip(*costs, strict=True)
+            growth = max(growth_of(seconds, NOISE_SECONDS), growth_of(memory, NOISE_MIB))
             cells = [", ".join(f"{s:.2f}" for s in seconds), ", ".join(f"{m:.0f}" for m in memory), f"{growth:.0f}"]
             print(f"| {name} | {' | '.join(cells)} |", flush=True)
             faster += [name] * (growth > MOST)
