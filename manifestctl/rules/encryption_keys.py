@@ -44,8 +44,8 @@ FOLDERS = {
 }
 RESOURCES = {folder: name for name, folder in FOLDERS.items()}
 
-# For each marker that a value may begin with, the secret that reads it.
-Keys = dict[str, object]
+# For each marker that a value may begin with, the secrets that are tried on it. Keys may share a name.
+Keys = dict[str, set[object]]
 
 
 class Resource(NamedTuple):
@@ -72,11 +72,12 @@ class KeyRing:
         for entry in config["resources"] if config else ():
             for name in entry["resources"]:
                 keys = self.keys.setdefault(Resource(*name.partition(".")[::2]), {})
-                keys.update(pair for provider in entry["providers"] for pair in _keys_of(provider))
+                for marker, secret in (pair for provider in entry["providers"] for pair in _keys_of(provider)):
+                    keys.setdefault(marker, set()).add(secret)
 
     def of(self, resource: Resource) -> Keys:
         covering = (resource, Resource("*", resource.group), Resource("*", "*"))
-        return next((self.keys[one] for one in covering if one in self.keys), {PLAIN: None})
+        return next((self.keys[one] for one in covering if one in self.keys), {PLAIN: {None}})
 
 
 def read_key_ring(content: bytes | None) -> KeyRing | None:
@@ -118,7 +119,7 @@ def _is_lost(marker: str, resource: Resource, old: KeyRing | None, new: KeyRing)
     offered = new.of(resource)
     if old is None:
         return marker not in offered
-    return marker in old.of(resource) and (marker not in offered or offered[marker] != old.of(resource)[marker])
+    return not old.of(resource).get(marker, set()) <= offered.get(marker, set())
 
 
 def _resource_at(key: str) -> Resource | None:

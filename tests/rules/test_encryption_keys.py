@@ -73,3 +73,10 @@ def test_a_change_that_keeps_every_key_needs_no_look_at_etcd():
 @pytest.mark.parametrize("content", [None, b"", b"a: [", b"resources: 1", b"resources: [{providers: [x]}]", b"[1]"])
 def test_a_malformed_config_has_no_keys(content):
     assert read_key_ring(content) is None
+
+
+def test_each_of_two_keys_with_one_name_may_be_the_one_that_is_needed():
+    first, second = aes("one"), aes("one", secret="b3RoZXI=")
+    assert lost(ring(secrets=[first]), ring(secrets=[first, second])) == []
+    for kept in (first, second):
+        assert lost(ring(secrets=[first, second]), ring(secrets=[kept])) == SECRETS_LOST
