@@ -43,8 +43,8 @@ def with_readers(workspace: Workspace, changes: Sequence[FileChange]) -> list[Fi
         paths = paths_read_by(manifest.pod, planned)
         if read := [change for change in written if change.name in paths]:
             change = by_name.get(name, FileChange(name, files[name], files[name]))
-            reloads = reloaded_flags(workspace, manifest.pod, read) if change.is_idle else ()
-            by_name[name] = change._replace(reloads=reloads, restarts=not reloads)
+            reloads = reloaded_flags(workspace, manifest.pod, read) if change.is_idle else None
+            by_name[name] = change._replace(reloads=reloads or (), restarts=reloads is None)
     return list(by_name.values())
 
 

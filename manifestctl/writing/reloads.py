@@ -12,20 +12,24 @@ from manifestctl.rules.config_files.host_files import host_files
 from manifestctl.writing.model import FileChange, Workspace
 
 
-def reloaded_flags(workspace: Workspace, pod: Json, changes: Sequence[FileChange]) -> tuple[str, ...]:
-    """Returns the flags that name the changed files, or nothing where the pod has to restart."""
+def reloaded_flags(workspace: Workspace, pod: Json, changes: Sequence[FileChange]) -> tuple[str, ...] | None:
+    """Returns the flags whose files get other settings, or None where the pod has to restart."""
     host, kubelet = workspace.policy.host, workspace.site.owner
     flags = {host.resolve(file.path): file.flag for file in host_files(pod, host) if not file.named_in}
+    reloaded = []
     for change in changes:
         if flags.get(change.name) not in REPORTED.values() or not reloads(pod, change.name, host):
-            return ()
+            return None
         before, after = _settings(change.before), _settings(change.after)
-        # The server reports no reload of the same settings, and refuses one that touches `anonymous`.
-        if not (before and after) or before == after or before.get("anonymous") != after.get("anonymous"):
-            return ()
-    if kubelet is None or last_reloads(pod, kubelet) is None:
-        return ()
-    return tuple(flags[change.name] for change in changes)
+        # The server refuses a reload that touches `anonymous`.
+        if not (before and after) or before.get("anonymous") != after.get("anonymous"):
+            return None
+        # A new comment or layout changes nothing for it, and it may report no reload.
+        if before != after:
+            reloaded.append(flags[change.name])
+    if reloaded and (kubelet is None or last_reloads(pod, kubelet) is None):
+        return None
+    return tuple(reloaded)
 
 
 def _settings(content: bytes | None) -> dict[str, Any]:

@@ -83,6 +83,8 @@ def test_a_key_is_rotated_and_never_dropped_while_data_needs_it(cluster):
     server = cluster.run("pgrep", "-x", "kube-apiserver").stdout
     result = put(cluster, KEYS, encryption("key2", "key1"))
     assert (result["outcome"], result["effects"][0]["action"]) == ("healthy", "reload"), result
+    commented = put(cluster, KEYS, f"# rotated\n{encryption('key2', 'key1')}\n")
+    assert (commented["outcome"], commented["effects"]) == ("installed", []), commented
     assert cluster.run("pgrep", "-x", "kube-apiserver").stdout == server
     assert not any(secret in str(result) for secret in SECRETS.values())
 
