@@ -22,10 +22,11 @@ from manifestctl.writing.guard.client import Handover
 from manifestctl.writing.guard.etcd import verify_member
 from manifestctl.writing.guard.ownership import Overtaken, OwnedManifest, Ownership
 from manifestctl.writing.guard.pipe import CommandPipe
-from manifestctl.writing.guard.reload_check import verify_reload
+from manifestctl.writing.guard.reload_check import verify_reload, verify_serving
 from manifestctl.writing.guard.rollout import Rollout
 from manifestctl.writing.guard.verdict import Verdict
 from manifestctl.writing.model import Content, Ending, FileChange, Method, Transaction, Workspace
+from manifestctl.writing.observer import PodObserver
 from manifestctl.writing.rollback_hazards import hazards
 from manifestctl.writing.stored_data import cut_off_data
 from manifestctl.writing.swap import Swapped, swap
@@ -110,8 +111,7 @@ class Verification:
             swapped = written.swaps.get(change.name)
             observer = observer_of(workspace, change, self.runtime, written.known if swapped else None)
             if change.reloads:
-                timeout, require = workspace.options.timeout, self.ownership.require
-                verdict = verify_reload(observer, written.time, timeout, self.worked, require, self.pipe.tell)
+                verdict = self._verify_reload(workspace, written, observer)
                 yield PodVerdict(change, verdict, has_run=True, has_served=True)
                 if verdict.outcome is Outcome.HEALTHY:
                     continue
@@ -129,6 +129,12 @@ class Verification:
             yield PodVerdict(change, verdict, rollout.health.has_run, rollout.health.has_served)
             if verdict.outcome in (Outcome.FAILED, Outcome.UNKNOWN):
                 return
+
+    def _verify_reload(self, workspace: Workspace, written: Commit, observer: PodObserver) -> Verdict:
+        if written.transaction.action is Action.AUTO_ROLLBACK:
+            return verify_serving(observer, self.worked)
+        timeout, require = workspace.options.timeout, self.ownership.require
+        return verify_reload(observer, written.time, timeout, self.worked, require, self.pipe.tell)
 
     def _objections(self, verified: list[PodVerdict]) -> Iterator[str]:
         """Yields the reasons not to restore the earlier files."""
@@ -166,7 +172,11 @@ class Verification:
         self.pipe.forget_told()
         options = self.workspace.options._replace(timeout=max(self.workspace.options.timeout, RESTORE_SECONDS))
         workspace = self.workspace.refreshed()._replace(options=options)
-        undone = [_reversed(change) for change in self.commit.transaction.changes if change.writes or change in tried]
+        undone = [
+            change._replace(effects=()) if failure.is_ignored and change == tried[-1] else _reversed(change)
+            for change in self.commit.transaction.changes
+            if change.writes or change in tried
+        ]
         with self.ownership.locked():
             message = f"revision {self.commit.revision_of(tried[-1].name).number} failed"
             transaction = Transaction(Action.AUTO_ROLLBACK, message, arrange(workspace, self._with_metadata(undone)))
@@ -181,6 +191,9 @@ class Verification:
             return Ending(Outcome.FAILED, detail, Content.PREVIOUS, verdict.hint)
         if verdict.outcome is Outcome.STOPPED:
             return Ending(Outcome.ROLLED_BACK, f"{failure.detail}. The pod has stopped", Content.PREVIOUS)
+        if failure.is_ignored:
+            detail = f"{failure.detail}. It was not restarted, and still serves with its earlier settings"
+            return Ending(Outcome.ROLLED_BACK, detail, Content.PREVIOUS)
         detail = f"{failure.detail}. The earlier pod is back, and {verdict.outcome}"
         return Ending(Outcome.ROLLED_BACK, detail, Content.PREVIOUS)
 
@@ -222,7 +235,7 @@ def _with_assumed_swaps(started: Commit) -> Commit:
 
 
 def _reversed(change: FileChange) -> FileChange:
-    """What a failed reload has left in force is not known, so going back restarts the pod."""
+    """A config that was reloaded may have locked us out of the metrics, so going back restarts the pod."""
     restarts = change.restarts or bool(change.reloads)
     return FileChange(change.name, change.after, change.before, restarts=restarts, disables=change.enables)
 

@@ -1,10 +1,12 @@
 """Waits for the API server to reload its configs, and checks that it still serves the node's clients."""
 
+import re
 from collections.abc import Callable, Collection
 
-from manifestctl.node.api_users import ApiUser, api_users, try_users
+from manifestctl.node.api_users import api_users, try_users
 from manifestctl.node.components import api_server_address
 from manifestctl.node.config_reloads import last_reloads
+from manifestctl.node.fatal_line import fatal_line
 from manifestctl.node.logs import last_lines
 from manifestctl.store.outcomes import Outcome
 from manifestctl.writing.guard.verdict import SAVED_LINES, Verdict
@@ -13,6 +15,7 @@ from manifestctl.writing.observer import PodObserver
 POLL_SECONDS = 3.0
 # The server looks at each file once a minute, and then may take another to try the new settings.
 SHORTEST_WAIT = 150.0
+COMPLAINT = re.compile(r"E\d{4} .*(authentication|authorization|encryption) config")
 
 
 def verify_reload(
@@ -26,7 +29,6 @@ def verify_reload(
     """`worked` has the kubeconfigs that worked before the change."""
     change, clock = observer.change, observer.clock
     pod, names = change.effects[0].new, ", ".join(f"--{flag}" for flag in change.reloads)
-    users = [user for user in api_users(observer.kubelet, ()) if user.kubeconfig in worked]
     deadline = clock.monotonic() + max(timeout, SHORTEST_WAIT)
     tell(f"waiting for the API server to reload {names}, which takes up to a minute")
     while clock.monotonic() < deadline:
@@ -34,10 +36,11 @@ def verify_reload(
         found = last_reloads(pod, observer.kubelet)
         fresh = [reload for flag, reload in (found or {}).items() if flag in change.reloads and reload.time >= since]
         if not all(reload.has_worked for reload in fresh):
-            return Verdict(Outcome.FAILED, f"the API server could not reload {names}", True, _log(observer))
+            is_ignored = sum(not reload.has_worked for reload in fresh) == len(change.reloads)
+            return _refusal(observer, names)._replace(is_ignored=is_ignored)
         # A config that locks us out hides the metrics too.
         is_reloaded = len(fresh) == len(change.reloads)
-        if (is_reloaded or found is None) and (fault := _lasting_fault(observer, users)):
+        if (is_reloaded or found is None) and (fault := _lasting_fault(observer, worked)):
             return Verdict(Outcome.FAILED, f"after the change to {names}, {fault}", True, _log(observer))
         if is_reloaded:
             return Verdict(Outcome.HEALTHY, f"the API server has reloaded {names}, and still serves", True)
@@ -46,8 +49,22 @@ def verify_reload(
     return Verdict(Outcome.UNKNOWN, f"the API server has reported no reload of {names}", True, hint=hint)
 
 
-def _lasting_fault(observer: PodObserver, users: list[ApiUser]) -> str:
+def verify_serving(observer: PodObserver, worked: Collection[str]) -> Verdict:
+    """Checks a server that has its earlier files back, and never took up others."""
+    if fault := _lasting_fault(observer, worked):
+        return Verdict(Outcome.FAILED, fault, True)
+    return Verdict(Outcome.HEALTHY, "the API server was not restarted, and still serves", True)
+
+
+def _refusal(observer: PodObserver, names: str) -> Verdict:
+    log, detail = _log(observer), f"the API server could not reload {names}"
+    cause = tuple(filter(COMPLAINT.match, log))[-1:]
+    return Verdict(Outcome.FAILED, f"{detail}: {fatal_line(cause)}" if cause else detail, True, log, cause=cause)
+
+
+def _lasting_fault(observer: PodObserver, worked: Collection[str]) -> str:
     """A server may be unready for a moment while it changes its keys."""
+    users = [user for user in api_users(observer.kubelet, ()) if user.kubeconfig in worked]
     fault = ""
     for _ in range(5):
         accesses = try_users(users, api_server_address(observer.change.effects[0].new))

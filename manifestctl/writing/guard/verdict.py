@@ -10,7 +10,8 @@ SAVED_LINES = 200
 class Verdict(NamedTuple):
     """A verdict that is not `final` stands only if time runs out. `stalled` blames the kubelet, not the pod.
 
-    `log` is saved, and its `cause`, if one is marked in it, is shown.
+    `log` is saved, and its `cause`, if one is marked in it, is shown. `is_ignored` is set where the running program
+    has turned down all of the new files, and so still has its earlier settings.
     """
 
     outcome: Outcome
@@ -21,3 +22,4 @@ class Verdict(NamedTuple):
     stalled: bool = False
     also_restarted: tuple[str, ...] = ()
     cause: tuple[str, ...] = ()
+    is_ignored: bool = False
