@@ -29,7 +29,8 @@ def edit(workspace: Workspace, name: str, resume: bool | None, operator: Operato
         raise ManifestctlError(f"{file.path} is a link that leads nowhere", "manifestctl apply creates its target")
     if original is None:
         operator.tell(f"{file.path} does not exist, so this edit creates it")
-    line = _warn_of_obstacles(workspace, name, original, operator)
+    fault = _warn_of_obstacles(workspace, name, original, operator)
+    line = fault.place.line if fault and fault.place else None
     earlier = _earlier_draft(workspace, file, original, resume, operator)
     draft = earlier or _fresh_draft(workspace, file, original)
     try:
@@ -45,6 +46,8 @@ def edit(workspace: Workspace, name: str, resume: bool | None, operator: Operato
     # A change that is still being verified may yet be rolled back.
     if ending.outcome is Outcome.UNCHANGED or (is_installed and ending.outcome is not Outcome.PENDING):
         draft.delete()
+        if fault and ending.outcome is Outcome.UNCHANGED:
+            return result._replace(ending=ending._replace(hint=f"the error is still there: {fault.message}"))
         return result
     hints = (ending.hint, "" if is_installed else _keep(draft, original))
     return result._replace(ending=ending._replace(hint="; ".join(filter(None, hints))))
@@ -60,18 +63,19 @@ def _file_named(workspace: Workspace, name: str) -> str:
         raise
 
 
-def _warn_of_obstacles(workspace: Workspace, name: str, content: bytes | None, operator: Operator) -> int | None:
-    """Says what stands in the way before the user has done the work. Gives the line at which a broken file fails."""
+def _warn_of_obstacles(workspace: Workspace, name: str, content: bytes | None, operator: Operator) -> Finding | None:
+    """Says what stands in the way before the user has done the work. Returns the file's first error."""
     plan = make_plan(workspace, Request(Action.EDIT, (FileRequest(name, lambda _: content),)))
     if shadow := next((finding for finding in plan.blockers if finding.rule == "duplicate-pod"), None):
         operator.tell(f"warning: {shadow.message}; manifestctl tidy takes strays out")
     for claim in claims(workspace.store):
         operator.tell(f"warning: a change to {claim.name} by {claim.user} is still being verified")
-    if not (fault := next((finding for finding in plan.blockers if finding.rejects), None)):
+    errors = [one for _, one in plan.findings if one.severity == "error" and one.place and _is_in(name, one)]
+    if not (fault := next((finding for finding in plan.blockers if finding.rejects), None) or next(iter(errors), None)):
         return None
-    line = fault.place.line if fault.place else None
-    operator.tell(f"the kubelet rejects {name} as it is{f', at line {line}' if line else ''}: {fault.message}")
-    return line
+    trouble = f"the kubelet rejects {name} as it is" if fault.rejects else f"{name} has an error"
+    operator.tell(f"{trouble}{f', at line {fault.place.line}' if fault.place else ''}: {fault.message}")
+    return fault
 
 
 def _fresh_draft(workspace: Workspace, file: ManagedFile, content: bytes | None) -> Draft:
@@ -142,12 +146,12 @@ def _rounds(
 
 
 def _faulty_line(name: str, blockers: Sequence[Finding]) -> int | None:
-    """A blocker may lie in another file than the one that is being edited."""
-    for finding in blockers:
-        is_here = os.path.realpath(finding.path) == name if finding.path else not is_host_file(name)
-        if finding.place and is_here:
-            return finding.place.line
-    return None
+    return next((finding.place.line for finding in blockers if finding.place and _is_in(name, finding)), None)
+
+
+def _is_in(name: str, finding: Finding) -> bool:
+    """A finding may lie in another file than the one that is being edited."""
+    return os.path.realpath(finding.path) == name if finding.path else not is_host_file(name)
 
 
 def _replacement(workspace: Workspace, name: str, original: bytes | None, content: bytes) -> Request:

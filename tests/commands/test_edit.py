@@ -2,7 +2,7 @@ import sys
 
 import pytest
 
-from tests.support import manifestctl, pod, program
+from tests.support import CASES, manifestctl, pod, program
 from tests.writing.tools import ONE, REJECTED, THREE, TWO, editor, ended, listing, run, state_of, terminal
 
 
@@ -104,6 +104,22 @@ def test_a_broken_file_is_opened_at_its_fault(directory, manifest):
         child.send(":s/Main/main/\r:wq\r")
         assert ended(child) == 0
     assert listing(directory) == {"web.yaml": ONE}
+
+
+def test_a_flag_that_the_program_refuses_is_opened_at_its_line_and_not_forgotten(directory):
+    text = (CASES / "kubeadm/1.34/kube-scheduler.yaml").read_text().replace("--leader-elect=", "--leader-elekt=")
+    (directory / "kube-scheduler.yaml").write_text(text)
+    line = text.partition("--leader-elekt")[0].count("\n") + 1
+    env = {"EDITOR": f"{program('vim')} -u NONE -i NONE"}
+    with terminal("edit", "kube-scheduler", "-y", "--dir", directory, env=env) as child:
+        child.expect(f"has an error, at line {line}.*apiVersion")
+        child.send(":q\r")
+        child.expect("unchanged.*the error is still there.*--leader-elekt")
+    with terminal("edit", "kube-scheduler", "-y", "--dir", directory, env=env) as child:
+        child.expect("apiVersion")
+        child.send(":s/elekt/elect/\r:wq\r")
+        assert ended(child) == 0
+    assert "elekt" not in (directory / "kube-scheduler.yaml").read_text()
 
 
 def test_the_editor_is_chosen_as_kubectl_does_and_gets_no_shell(directory, tmp_path):
