@@ -70,7 +70,10 @@ def _split_lines(text: str) -> Iterator[tuple[str, str, str]]:
             length, key = _config_length(line, key)
         else:
             length = 0
-        yield line[:length], line[length:], end
+        shown, rest = line[:length], line[length:]
+        if shown.count("{") > shown.count("}") and rest.endswith("}"):
+            rest, end = rest[:-1], f"}}{end}"
+        yield shown, rest, end
 
 
 def _public_length(line: str) -> int:

@@ -20,6 +20,7 @@ resources:
         secret: sesame
   - identity: {}
 """
+FLOW_KEY = ENCRYPTION.replace("name: key1\n        secret: sesame", "{name: key1, secret: sesame}")
 KUBECONFIG = """\
 apiVersion: v1
 kind: Config
@@ -51,7 +52,7 @@ def shown(text, encoding="utf-8"):
     return displayable(text.encode(encoding))[0]
 
 
-@pytest.mark.parametrize("text", [ENCRYPTION, KUBECONFIG, KEY, CERTIFICATE + KEY, POLICY, CERTIFICATE, ""])
+@pytest.mark.parametrize("text", [ENCRYPTION, FLOW_KEY, KUBECONFIG, KEY, CERTIFICATE + KEY, POLICY, CERTIFICATE, ""])
 @pytest.mark.parametrize(("end", "encoding"), [("\n", "utf-8"), ("\r\n", "utf-8-sig"), ("\r\n", "utf-16")])
 def test_only_the_secrets_of_a_known_file_are_hidden(text, end, encoding):
     text = text.replace("\n", end)
