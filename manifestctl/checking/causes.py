@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 
 from manifestctl.checking.pod_status import PodStatus
+from manifestctl.findings import Json
 from manifestctl.node.components import API_SERVER, ELECTED, ETCD, etcd_addresses, is_this_node
 from manifestctl.node.pod_health import UP, HealthState
 from manifestctl.pod.command_line import programs_of
@@ -41,6 +42,12 @@ def _etcd_as_cause(server: PodStatus, down: Sequence[PodStatus]) -> str:
     if member and any(is_this_node(host) for host, _ in addresses):
         others = [address for address in addresses if not is_this_node(address[0])]
         return "" if any(map(_answers, others)) else member.pod or f"kube-system/{ETCD}"
+    return silent_etcd(server.spec or {})
+
+
+def silent_etcd(pod: Json) -> str:
+    """Names the etcd of the API server that `pod` runs, if none of its addresses answers."""
+    addresses = etcd_addresses(pod)
     if addresses and not any(map(_answers, addresses)):
         return f"etcd at {', '.join(f'{host}:{port}' for host, port in addresses)}"
     return ""

@@ -96,7 +96,12 @@ def _way_back(site: Site, program: str, file: str, last: Revision | None) -> str
     moved = os.path.join(_parent(site), file)
     if os.path.isfile(moved):
         return f"manifestctl apply -f {shlex.quote(moved)} puts back the copy that is there"
-    return f"`kubeadm init phase {KUBEADM[program][1]} --config FILE` writes it anew from the cluster's configuration"
+    return kubeadm_advice(program)
+
+
+def kubeadm_advice(program: str) -> str:
+    command = f"kubeadm init phase {KUBEADM[program][1]} --config FILE"
+    return f"`{command}` writes it anew without your edits, where FILE is the kubeadm config of this cluster"
 
 
 def _parent(site: Site) -> str:

@@ -94,3 +94,4 @@ def test_without_a_history_it_points_to_what_kubeadm_has(directory, is_there):
     assert result.returncode == 3
     assert f"apply -f {backup}/kube-scheduler.yaml" in result.stderr
     assert "kubeadm init phase control-plane scheduler" in result.stderr
+    assert ("manifestctl edit kube-scheduler.yaml" in result.stderr) == is_there

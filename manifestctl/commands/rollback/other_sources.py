@@ -1,22 +1,18 @@
 """Points to what else there is, where we have no history of a manifest."""
 
 import os
+import shlex
 from collections.abc import Iterator
 from contextlib import suppress
 from glob import escape, glob
 
 from manifestctl.checking.file import read_manifest
+from manifestctl.checking.missing import KUBEADM, kubeadm_advice
 from manifestctl.node.runtime import Runtime, RuntimeUnavailable
 from manifestctl.store.managed_file import ManagedFile
 from manifestctl.store.state import is_host_file
 from manifestctl.writing.model import Workspace
 
-KUBEADM_PHASES = {
-    "etcd": "etcd local",
-    "kube-apiserver": "control-plane apiserver",
-    "kube-controller-manager": "control-plane controller-manager",
-    "kube-scheduler": "control-plane scheduler",
-}
 MOST_FLAGS = 10
 
 
@@ -26,8 +22,10 @@ def other_sources(workspace: Workspace, name: str) -> str:
         return ""
     stem = os.path.splitext(os.path.basename(name))[0].removesuffix(f"-{workspace.site.node_name}")
     sources = [*_backups(workspace, stem), *_last_container(workspace, name, stem)]
-    if phase := KUBEADM_PHASES.get(stem):
-        sources.append(f"`kubeadm init phase {phase} --config YOUR_CONFIG` writes it anew, without your edits")
+    if os.path.isfile(workspace.path_of(name)):
+        sources.insert(0, f"manifestctl edit {shlex.quote(name)} opens it at its first error, if it has one")
+    if stem in KUBEADM:
+        sources.append(kubeadm_advice(stem))
     return "; ".join(sources)
 
 

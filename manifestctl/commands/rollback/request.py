@@ -1,5 +1,6 @@
 """Builds the request that returns to a revision."""
 
+from manifestctl.checking.causes import silent_etcd
 from manifestctl.checking.names import NotFound, find_timeline
 from manifestctl.commands.rollback.choice import choose
 from manifestctl.commands.rollback.host_files import files_to_restore
@@ -8,6 +9,7 @@ from manifestctl.errors import ManifestctlError
 from manifestctl.store.outcomes import Action
 from manifestctl.store.revisions import History, digest
 from manifestctl.store.timeline import NoHistory
+from manifestctl.writing.effects import accepted_pod
 from manifestctl.writing.model import FileRequest, Request, Workspace
 
 
@@ -28,9 +30,13 @@ def rollback_request(workspace: Workspace, name: str, number: int | None) -> Req
     else:
         raise NoHistory(history.name, other_sources(workspace, history.name))
     contents, left = files_to_restore(timeline, target, with_later_writes=True)
-    files = [_file(history, history.content(target))]
-    files += [_file(History(workspace.store, path), content) for path, content in contents.items()]
+    content = history.content(target)
+    files = [_file(history, content)]
+    files += [_file(History(workspace.store, path), earlier) for path, earlier in contents.items()]
     notices = [f"back to revision {target.number}: {reason}", *(f"passed over, as {fault}" for fault in damaged)]
+    pod = accepted_pod(workspace, timeline.content)
+    if workspace.site.is_live and (etcd := silent_etcd(pod)) and etcd == silent_etcd(accepted_pod(workspace, content)):
+        notices.append(f"{etcd} does not answer, and this does not mend that: manifestctl status names the cause")
     if left:
         notices.append(f"these have changed since, and stay, as there is no copy of them all: {', '.join(left)}")
     note = f"back to revision {target.number}"
