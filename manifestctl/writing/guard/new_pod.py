@@ -42,10 +42,7 @@ class NewPod:
         """
         if all(restart_policy(pod, spec["name"]) == "Always" for spec in pod["spec"]["containers"]):
             return False
-        for generation in old:
-            if not generation.is_running and not generation.sandbox.ready:
-                self.observer.runtime.remove_sandbox(generation.sandbox.id)
-                self._cleared_at = self.observer.clock.monotonic()
+        self._remove_ended(old)
         return self.observer.clock.monotonic() - self._cleared_at > RELIST_SECONDS
 
     def without_sandbox(self, effect: Effect, since: float, waited: float) -> Verdict:
@@ -60,13 +57,23 @@ class NewPod:
             self.tell("waiting for the kubelet to start the new pod")
         return Verdict(Outcome.FAILED, f"the new pod has not started{self._complaint(effect, since)}")
 
-    def without_container(self, effect: Effect, since: float) -> Verdict:
+    def without_container(self, effect: Effect, since: float, old: Sequence[Generation]) -> Verdict:
         complaint = self._complaint(effect, since)
+        if "CrashLoopBackOff" in complaint:
+            # The kubelet delays a container by up to 5 minutes, but only while an ended one with its uid is listed.
+            self.tell("the kubelet holds earlier exits against the new pod; clearing their containers away")
+            self._remove_ended(old)
         if absent := absent_images(effect.new, self.observer.runtime):
             self.tell(f"waiting for the image {absent[0]}")
             is_hopeless = any(failure in complaint for failure in PULL_FAILURES)
             return Verdict(Outcome.FAILED, f"the image {absent[0]} is not on the node{complaint}", is_hopeless)
         return Verdict(Outcome.FAILED, f"a container has not started{complaint}")
+
+    def _remove_ended(self, old: Sequence[Generation]) -> None:
+        for generation in old:
+            if not generation.is_running and not generation.sandbox.ready:
+                self.observer.runtime.remove_sandbox(generation.sandbox.id)
+                self._cleared_at = self.observer.clock.monotonic()
 
     def _complaint(self, effect: Effect, since: float) -> str:
         complaint = kubelet_complaint(self.observer.kubelet, effect.pod, since)

@@ -200,7 +200,7 @@ class Rollout:
 
     def _no_container(self, effect: Effect, found: Generations) -> Verdict:
         if found.new:
-            return self._new_pod.without_container(effect, self._announced)
+            return self._new_pod.without_container(effect, self._announced, found.old)
         verdict = self._new_pod.without_sandbox(effect, self._announced, self._waited)
         # An old pod that never got a sandbox holds the name all the same.
         if not verdict.final and self._waited > RETRY_SECONDS:
