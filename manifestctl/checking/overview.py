@@ -86,11 +86,17 @@ def _from_files(site: Site, reports: Sequence[FileReport]) -> Iterator[PodStatus
         found = PodStatus(pod_named_in(manifest), report.name, HealthState.UNKNOWN, shadowed=losers, changed=changed)
         if report.verdict == "accepted":
             # The file may have changed since its report.
-            yield found._replace(spec=None if manifest.rejections else manifest.pod)
+            yield found._replace(spec=None if manifest.rejections else manifest.pod, fix=_start_fault(report))
         else:
             causes = sorted(report.findings, key=lambda finding: (not finding.rejects, finding.severity != "error"))
             line = f"line {causes[0].place.line}: " if causes and causes[0].place else ""
             yield found._replace(state=FileState(report.verdict), reason=line + causes[0].message if causes else "")
+
+
+def _start_fault(report: FileReport) -> str:
+    """A pod that still runs does not show this fault, nor does one that has yet to start."""
+    fault = next((finding for finding in report.findings if finding.prevents_start), None)
+    return f"it cannot start from these files: {fault.message}; see manifestctl validate" if fault else ""
 
 
 def pod_named_in(manifest: Manifest) -> str | None:

@@ -22,6 +22,11 @@ from manifestctl.pod.containers import containers_of
 from manifestctl.rules import against_node
 from manifestctl.store.revisions import Revision
 
+AFTER_LOST_LEASE = (
+    "it lost its lease, as when the API server is away, and the kubelet restarts it within 5 minutes;"
+    " if that recurs, look at the API server and etcd"
+)
+
 
 class FileState(StrEnum):
     """The state of a pod that has no accepted file in the directory."""
@@ -62,6 +67,10 @@ class PodStatus(NamedTuple):
         return sum(container.latest.attempt for container in self.containers if container.latest)
 
     @property
+    def has_lost_lease(self) -> bool:
+        return any(container.has_lost_lease for container in self.containers)
+
+    @property
     def is_fine(self) -> bool:
         match self.state:
             case HealthState.HEALTHY | HealthState.RUNNING | HealthState.COMPLETED | HealthState.UNKNOWN:
@@ -99,6 +108,7 @@ def with_runtime(
     return status._replace(
         state=health.state,
         reason=reason,
+        fix=status.fix or (AFTER_LOST_LEASE if health.worst.has_lost_lease else ""),
         containers=health.containers,
         sandbox=current.sandbox,
         differences=unlike if unlike or _is_compared(pod, current) else None,

@@ -51,7 +51,7 @@ def command(
     for file, numbers in old.items():
         print(f"{safe(file)}: {plural(len(numbers), 'revision')}, up to number {numbers[-1]}", file=stream, flush=True)
     is_wanted = bool(old) and not dry_run
-    is_agreed = is_wanted and (yes or bool(ask_on_terminal("Delete them for good?")))
+    is_agreed = is_wanted and (yes or bool(ask_on_terminal("Delete for good?")))
     if is_agreed:
         with locked(store, "purge"):
             purge(store, old)

@@ -26,7 +26,7 @@ def command(session: writing.WriteSession, names: tuple[str, ...], stale: bool) 
       manifestctl restart kube-scheduler kube-controller-manager
       manifestctl restart etcd --yes --timeout 600
     """
-    requests = restart_requests(session.workspace, names, stale)
+    requests, left = restart_requests(session.workspace, names, stale)
     if len(names) == 1 and not stale:
         return session.run(requests[0])
-    return session.run_series(requests)
+    return session.run_series(requests, left)

@@ -64,6 +64,9 @@ def pod_log(site: Site, request: LogRequest, tell: Tell) -> Iterator[LogLine]:
         if saved := _saved(Store(site.directory, request.state_dir), file, after, tell):
             return iter(deque(saved, request.tail))
     if found:
+        with suppress(OSError):
+            if not os.path.getsize(found[-1]):
+                tell("this container has logged nothing" + "; --previous shows the one before" * (len(found) > 1))
         return read_log(found[-1], request.tail)
     which = "no log of an earlier container" if request.previous else "no log"
     raise ManifestctlError(f"{pod} has {which}", "" if paths() else "manifestctl status says why it has not started")

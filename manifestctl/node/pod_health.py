@@ -1,5 +1,6 @@
 """Decides whether a pod is up. The guard, `status`, `watch` and `doctor` all ask here, and nothing here does I/O."""
 
+import re
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
@@ -14,6 +15,7 @@ from manifestctl.pod.containers import containers_of
 STEADY_SECONDS = 10.0
 # A lease that its holder has left runs out after 15 s, unless flags say otherwise.
 ELECTION_SECONDS = 60.0
+LOST_LEASE = re.compile(r"(?i)leader ?election lost")
 
 
 class HealthState(StrEnum):
@@ -60,6 +62,11 @@ class ContainerHealth(NamedTuple):
     latest: Container | None = None
     probe: ProbeResult | None = None
     is_premature: bool = False
+
+    @property
+    def has_lost_lease(self) -> bool:
+        """A leader exits when it cannot renew its lease. That says nothing against its manifest."""
+        return self.state not in UP and LOST_LEASE.search(self.reason) is not None
 
 
 class PodHealth(NamedTuple):

@@ -14,8 +14,8 @@ from manifestctl.node.runtime import ContainerState, Generation, Runtime
 from manifestctl.pod.containers import lasting_containers
 
 PATIENCE_SECONDS, RETRY_SECONDS = 3.0, 1.0
-# A program that got SIGKILL had no time to say why.
-KILLED = 137
+# A program that ended well has no fatal line, and one that got SIGKILL had no time for it.
+SILENT_CODES = (0, 137)
 
 
 def observe_pod(
@@ -47,7 +47,7 @@ def observe_pod(
         probed = {key: value for key, value in spec.items() if not (has_started_up and key == "startupProbe")}
         probes[container.id] = run_probes(probed, container, address, runtime, kubelet.gates)
     ended = (one for one in generation.containers if one.state is ContainerState.EXITED)
-    fatal_lines = {one.id: fatal_line_in(one.log_path) for one in ended if one.exit_code != KILLED}
+    fatal_lines = {one.id: fatal_line_in(one.log_path) for one in ended if one.exit_code not in SILENT_CODES}
     hook_errors = {}
     if any(map(post_start_hook, lasting_containers(pod))):
         hook_errors = failed_hooks(kubelet, generation.sandbox.pod(kubelet.node_name), generation.sandbox.created)

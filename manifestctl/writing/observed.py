@@ -35,7 +35,7 @@ def mark_files_working(store: Store, revision: Revision) -> None:
 
 def outcome_seen(pod: PodStatus) -> tuple[Outcome | None, str]:
     """Returns what a pod's state says about its files. One that works proves them only if it runs with them."""
-    if pod.state is HealthState.UNKNOWN or pod.state is HealthState.STARTING:
+    if pod.state in (HealthState.UNKNOWN, HealthState.STARTING) or pod.has_lost_lease:
         return None, pod.reason or "its pod could not be seen"
     if pod.state not in (HealthState.HEALTHY, HealthState.RUNNING, HealthState.COMPLETED):
         return Outcome.FAILED, pod.reason

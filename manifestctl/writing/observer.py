@@ -89,7 +89,8 @@ class PodObserver:
         except RuntimeUnavailable:
             return ""
         worst = pod_health(effect.old, seen).worst
-        return "" if worst.state in (*UP, HealthState.UNKNOWN) or worst.is_premature else worst.reason
+        is_blameless = worst.state in (*UP, HealthState.UNKNOWN) or worst.is_premature or worst.has_lost_lease
+        return "" if is_blameless else worst.reason
 
     def old_generation(self) -> Generation | None:
         name = next((effect.pod for effect in self.change.effects if effect.old), "")

@@ -105,6 +105,13 @@ def test_logs_of_a_crash_loop(node):
     assert (wrong.returncode, "it has main" in wrong.stderr) == (2, True)
 
 
+def test_an_empty_log_is_said_to_be_empty(node):
+    node.put("web.yaml", pod())
+    wait_until(lambda: node.running("web"))
+    result = node.manifestctl("logs", "web")
+    assert (result.returncode, result.stdout, "has logged nothing" in result.stderr) == (0, "", True)
+
+
 def test_a_failed_change_shows_in_status_and_its_log_is_kept(node):
     node.put("crash.yaml", pod("crash"))
     wait_until(lambda: node.running("crash"))

@@ -134,7 +134,8 @@ FAULTS = {
     ),
     "pod-down": KnownFault(
         "the kubelet accepts the manifest, but a container does not start, ends, or fails its probe",
-        "manifestctl logs {name} shows its log, and manifestctl rollback {name} brings back the earlier manifest",
+        "manifestctl logs {name} shows its log. If a change caused this, mend it with manifestctl edit {name}, "
+        "or go back with manifestctl rollback {name}",
     ),
     "component-missing": KnownFault(
         "a part of this node's control plane has no manifest, so the kubelet does not run it",

@@ -49,6 +49,8 @@ def pod_faults(overview: Overview, kubelet: Kubelet) -> Iterator[Diagnosis]:
 
 def _down(path: str, pod: PodStatus, severity: Severity) -> Diagnosis:
     message = f"{pod.pod} is {pod.state}"
+    if pod.has_lost_lease and not pod.caused_by:
+        return diagnose(path, "pod-down", "warning", message, pod.reason, fix=pod.fix)
     if not pod.caused_by:
         return diagnose(path, "pod-down", severity, message, pod.reason, name=pod.file or "")
     severity = severity if runs(pod, API_SERVER) else "note"

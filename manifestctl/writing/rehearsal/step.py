@@ -83,7 +83,7 @@ def _why_not_wait(kubelet: Kubelet, change: FileChange, effect: Effect) -> str:
     """A pod that is down has nothing to lose, and its user no time."""
     try:
         with Runtime.of(kubelet) as runtime:
-            trouble = PodObserver(runtime, kubelet, change).old_trouble() if effect.old else "it has no manifest yet"
+            trouble = PodObserver(runtime, kubelet, change).old_trouble() if effect.old else "it has no manifest"
     except RuntimeUnavailable as error:
         return str(error)
     return trouble and f"{effect.pod} is down already: {trouble}"

@@ -142,6 +142,7 @@ def test_a_restart_into_a_missing_file_is_refused(plane):
     file, process = plane.folder / "kubernetes/pki/sa.key", plane.run("pgrep", "-f", f"^{MANAGER}").stdout
     moved = file.rename(file.with_suffix(".moved"))
     try:
+        assert "sa.key" in status(plane)[MANAGER]["reason"]
         for option in ("--dry-run", "-y"):
             result = on_node(plane, "restart", MANAGER, option)
             assert (result["exit"], "flag-file-missing" in result["message"]) == (1, True), result
@@ -156,6 +157,7 @@ def test_an_api_server_that_locks_the_kubelet_out(plane):
 
 
 def test_etcd_is_named_as_the_cause(plane):
+    on_node(plane, "snapshot")
     result = apply_on(plane, with_flag(plane, "etcd", "--no-such-flag"), "--force", "--no-rehearse", "--no-wait")
     assert result["outcome"] == "installed"
 
@@ -166,6 +168,8 @@ def test_etcd_is_named_as_the_cause(plane):
         return is_named and causes == dict.fromkeys((SERVER, MANAGER, SCHEDULER), "kube-system/etcd")
 
     wait_until(is_explained, 240)
+    advice = plane.manifestctl("rollback", SERVER, "--to=1", "--dry-run").stdout
+    assert "127.0.0.1:2379 does not answer" in advice
     code, found = doctor(plane)
     down = [one for one in found if one["rule"] == "pod-down"]
     assert (code, "manifestctl logs etcd.yaml" in down[0]["fix"]) == (1, True)

@@ -1,14 +1,19 @@
 """Pods that a real kubelet treats in ways that are easy to misjudge."""
 
 import json
+import time
 
 import pytest
 
 from tests.commands.doctor.lines import findings
 from tests.support import manifestctl, pod, wait_until
-from tests.writing.tools import apply_on, on_node
+from tests.writing.tools import CRASHING, apply_on, on_node
 
 PORT = "    ports: [{containerPort: 8099}]\n"
+LOG_MOUNT = """\
+    volumeMounts: [{name: log, mountPath: /log}]
+  volumes: [{name: log, hostPath: {path: /var/log}}]
+"""
 SIDECAR = """\
   restartPolicy: Never
   initContainers:
@@ -26,10 +31,7 @@ def status(node):
 @pytest.mark.slow
 def test_a_job_with_a_sidecar_runs_again_for_each_command(node):
     def job(word):
-        mount = (
-            "    volumeMounts: [{name: log, mountPath: /log}]\n  volumes: [{name: log, hostPath: {path: /var/log}}]\n"
-        )
-        return pod("job", command=f"echo {word} >>/log/runs; true") + mount + SIDECAR
+        return pod("job", command=f"echo {word} >>/log/runs; true") + LOG_MOUNT + SIDECAR
 
     results = [apply_on(node, job("one"), "--timeout=40")]
     results.append(on_node(node, "restart", "job", "-y", "--timeout=40"))
@@ -91,3 +93,42 @@ def test_doctor_blames_no_editor_for_a_swap_that_rescans_cut_into(start_node):
     wait_until(lambda: node.running("web"))
     assert apply_on(node, pod(command="sleep 1001"))["outcome"] == "running"
     assert findings(manifestctl("doctor", "--log", node.log, "-o", "json")) == {}
+
+
+def crash_loop(node, command, restarts):
+    """Starts a pod that runs `command` until /var/log/mended exists, and waits until it has exited that often."""
+    node.put("web.yaml", pod(command=f"test -e /log/mended || {{ {command}; }}; sleep 1000") + LOG_MOUNT)
+
+    def is_waiting():
+        found = status(node)["web.yaml"]
+        return found["restarts"] >= restarts and found["state"] == "crashing"
+
+    wait_until(lambda: is_waiting() or time.sleep(1), 200)
+    (node.folder / "log/mended").touch()
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("release", ["1.29.4", "1.34.3"])
+def test_a_restart_does_not_wait_for_the_crash_back_off(start_node, release):
+    node = start_node(release)
+    crash_loop(node, "exit 1", restarts=4)
+    assert "web.yaml is left out: its pod is crashing" in node.manifestctl("restart", "--stale").stdout
+    # The back-off is now 80 s or more.
+    result = on_node(node, "restart", "web", "-y", "--timeout=40")
+    assert result["outcome"] == "running", result
+
+
+@pytest.mark.slow
+def test_a_lost_lease_is_not_held_against_the_manifest(node):
+    crash_loop(node, "echo leaderelection lost; exit 1", restarts=3)
+    assert "the kubelet restarts it" in status(node)["web.yaml"]["reason"]
+    (down,) = (one for one in on_node(node, "doctor")["findings"] if one["rule"] == "pod-down")
+    assert (down["severity"], "rollback" in down["fix"]) == ("warning", False)
+    assert on_node(node, "snapshot")["pods"][0]["outcome"] is None
+    assert apply_on(node, CRASHING)["outcome"] == "rolled-back"
+
+
+@pytest.mark.slow
+def test_a_program_that_ends_well_has_no_fatal_line(node):
+    crash_loop(node, "echo goodbye; exit 0", restarts=0)
+    assert "goodbye" not in status(node)["web.yaml"]["reason"]
