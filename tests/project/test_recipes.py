@@ -15,7 +15,7 @@ from tests.writing.tools import on_node, state_of
 
 PREAMBLE, *SECTIONS = re.split(r"^## ", (ROOT / "docs/recipes.md").read_text(), flags=re.MULTILINE)
 # Nothing listens at this port of the lab node.
-PLACEHOLDERS = {"ISSUER-HOST": "localhost:9443", "CLIENT-ID": "kubernetes", "NEXT-RELEASE": "1.35"}
+PLACEHOLDERS = {"ISSUER-URL": "https://localhost:9443", "CLIENT-ID": "kubernetes", "NEXT-RELEASE": "1.35"}
 KEYS = "kubernetes/encryption/config.yaml"
 
 
@@ -52,7 +52,7 @@ def stored_secret(node):
 
 
 def key_names(node):
-    return re.findall(r"name: (\w+)", (node.folder / KEYS).read_text())
+    return re.findall(r"name: ([\w-]+)", (node.folder / KEYS).read_text())
 
 
 def turn_on_audit(node, change):
@@ -70,31 +70,41 @@ def encrypt_secrets(node, write, change, store):
     assert stored_secret(node).startswith(b"k8s:enc:secretbox:v1:key1:")
 
 
-def rotate_the_key(node, add, promote, store, drop, purge):
+def rotate_the_key(node, write, add, promote, store, drop, purge):
     server = process_of(node, "kube-apiserver")
     old_key = re.search(r"secret: (\S+)}", (node.folder / KEYS).read_text())[1]
 
     def is_in_history():
         return any(old_key in path.read_text() for path in state_of(node.manifests).rglob("*.yaml") if path.is_file())
 
+    paste(node, write)
     printed = paste(node, add)
-    assert key_names(node) == ["key1", "key2"]
+    old, new = key_names(node)
     printed += paste(node, promote)
-    assert key_names(node) == ["key2", "key1"]
+    assert "unchanged" in paste(node, promote)
+    assert (old, key_names(node)) == ("key1", [new, old])
     assert "encrypted-data-cut-off" in paste(node, drop, exit_code=1)
     paste(node, store)
-    assert stored_secret(node).startswith(b"k8s:enc:secretbox:v1:key2:")
+    assert stored_secret(node).startswith(f"k8s:enc:secretbox:v1:{new}:".encode())
     printed += paste(node, drop)
-    assert (key_names(node), is_in_history()) == (["key2"], True)
+    assert (key_names(node), is_in_history()) == ([new], True)
     paste(node, purge)
     assert (is_in_history(), old_key in printed, process_of(node, "kube-apiserver")) == (False, False, server)
     assert base64.b64decode(kubectl(node, "get", "secret", "probe", "-o=jsonpath={.data.a}").stdout) == b"in plain"
+    paste(node, write)
+    assert "will reload" in paste(node, f"{add.strip()} --dry-run")
 
 
 def add_oidc(node, change):
+    assert "config-value" in paste(node, change.replace("ISSUER-URL", "ISSUER-UNSET"), exit_code=1)
     paste(node, change)
-    discovery = f"https://{PLACEHOLDERS['ISSUER-HOST']}/.well-known/openid-configuration"
+    discovery = f"{PLACEHOLDERS['ISSUER-URL']}/.well-known/openid-configuration"
     wait_until(lambda: discovery in node.manifestctl("logs", "kube-apiserver").stdout or time.sleep(2), 120)
+
+    server, config = process_of(node, "kube-apiserver"), node.folder / "kubernetes/authentication/config.yaml"
+    before = config.read_text()
+    verdict = paste(node, change.replace("ISSUER-URL", "https://localhost:9444"), exit_code=4).partition("rolled-back:")
+    assert ("9444" in verdict[2], config.read_text(), process_of(node, "kube-apiserver")) == (True, before, server)
 
 
 def renew_certificates(node, renew):
@@ -115,13 +125,13 @@ def prepare_an_upgrade(node, check, save):
     assert [flag for flag in flags if flag not in patches] == []
 
 
-def mend_the_api_server(node, look, go_back):
+def mend_the_api_server(node, survey, look, go_back):
     manifest = node.manifests / "kube-apiserver.yaml"
     good = manifest.read_text()
     node.put(manifest.name, with_flag(node, "kube-apiserver", "--audit-log-pth=/var/log/x"))
-    wait_until(lambda: "unknown flag" in node.manifestctl("status").stdout or time.sleep(2), 300)
+    wait_until(lambda: "Error: unknown flag" in node.manifestctl("status").stdout or time.sleep(2), 300)
     assert not is_ready(node)
-    for line, exit_code in zip(look.splitlines(), (1, 0, 1, 0), strict=True):
+    for line, exit_code in zip((survey + look).splitlines(), (1, 1, 0, 0), strict=True):
         assert "--audit-log-pth" in paste(node, line, exit_code)
     paste(node, go_back)
     assert (manifest.read_text(), is_ready(node)) == (good, True)
