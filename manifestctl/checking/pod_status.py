@@ -108,13 +108,20 @@ def with_runtime(
     return status._replace(
         state=health.state,
         reason=reason,
-        fix=status.fix or (AFTER_LOST_LEASE if health.worst.has_lost_lease else ""),
+        fix=_advice(health.worst, status.fix),
         containers=health.containers,
         sandbox=current.sandbox,
         differences=unlike if unlike or _is_compared(pod, current) else None,
         generations=_count_running(generations),
         stale=stale_paths(pod, current.containers),
     )
+
+
+def _advice(worst: ContainerHealth, start_fault: str) -> str:
+    if worst.has_lost_lease:
+        return start_fault or AFTER_LOST_LEASE
+    # A container that has crashed has said why by itself.
+    return "" if worst.state is HealthState.CRASHING else start_fault
 
 
 def orphan(name: str | None, generations: Sequence[Generation]) -> PodStatus:

@@ -102,7 +102,7 @@ def _seen(revision: Revision, following: Revision | None, states: dict[int, Hash
     match None if revision.stalled else revision.outcome:
         case Outcome.HEALTHY | Outcome.RUNNING:
             return Evidence(
-                Trust.WORKED, f"it is the last other that was seen to work ({revision.outcome}, {revision.time})"
+                Trust.WORKED, f"it is the last other state that was seen to work ({revision.outcome}, {revision.time})"
             )
         case Outcome.FAILED | Outcome.ROLLED_BACK if revision.is_observed:
             return Evidence(Trust.FOUND_FAILING, "its pod was down too, but every other revision has failed")
@@ -112,7 +112,7 @@ def _seen(revision: Revision, following: Revision | None, states: dict[int, Hash
             return Evidence(Trust.CUT_OFF, "it was never verified, but every other revision has failed")
         case _ if revision.outcome is not Outcome.UNKNOWN and _was_up_until(revision, following, states):
             return Evidence(
-                Trust.WORKED, "it is the last other that was seen to work: its pod was up until the next change"
+                Trust.WORKED, "it is the last other state that was seen to work: its pod was up until the next change"
             )
         case Outcome.UNKNOWN if not revision.is_observed:
             return Evidence(Trust.CUT_OFF, "it was never verified, but every other revision has failed")
