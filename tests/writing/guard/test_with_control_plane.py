@@ -168,9 +168,10 @@ def test_etcd_is_named_as_the_cause(plane):
         return is_named and causes == dict.fromkeys((SERVER, MANAGER, SCHEDULER), "kube-system/etcd")
 
     wait_until(is_explained, 240)
-    advice = plane.manifestctl("rollback", SERVER, "--to=1", "--dry-run").stdout
-    assert "127.0.0.1:2379 does not answer" in advice
     code, found = doctor(plane)
     down = [one for one in found if one["rule"] == "pod-down"]
     assert (code, "manifestctl logs etcd.yaml" in down[0]["fix"]) == (1, True)
     assert [one["message"].endswith("because kube-system/etcd is down") for one in down] == [False, True, True, True]
+
+    plane.put(f"{SERVER}.yaml", with_flag(plane, SERVER, "--v=1"))
+    assert "127.0.0.1:2379 does not answer" in plane.manifestctl("rollback", SERVER, "--dry-run").stdout
