@@ -20,6 +20,11 @@ def edit(directory, tmp_path):
     return edit
 
 
+def vim():
+    """It names no file when it opens one, since a long path would make it wait for Enter."""
+    return {"EDITOR": f"{program('vim')} -u NONE -i NONE --cmd 'set shortmess+=Ft'"}
+
+
 def drafts(directory):
     return [path.read_text() for path in state_of(directory).glob("drafts/*/web.yaml")]
 
@@ -80,7 +85,7 @@ def test_a_change_made_meanwhile_is_never_undone_unseen(edit, directory, manifes
 
 
 def test_real_vim_is_reopened_at_the_faulty_line(directory):
-    env = {"EDITOR": f"{program('vim')} -u NONE -i NONE"}
+    env = vim()
     with terminal("edit", "web", "--dir", directory, env=env) as child:
         child.expect("hostNetwork")
         child.send(":%s/name: main/name: Main/\r:wq\r")
@@ -97,9 +102,7 @@ def test_real_vim_is_reopened_at_the_faulty_line(directory):
 
 def test_a_broken_file_is_opened_at_its_fault(directory, manifest):
     manifest.write_text(ONE.replace("name: main", "name: Main"))
-    with terminal(
-        "edit", "web", "-y", "--dir", directory, env={"EDITOR": f"{program('vim')} -u NONE -i NONE"}
-    ) as child:
+    with terminal("edit", "web", "-y", "--dir", directory, env=vim()) as child:
         child.expect("rejects web.yaml as it is, at line 9.*hostNetwork")
         child.send(":s/Main/main/\r:wq\r")
         assert ended(child) == 0
@@ -110,7 +113,7 @@ def test_a_flag_that_the_program_refuses_is_opened_at_its_line_and_not_forgotten
     text = (CASES / "kubeadm/1.34/kube-scheduler.yaml").read_text().replace("--leader-elect=", "--leader-elekt=")
     (directory / "kube-scheduler.yaml").write_text(text)
     line = text.partition("--leader-elekt")[0].count("\n") + 1
-    env = {"EDITOR": f"{program('vim')} -u NONE -i NONE"}
+    env = vim()
     with terminal("edit", "kube-scheduler", "-y", "--dir", directory, env=env) as child:
         child.expect(f"has an error, at line {line}.*apiVersion")
         child.send(":q\r")
