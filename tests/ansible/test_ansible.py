@@ -150,6 +150,7 @@ def test_restarts_and_rehearsal(play, node):
     assert play({"first": host(node)}, [{"manifestctl": {"restart": ["web"]}}])[0] == {"first": "changed"}
 
 
+@pytest.mark.slow
 def test_two_nodes_are_changed_in_turn_until_the_first_rollback(play, start_node):
     first, second = start_node(), start_node()
     hosts = {"first": host(first), "second": host(second)}
