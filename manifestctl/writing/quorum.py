@@ -8,9 +8,10 @@ from typing import NamedTuple
 from manifestctl.findings import Json
 from manifestctl.node.etcd import Etcd, EtcdUnavailable, Member, MemberStatus
 from manifestctl.node.etcd_access import etcd_of_member
+from manifestctl.node.runtime import Generation, Runtime, RuntimeUnavailable
 from manifestctl.pod.command_line import programs_of
 from manifestctl.writing.effects import api_server_restart
-from manifestctl.writing.model import FileChange, Transaction, Workspace
+from manifestctl.writing.model import Effect, FileChange, Transaction, Workspace
 
 ONE_AT_A_TIME = "check that the others are healthy, and change one node at a time"
 
@@ -71,7 +72,10 @@ def review_quorum(workspace: Workspace, transaction: Transaction) -> tuple[str, 
             with member_client(workspace, effect.old) as etcd:
                 cluster = ask_cluster(etcd)
         except EtcdUnavailable as error:
-            notices += [f"the cluster could not be asked ({error})", _by_manifest(effect.old)]
+            if _is_down(workspace, effect):
+                notices.append("this etcd member is not running, so stopping it costs no quorum")
+            else:
+                notices += [f"the cluster could not be asked ({error})", _by_manifest(effect.old)]
             continue
         if cluster.would_lose_quorum and not workspace.options.force:
             return f"{_describe(cluster)}; only --force overrides that", []
@@ -112,6 +116,15 @@ def lag(etcd: Etcd) -> str:
             behind = other.status().committed - etcd.status().applied
             return f"it is {behind} entries behind the leader" if behind > 0 else ""
     return "its leader does not answer"
+
+
+def _is_down(workspace: Workspace, effect: Effect) -> bool:
+    """A member that does not answer us may still vote, so only the runtime can tell."""
+    if kubelet := workspace.site.owner:
+        with Runtime.of(kubelet) as runtime, suppress(RuntimeUnavailable):
+            sandboxes = runtime.sandboxes_of(effect.pod, kubelet.node_name)
+            return not any(Generation(sandbox, runtime.containers(sandbox.id)).is_running for sandbox in sandboxes)
+    return False
 
 
 def _ask_voter(etcd: Etcd, member: Member) -> Voter:

@@ -6,6 +6,7 @@ from manifestctl.node.etcd import Member, MemberStatus
 from manifestctl.node.etcd_access import uses_only
 from manifestctl.writing.quorum import Cluster, Voter
 from tests.lab import cluster
+from tests.support import pod, wait_until
 from tests.writing.simulation import container, decoded
 from tests.writing.tools import on_node
 
@@ -42,6 +43,18 @@ def test_the_rest_must_be_a_majority_of_all(others, is_voting, is_refused):
 def test_whether_an_api_server_has_another_member(listens, servers, is_only):
     member = decoded(container(command=["etcd", f"--listen-client-urls={listens}"]))
     assert uses_only(decoded(container(command=["kube-apiserver", f"--etcd-servers={servers}"])), member) == is_only
+
+
+def test_only_a_member_that_runs_is_said_to_cost_quorum(node):
+    def notice():
+        return on_node(node, "disable", "etcd", "--dry-run", "--force")["notices"][0]
+
+    # The image has no etcd, so this container runs and answers nobody, and the next one ends.
+    node.put("etcd.yaml", pod("etcd", command="etcd --name=a; sleep 1000"))
+    wait_until(lambda: node.running("etcd"))
+    assert notice().startswith("the cluster could not be asked")
+    node.put("etcd.yaml", pod("etcd", command="etcd --name=a"))
+    wait_until(lambda: notice() == "this etcd member is not running, so stopping it costs no quorum")
 
 
 def leader(node, ports):
