@@ -14,6 +14,9 @@ import yaml
 from manifestctl.checking.file import read_manifest
 from manifestctl.commands.export.outline import outline_of
 from manifestctl.commands.export.stock import older_edits
+from manifestctl.store.outcomes import Outcome
+from manifestctl.store.revisions import History
+from manifestctl.store.state import Store
 from tests.lab.machine import RELEASES
 from tests.rules.control_plane.manifests import POLICY
 from tests.support import CASES, manifestctl, missing, pod
@@ -263,6 +266,19 @@ def test_edits_older_than_the_history_are_named(directory):
     assert export(directory, "--base", CASES / "kubeadm/1.34/kube-scheduler.yaml")["kube-scheduler"]["notes"] != [note]
 
 
+def test_a_history_that_begins_with_a_fault(directory):
+    stock = (CASES / "kubeadm/1.34/kube-scheduler.yaml").read_text()
+    install(
+        directory, {"kube-scheduler": stock.replace("- --leader-elect=true", "- --leader-elect=true\n    - --typo")}
+    )
+    change(directory, "kube-scheduler", "--unset-flag typo")
+    assert not any("older than the history" in note for note in export(directory)["kube-scheduler"]["notes"])
+    history = History(Store(directory), "kube-scheduler.yaml")
+    history.close(history.get(1), Outcome.FAILED, "it exits")
+    assert "revision 1 did not work, and its repair is exported too" in export(directory)["kube-scheduler"]["notes"][0]
+
+
 @pytest.mark.parametrize("path", sorted(CASES.glob("kubeadm/*/*.yaml")), ids=lambda path: path.stem)
 def test_what_kubeadm_writes_is_not_taken_for_an_older_edit(path):
-    assert older_edits(outline_of(read_manifest(path.read_bytes(), POLICY)), "revision 1") == []
+    outline = outline_of(read_manifest(path.read_bytes(), POLICY))
+    assert older_edits(outline, outline, "revision 1") == []

@@ -15,7 +15,7 @@ from manifestctl.errors import ManifestctlError, UsageError, describe
 from manifestctl.node.site import Site
 from manifestctl.store.files import write_whole
 from manifestctl.store.reading import read_entry
-from manifestctl.store.revisions import History
+from manifestctl.store.revisions import BAD, History
 from manifestctl.store.state import Store
 
 GIVE_BASE = "give the manifest as kubeadm wrote it with --base FILE"
@@ -67,16 +67,20 @@ def _read(path: str, policy: Policy) -> Outline:
 
 
 def _by_history(store: Store, file: str, edited: Outline, policy: Policy) -> Patches:
-    history, steps = History(store, file), []
+    history, steps, first = History(store, file), [], None
     for revision in history.revisions():
         outline = outline_of(read_manifest(history.content(revision) or b"", policy))
         if outline and outline.target == edited.target:
+            first = first or revision
             steps.append(FileContent(f"revision {revision.number}", outline, revision.is_observed))
-    if not steps:
+    if not first:
         raise ManifestctlError(f"{file} has no recorded revision to compare with", GIVE_BASE)
     base, notes = baseline_of([*steps, FileContent("the last change by another program", edited, foreign=True)])
     patches = patches_for(base, edited, steps[0].label, policy)
-    return patches._replace(notes=[*notes, *patches.notes, *older_edits(base, steps[0].label)])
+    if first.outcome in BAD and any(patches.files.values()):
+        # It stays the baseline, since the fault may be kubeadm's and come back with the upgrade.
+        notes.append(f"{steps[0].label} did not work, and its repair is exported too; to leave that out, {GIVE_BASE}")
+    return patches._replace(notes=[*notes, *patches.notes, *older_edits(base, edited, steps[0].label)])
 
 
 def write_folder(exports: Sequence[Patches], folder: str, site: Site, force: bool) -> None:

@@ -36,9 +36,10 @@ VOLUMES = (
 MOST_NAMED = 12
 
 
-def older_edits(base: Outline, label: str) -> list[str]:
-    """Returns a note if the baseline `label` differs from kubeadm's defaults."""
-    found = list(_differences(base))
+def older_edits(base: Outline, edited: Outline, label: str) -> list[str]:
+    """Returns a note if the baseline `label` differs from kubeadm's defaults in a way that `edited` still does."""
+    standing = set(_differences(edited))
+    found = [difference for difference in _differences(base) if difference in standing]
     if not found:
         return []
     more = f" and {len(found) - MOST_NAMED} more" if found[MOST_NAMED:] else ""
