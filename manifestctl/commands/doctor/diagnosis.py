@@ -20,13 +20,17 @@ class KnownFault(NamedTuple):
 
 
 class Diagnosis(NamedTuple):
-    """`path` is the file, pod or log that it is about. `lines` is how many lines of a log were folded into it."""
+    """`path` is the file, pod or log that it is about.
+
+    `lines` is how many lines of a log were folded into it, and `moment` is that of the last.
+    """
 
     path: str
     finding: Finding
     evidence: Sequence[str] = ()
     lines: int = 1
     cleared: bool = False
+    moment: float | None = None
 
     @property
     def fault(self) -> KnownFault | None:

@@ -87,9 +87,9 @@ def _diagnosis(name: str, group: Sequence[SeenSymptom], end: float | None) -> Di
         message += f" (not in the log's last {quiet // 60:,.0f} minutes)"
     diagnosis = diagnose(name, symptom.rule, severity, message, *_evidence(shown), name=shown[0].subject)
     finding = diagnosis.finding._replace(place=Place(occurrences.first.line, 1))
-    return diagnosis._replace(
-        finding=finding, lines=sum(seen.occurrences.count for seen in group), cleared=not standing
-    )
+    last = max((seen.occurrences.last for seen in shown), key=lambda one: one.line)
+    lines = sum(seen.occurrences.count for seen in group)
+    return diagnosis._replace(finding=finding, lines=lines, cleared=not standing, moment=last.entry.moment)
 
 
 def _persists(seen: SeenSymptom, end: float | None) -> bool:

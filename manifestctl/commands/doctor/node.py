@@ -9,7 +9,7 @@ from manifestctl.checking.node_overview import node_overview
 from manifestctl.checking.overview import Overview
 from manifestctl.commands.doctor import files, host_files, settings
 from manifestctl.commands.doctor.diagnosis import Diagnosis, Examination, worst_first
-from manifestctl.commands.doctor.log import examine_blocks
+from manifestctl.commands.doctor.log import QUIET_SECONDS, examine_blocks
 from manifestctl.commands.doctor.pods import missing_pods, pod_faults
 from manifestctl.commands.doctor.server import api_server
 from manifestctl.errors import ManifestctlError
@@ -68,7 +68,15 @@ def _from_log(kubelet: Kubelet, known: Sequence[Diagnosis], notes: list[str]) ->
     rules = ONLY_LOGGED if kubelet.pid else ("kubelet-down", "stale-kubelet-socket")
     said = {one.finding.rule for one in known if one.finding.severity != "note"} - {"kubelet-down"}
     logged = examine_blocks([log], "the kubelet's log", klog.moment_of(since)).diagnoses
-    return [_unplaced(one) for one in logged if one.finding.rule in set(rules) - said and not one.cleared]
+    found = [_unplaced(one) for one in logged if one.finding.rule in set(rules) - said and not one.cleared]
+    return [_as_of_now(one) for one in found] if kubelet.pid else found
+
+
+def _as_of_now(diagnosis: Diagnosis) -> Diagnosis:
+    """A running kubelet repeats a fault that lasts, so one that it has stopped logging is over."""
+    if (klog.elapsed(diagnosis.moment, klog.moment_of(time.time())) or 0) <= QUIET_SECONDS:
+        return diagnosis
+    return diagnosis._replace(finding=diagnosis.finding._replace(severity="note"))
 
 
 def _unplaced(diagnosis: Diagnosis) -> Diagnosis:

@@ -1,10 +1,16 @@
 """The incidents, reproduced with real kubelets and named both from the node and from the log."""
 
 import json
+import os
+import time
 
 import pytest
 
-from tests.commands.doctor.lines import findings
+from manifestctl.commands.doctor.node import examine_node
+from manifestctl.kubelet.releases import NEWEST_RECORDED
+from manifestctl.node.kubelet import Kubelet
+from manifestctl.node.site import Site
+from tests.commands.doctor.lines import findings, watch_event
 from tests.node.test_discovery import NOTHING_ENFORCED
 from tests.support import manifestctl, pod, program, wait_until
 
@@ -47,6 +53,15 @@ def test_vim_in_the_directory(node):
     node.run(program("vim"), "-N", "-u", "NONE", "-es", "-c", "wq", "/etc/kubernetes/manifests/web.yaml")
     wait_until(lambda: "editor-in-directory" in in_log(node))
     assert on_node(node)["editor-in-directory"]["upstream"] == "kubernetes/kubernetes#40331"
+
+
+@pytest.mark.parametrize(("minutes", "severity"), [(1, "warning"), (10, "note")])
+def test_a_sign_that_the_kubelet_has_stopped_logging_is_a_note(directory, tmp_path, minutes, severity):
+    log, stamp = tmp_path / "kubelet.log", time.strftime("%m%d %H:%M:%S", time.localtime(time.time() - 60 * minutes))
+    log.write_text(f"E{stamp}.000100 811 file.go:108] {watch_event('4913', 'no such file or directory')}\n")
+    kubelet = Kubelet(os.getpid(), "", 20, "node1", "1.34.3", "", root_dir=str(tmp_path), log_file=str(log))
+    found = examine_node(Site(str(directory), NEWEST_RECORDED, "node1", 20, kubelet), None, None).diagnoses
+    assert [one.finding.severity for one in found if one.finding.rule == "editor-in-directory"] == [severity]
 
 
 @pytest.mark.parametrize("release", ["1.34.3", pytest.param("1.29.4", marks=pytest.mark.slow)])
