@@ -9,7 +9,7 @@ from manifestctl.checking.file import FileReport, Policy, check_content, check_e
 from manifestctl.checking.hosts import NO_HOST
 from manifestctl.errors import ManifestctlError
 from manifestctl.findings import Severity, Verdict
-from manifestctl.node.site import find_site
+from manifestctl.node.discovery.site import find_site
 from manifestctl.output.findings import finding_json
 from manifestctl.store.reading import StrPath, read_entry
 

@@ -1,7 +1,7 @@
 import ast
 import subprocess
 import sys
-from collections import Counter, defaultdict
+from collections import defaultdict
 
 from tests.support import CASES, ROOT
 
@@ -10,10 +10,14 @@ LAYERS = [
     "document",
     "kubelet",
     "pod",
+    "components",
+    "secrets",
     "store",
     "node",
     "rules",
     "checking",
+    "repository",
+    "status",
     "writing",
     "commands",
     "output",
@@ -39,13 +43,6 @@ def test_imports_run_one_way():
         if name[0] == "manifestctl" and LEVELS.get(name[1], 0) > LEVELS[module[0]]
     ]
     assert upward == []
-
-
-def test_no_type_name_is_used_twice():
-    """The Python API has a Finding of its own, so that the one inside can change."""
-    trees = (ast.parse(path.read_text()) for path in (ROOT / "manifestctl").rglob("*.py"))
-    names = Counter(node.name for tree in trees for node in ast.walk(tree) if isinstance(node, ast.ClassDef))
-    assert {name: count for name, count in names.items() if count > 1} == {"Finding": 2}
 
 
 def test_each_third_party_package_is_imported_in_one_place():

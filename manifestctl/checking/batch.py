@@ -15,7 +15,7 @@ from manifestctl.checking.targets import Selection, Target, find_targets
 from manifestctl.errors import Exit, ManifestctlError
 from manifestctl.findings import SEVERITIES, Verdict, fails
 from manifestctl.kubelet.releases import Release
-from manifestctl.node.site import Site
+from manifestctl.node.discovery.site import Site
 from manifestctl.rules.host import Host
 from manifestctl.store.reading import Entry, read_entry
 

@@ -3,10 +3,10 @@
 from urllib.parse import urlencode
 
 from manifestctl.findings import Json
-from manifestctl.node.api_client import ApiUnreachable, api_get
-from manifestctl.node.api_users import admin_kubeconfigs
-from manifestctl.node.kubeconfig import Kubeconfig, read_kubeconfig
-from manifestctl.node.kubelet import Kubelet
+from manifestctl.node.discovery.kubelet import Kubelet
+from manifestctl.node.kube_api.client import ApiUnreachable, api_get
+from manifestctl.node.kube_api.kubeconfig import Kubeconfig, read_kubeconfig
+from manifestctl.node.kube_api.users import admin_kubeconfigs
 from manifestctl.rules.host import Allocation
 
 RESOURCES = {Allocation.SERVICES: ("services", "clusterIPs"), Allocation.NODES: ("nodes", "podCIDRs")}

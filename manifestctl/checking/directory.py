@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from manifestctl.checking.file import FileReport, Policy, check_entry, placed, policy_for, read_manifest
 from manifestctl.errors import ManifestctlError, describe
 from manifestctl.findings import Finding, position
-from manifestctl.node.site import Site
+from manifestctl.node.discovery.site import Site
 from manifestctl.rules import across_pods, control_plane, duplicates, entries, ports
 from manifestctl.rules.silence import unsilenced
 from manifestctl.store.reading import Entry, is_absent, is_visible, names_in, read_entry

@@ -11,7 +11,7 @@ from manifestctl.document.source import Refused
 from manifestctl.findings import Finding, Place, Verdict, position
 from manifestctl.kubelet.manifest import Manifest
 from manifestctl.kubelet.releases import Release
-from manifestctl.node.site import Site
+from manifestctl.node.discovery.site import Site
 from manifestctl.rules import control_plane, entries, ports
 from manifestctl.rules.advice import advise
 from manifestctl.rules.endpoints import Endpoint

@@ -8,8 +8,8 @@ import time
 from collections.abc import Mapping
 
 from manifestctl.errors import describe
-from manifestctl.node import network
-from manifestctl.node.kubelet import Kubelet
+from manifestctl.node import proc
+from manifestctl.node.discovery.kubelet import Kubelet
 from manifestctl.rules.host import MAX_FILE_BYTES, Allocation, FileKind, FileStatus, Host, PortHolder
 from manifestctl.store.reading import read_entry
 
@@ -127,10 +127,10 @@ class NodeHost(DiskHost):
             return path
 
     def addresses(self) -> frozenset[str] | None:
-        return network.addresses()
+        return proc.addresses()
 
     def interfaces(self) -> frozenset[str] | None:
-        return network.interfaces()
+        return proc.interfaces()
 
     def listeners(self, port: int, address: str = "", protocol: str = "tcp") -> list[PortHolder] | None:
         from manifestctl.checking import runtime_queries
@@ -148,7 +148,7 @@ class NodeHost(DiskHost):
         return cluster_queries.allocated(allocation, self.kubelet) if self.kubelet else None
 
     def has_graceful_shutdown(self) -> bool | None:
-        from manifestctl.node.settings import read_mapping, seconds_in
+        from manifestctl.node.discovery.settings import read_mapping, seconds_in
 
         if not self.kubelet:
             return None

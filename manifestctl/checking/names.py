@@ -9,7 +9,7 @@ from typing import NamedTuple
 from manifestctl.checking.directory import listing
 from manifestctl.errors import ManifestctlError, UsageError
 from manifestctl.kubelet.manifest import Manifest
-from manifestctl.node.site import Site, find_site, same_place
+from manifestctl.node.discovery.site import Site, find_site, same_place
 from manifestctl.store.reading import is_visible, read_entry
 from manifestctl.store.state import Store
 from manifestctl.store.timeline import Timeline, removed_manifests, timeline_of

@@ -1,8 +1,8 @@
 """Checks a pod against its node, before its manifest is written."""
 
 from manifestctl.findings import Finding, Json
-from manifestctl.node.kubelet import Kubelet
-from manifestctl.node.runtime import Runtime, RuntimeUnavailable
+from manifestctl.node.cri import Runtime, RuntimeUnavailable
+from manifestctl.node.discovery.kubelet import Kubelet
 from manifestctl.rules import against_node
 from manifestctl.rules.host import Host
 

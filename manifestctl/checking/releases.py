@@ -7,7 +7,7 @@ from contextlib import suppress
 from manifestctl.checking.file import FileReport, Policy
 from manifestctl.checking.targets import Target
 from manifestctl.kubelet.releases import OLDEST, choose_release
-from manifestctl.node.site import Site
+from manifestctl.node.discovery.site import Site
 from manifestctl.pod.launch import build_of
 from manifestctl.store.reading import read_entry
 

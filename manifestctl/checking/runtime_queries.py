@@ -2,16 +2,16 @@
 
 from collections.abc import Mapping, Sequence
 
-from manifestctl.node import images, ports
-from manifestctl.node.kubelet import Kubelet
-from manifestctl.node.runtime import Container, ContainerState, Runtime, RuntimeUnavailable
+from manifestctl.node import cri, ports
+from manifestctl.node.cri import Container, ContainerState, Runtime, RuntimeUnavailable
+from manifestctl.node.discovery.kubelet import Kubelet
 from manifestctl.rules.host import PortHolder
 
 
 def has_image(name: str, kubelet: Kubelet) -> bool | None:
     try:
         with Runtime.of(kubelet) as runtime:
-            return images.has_image(name, runtime)
+            return cri.has_image(name, runtime)
     except RuntimeUnavailable:
         return None
 

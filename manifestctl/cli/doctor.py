@@ -58,7 +58,7 @@ def command(
             raise UsageError("a Windows node cannot be checked", "give the kubelet's log with --log FILE")
         # Only this half needs POSIX.
         from manifestctl.commands.doctor.node import examine_node
-        from manifestctl.node.site import find_site
+        from manifestctl.node.discovery.site import find_site
 
         examination = examine_node(find_site(directory, version, node_name), root_dir, state_dir).without(silenced)
     else:

@@ -8,7 +8,7 @@ from manifestctl.checking.names import directory_of
 from manifestctl.cli import options
 from manifestctl.commands.export.command import export, write_folder
 from manifestctl.errors import Exit
-from manifestctl.node.site import find_site
+from manifestctl.node.discovery.site import find_site
 from manifestctl.output.patches import patches_json, patches_lines
 from manifestctl.output.style import Style
 from manifestctl.writing.recovery import open_store

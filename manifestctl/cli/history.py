@@ -5,7 +5,7 @@ import click
 
 from manifestctl.checking.names import directory_of, find_timeline
 from manifestctl.cli import options
-from manifestctl.node.site import find_site
+from manifestctl.node.discovery.site import find_site
 from manifestctl.output.history import history_json, history_lines
 from manifestctl.output.style import Style
 from manifestctl.writing.recovery import open_store

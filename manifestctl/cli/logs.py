@@ -6,7 +6,7 @@ from manifestctl.checking.names import directory_of
 from manifestctl.cli import options
 from manifestctl.commands.logs import LogRequest, pod_log
 from manifestctl.errors import Exit
-from manifestctl.node.site import find_site
+from manifestctl.node.discovery.site import find_site
 from manifestctl.output.logs import line_json, line_text
 from manifestctl.output.style import Style
 

@@ -8,7 +8,7 @@ from manifestctl.cli import options
 from manifestctl.cli.terminal import ask_on_terminal
 from manifestctl.commands.purge import files_with_history, old_revisions, purge
 from manifestctl.errors import Exit
-from manifestctl.node.site import find_site
+from manifestctl.node.discovery.site import find_site
 from manifestctl.output.style import plural, safe
 from manifestctl.store.lock import locked
 from manifestctl.writing.recovery import open_store

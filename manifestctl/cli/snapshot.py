@@ -6,7 +6,7 @@ import click
 from manifestctl.cli import options
 from manifestctl.commands.snapshot import snapshot
 from manifestctl.errors import Exit
-from manifestctl.node.site import find_site
+from manifestctl.node.discovery.site import find_site
 from manifestctl.output.snapshot import snapshot_json, snapshot_lines
 from manifestctl.output.style import Style
 from manifestctl.store.state import Store

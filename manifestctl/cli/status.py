@@ -5,7 +5,7 @@ import click
 
 from manifestctl.cli import options
 from manifestctl.commands.status import status
-from manifestctl.node.site import find_site
+from manifestctl.node.discovery.site import find_site
 from manifestctl.output.status import overview_json, text_lines
 from manifestctl.output.style import Style
 

@@ -5,17 +5,17 @@ from collections.abc import Sequence
 import click
 
 from manifestctl.checking.batch import Validation, validate
-from manifestctl.checking.config import find_config, load_config
 from manifestctl.checking.file import Policy, policy_for
 from manifestctl.checking.hosts import RootHost
 from manifestctl.checking.releases import for_upgrade
 from manifestctl.checking.targets import Selection
 from manifestctl.cli import options
 from manifestctl.errors import UsageError
-from manifestctl.node.site import DEFAULT_DIRECTORY, Site, find_sites
+from manifestctl.node.discovery.site import DEFAULT_DIRECTORY, Site, find_sites
 from manifestctl.output.progress import Counter
 from manifestctl.output.reports import parse_report, renderer, write_report
 from manifestctl.output.style import Style, complaint
+from manifestctl.repository.settings import find_config, load_config
 
 
 @click.command("validate")
@@ -116,7 +116,7 @@ def command(
         paths = paths or (directory or os.path.join(root, DEFAULT_DIRECTORY.lstrip("/")),)
     sites, policy = for_upgrade(upgrade_to, sites, policy)
     if pre_commit:
-        from manifestctl.checking.pre_commit import folders_of_deleted_files
+        from manifestctl.repository.pre_commit import folders_of_deleted_files
 
         paths = (*paths, *folders_of_deleted_files())
     elif not paths:
@@ -129,7 +129,7 @@ def command(
         strict=settings.strict if strict is None else strict
     )
     if base:
-        from manifestctl.checking.base import compared
+        from manifestctl.repository.base import compared
 
         validation = compared(validation, base, paths, policy, selection)
     sys.stdout.writelines(f"{line}\n" for line in renderer(output)(validation, Style(sys.stdout)))
@@ -147,7 +147,7 @@ def _validated(paths: Sequence[str], sites: Sequence[Site], policy: Policy, sele
     try:
         if not selection.discover:
             return validate(paths, sites, policy, selection, progress)
-        from manifestctl.checking.discovery import discover
+        from manifestctl.repository.discovery import discover
 
         return discover(paths, sites, policy, selection, progress)
     finally:

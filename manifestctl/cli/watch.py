@@ -11,7 +11,7 @@ import click
 from manifestctl.checking.file import policy_for
 from manifestctl.cli import options
 from manifestctl.errors import Exit
-from manifestctl.node.site import find_site
+from manifestctl.node.discovery.site import find_site
 from manifestctl.output.style import Style
 from manifestctl.store.state import Store
 

@@ -16,7 +16,7 @@ from manifestctl.cli.boundary import OutputLost, RunState
 from manifestctl.cli.options import option
 from manifestctl.cli.terminal import Terminal
 from manifestctl.errors import UsageError
-from manifestctl.node.site import find_site
+from manifestctl.node.discovery.site import find_site
 from manifestctl.output.changes import result_json, result_lines, written_lines
 from manifestctl.output.series import left_lines, series_exit_code, series_json, series_lines
 from manifestctl.writing.model import Options, Request, Result, Workspace

@@ -6,7 +6,7 @@ from contextlib import suppress
 
 from manifestctl.checking.file import policy_for, read_manifest
 from manifestctl.errors import ManifestctlError
-from manifestctl.node.site import find_site
+from manifestctl.node.discovery.site import find_site
 from manifestctl.store.reading import is_visible, names_in, read_entry
 
 

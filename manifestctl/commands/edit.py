@@ -8,7 +8,7 @@ from manifestctl.checking.names import NotFound, require_file_name, resolve_any
 from manifestctl.commands.editor import Editor
 from manifestctl.errors import ManifestctlError, describe
 from manifestctl.findings import Finding
-from manifestctl.node.site import same_place
+from manifestctl.node.discovery.site import same_place
 from manifestctl.store.drafts import Draft, left_drafts, new_draft
 from manifestctl.store.lock import claims
 from manifestctl.store.managed_file import Conflict, ManagedFile

@@ -11,14 +11,14 @@ from glob import escape, glob
 from typing import NamedTuple
 
 from manifestctl.checking.names import NotFound, resolve
-from manifestctl.checking.overview import pod_named_in
 from manifestctl.errors import ManifestctlError, UsageError, describe
 from manifestctl.findings import Json
 from manifestctl.kubelet.manifest import Manifest
-from manifestctl.node.kubelet import Kubelet
-from manifestctl.node.logs import POLL_SECONDS, LogLine, begun, read_log
-from manifestctl.node.site import Site
+from manifestctl.node.discovery.kubelet import Kubelet
+from manifestctl.node.discovery.site import Site
+from manifestctl.node.logs.container import POLL_SECONDS, LogLine, begun, read_log
 from manifestctl.pod.containers import containers_of
+from manifestctl.status.overview import pod_named_in
 from manifestctl.store.reading import read_entry
 from manifestctl.store.revisions import History
 from manifestctl.store.state import Store

@@ -4,9 +4,9 @@ from collections.abc import Sequence
 
 from manifestctl.checking.directory import check_directory
 from manifestctl.checking.names import resolve
-from manifestctl.checking.overview import overview_of
 from manifestctl.errors import ManifestctlError, UsageError
-from manifestctl.node.pod_health import HealthState
+from manifestctl.node.health.judge import HealthState
+from manifestctl.status.overview import overview_of
 from manifestctl.store.outcomes import Action
 from manifestctl.writing.model import FileRequest, Request, Workspace
 

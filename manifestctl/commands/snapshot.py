@@ -5,10 +5,10 @@ from typing import NamedTuple
 
 from manifestctl.checking.directory import check_site
 from manifestctl.checking.file import policy_for
-from manifestctl.checking.overview import overview_of
-from manifestctl.checking.pod_status import PodStatus
 from manifestctl.errors import ManifestctlError
-from manifestctl.node.site import Site
+from manifestctl.node.discovery.site import Site
+from manifestctl.status.overview import overview_of
+from manifestctl.status.pod_status import PodStatus
 from manifestctl.store.lock import locked
 from manifestctl.store.outcomes import Action
 from manifestctl.store.process import timestamp, user_name

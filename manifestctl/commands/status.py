@@ -3,11 +3,10 @@
 from contextlib import suppress
 
 from manifestctl.checking.directory import check_site
-from manifestctl.checking.node_overview import node_overview
-from manifestctl.checking.overview import Overview
-from manifestctl.checking.pod_status import PodStatus
 from manifestctl.errors import ManifestctlError
-from manifestctl.node.site import Site
+from manifestctl.node.discovery.site import Site
+from manifestctl.status.overview import Overview, node_overview
+from manifestctl.status.pod_status import PodStatus
 from manifestctl.store.outcomes import Action
 from manifestctl.store.revisions import History
 from manifestctl.store.state import Store

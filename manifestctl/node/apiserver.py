@@ -2,9 +2,9 @@
 
 from typing import NamedTuple
 
-from manifestctl.node.api_client import ApiUnreachable, api_get
-from manifestctl.node.kubeconfig import read_kubeconfig
-from manifestctl.node.kubelet import Kubelet
+from manifestctl.node.discovery.kubelet import Kubelet
+from manifestctl.node.kube_api.client import ApiUnreachable, api_get
+from manifestctl.node.kube_api.kubeconfig import read_kubeconfig
 
 
 class Server(NamedTuple):

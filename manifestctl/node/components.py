@@ -6,8 +6,8 @@ from typing import NamedTuple
 from urllib.parse import urlsplit
 
 from manifestctl.findings import Json
-from manifestctl.node.node_address import is_local
-from manifestctl.node.settings import read_mapping
+from manifestctl.node.discovery.address import is_local
+from manifestctl.node.discovery.settings import read_mapping
 from manifestctl.pod.command_line import FALSE, CommandLine, programs_of
 from manifestctl.pod.mounts import Mounts
 

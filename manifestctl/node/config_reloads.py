@@ -4,11 +4,11 @@ import re
 from typing import NamedTuple
 
 from manifestctl.findings import Json
-from manifestctl.node.api_client import ApiUnreachable, api_get
-from manifestctl.node.api_users import admin_kubeconfigs
 from manifestctl.node.components import api_server_address
-from manifestctl.node.kubeconfig import read_kubeconfig
-from manifestctl.node.kubelet import Kubelet
+from manifestctl.node.discovery.kubelet import Kubelet
+from manifestctl.node.kube_api.client import ApiUnreachable, api_get
+from manifestctl.node.kube_api.kubeconfig import read_kubeconfig
+from manifestctl.node.kube_api.users import admin_kubeconfigs
 
 SECONDS = 15.0
 # The flags whose reloads the server reports, by the word that its metrics use.

@@ -3,9 +3,9 @@
 from collections.abc import Iterator, Mapping
 
 from manifestctl.findings import Json
+from manifestctl.node.discovery.settings import read_bytes, read_mapping
 from manifestctl.node.etcd import Etcd
 from manifestctl.node.rpc import Tls
-from manifestctl.node.settings import read_bytes, read_mapping
 from manifestctl.pod.command_line import CommandLine, programs_of
 from manifestctl.pod.mounts import Mounts
 

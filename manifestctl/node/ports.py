@@ -4,8 +4,8 @@ import sys
 from ipaddress import IPv4Address, IPv6Address, ip_address
 from typing import Literal, NamedTuple
 
-from manifestctl.node import processes
-from manifestctl.node.runtime import Container
+from manifestctl.node import proc
+from manifestctl.node.cri import Container
 
 PortOwner = Literal["container", "other", "nobody", "unknown"]
 WAITING = {"tcp": "0A", "udp": "07"}
@@ -16,29 +16,29 @@ class ListeningSocket(NamedTuple):
     socket: str
 
     def holders(self) -> list[int]:
-        return [pid for pid in processes.pids() if self.socket in processes.descriptors(pid).values()]
+        return [pid for pid in proc.pids() if self.socket in proc.descriptors(pid).values()]
 
     def describe(self) -> str:
         """Names the process that holds the socket, such as `nginx (pid 812)`."""
         holders = self.holders()
-        return f"{processes.read(holders[0], 'comm').strip()} (pid {holders[0]})" if holders else "another process"
+        return f"{proc.read(holders[0], 'comm').strip()} (pid {holders[0]})" if holders else "another process"
 
     def belongs_to(self, container: Container) -> bool:
         """Tells whether a process in the container's mount namespace holds the socket."""
         if not container.pid:
             return False
-        if self.socket in processes.descriptors(container.pid).values():
+        if self.socket in proc.descriptors(container.pid).values():
             return True
-        namespace = processes.link(container.pid, "ns/mnt")
-        members = (pid for pid in processes.pids() if namespace and processes.link(pid, "ns/mnt") == namespace)
-        return any(self.socket in processes.descriptors(pid).values() for pid in members)
+        namespace = proc.link(container.pid, "ns/mnt")
+        members = (pid for pid in proc.pids() if namespace and proc.link(pid, "ns/mnt") == namespace)
+        return any(self.socket in proc.descriptors(pid).values() for pid in members)
 
 
 def listeners(port: int, host: str = "", protocol: str = "tcp", pid: int | str = "self") -> list[ListeningSocket]:
     """Lists the sockets that listen on `host`:`port` in the network of `pid`. No `host` means any address."""
     found = []
     for table in (protocol, f"{protocol}6"):
-        for row in map(str.split, processes.read(pid, f"net/{table}").splitlines()[1:]):
+        for row in map(str.split, proc.read(pid, f"net/{table}").splitlines()[1:]):
             if row[3] == WAITING[protocol] and row[1].endswith(f":{port:04X}"):
                 found.append(ListeningSocket(_address(row[1][:-5]), f"socket:[{row[9]}]"))
     return [listener for listener in found if _overlap(listener.address, host)]
@@ -46,7 +46,7 @@ def listeners(port: int, host: str = "", protocol: str = "tcp", pid: int | str =
 
 def port_owner(container: Container, port: int, host: str = "") -> PortOwner:
     """Says who would answer a TCP connection. A port that the container shares with another process is "other"."""
-    if not container.pid or not processes.link(container.pid, "ns/mnt"):
+    if not container.pid or not proc.link(container.pid, "ns/mnt"):
         return "unknown"
     found = listeners(port, host, pid=container.pid)
     if not found:

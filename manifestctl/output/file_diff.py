@@ -2,7 +2,7 @@
 
 from manifestctl.commands.diff import FileComparison
 from manifestctl.output.diff import unified
-from manifestctl.pod.file_text import displayable
+from manifestctl.secrets.file_text import displayable
 from manifestctl.store.state import is_host_file
 
 

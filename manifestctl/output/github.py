@@ -3,10 +3,10 @@
 from collections.abc import Iterator
 
 from manifestctl.checking.batch import Validation
-from manifestctl.checking.config import in_repository
 from manifestctl.output.findings import finding_prose
 from manifestctl.output.style import Style, safe
 from manifestctl.output.validation import all_findings, change_lines, has_summary, notes, summary
+from manifestctl.repository.settings import in_repository
 
 COMMANDS = {"error": "error", "warning": "warning", "note": "notice"}
 

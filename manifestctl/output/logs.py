@@ -2,7 +2,7 @@
 
 import json
 
-from manifestctl.node.logs import LogLine
+from manifestctl.node.logs.container import LogLine
 from manifestctl.output.style import safe
 
 

@@ -6,12 +6,13 @@ from functools import cache
 
 from manifestctl.checking.batch import Validation
 from manifestctl.checking.pod_change import BaseComparison
-from manifestctl.checking.redaction.findings import LARGEST, FindingFilter
 from manifestctl.findings import SEVERITIES, Finding
 from manifestctl.output.comparison import VERBS
 from manifestctl.output.differences import difference_lines
 from manifestctl.output.style import Style, safe
 from manifestctl.output.validation import all_findings, notes, summary
+from manifestctl.rules.catalog import summary_of
+from manifestctl.secrets.findings import LARGEST, FindingFilter
 from manifestctl.store.reading import read_entry
 
 # GitHub drops a summary of more than 1 MiB.
@@ -58,7 +59,7 @@ def _secrets_of(path: str) -> FindingFilter:
         content = read_entry(path).content if path != "-" else b""
     except OSError:
         content = b""
-    return FindingFilter(content or bytes(LARGEST + 1), {})
+    return FindingFilter(content or bytes(LARGEST + 1), {}, summary_of)
 
 
 def _row(path: str, finding: Finding, secrets: FindingFilter) -> str:

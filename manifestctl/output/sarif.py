@@ -8,11 +8,11 @@ from urllib.parse import quote
 
 from manifestctl import __version__
 from manifestctl.checking.batch import Validation
-from manifestctl.checking.config import in_repository
 from manifestctl.findings import Finding, Json
 from manifestctl.output.findings import finding_prose
 from manifestctl.output.style import Style, safe
 from manifestctl.output.validation import all_findings, notes, summary
+from manifestctl.repository.settings import in_repository
 from manifestctl.rules.catalog import page
 
 # The limit of GitHub's code scanning.

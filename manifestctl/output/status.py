@@ -2,14 +2,14 @@
 
 from collections.abc import Iterator, Sequence
 
-from manifestctl.checking.expiry import Expiry
-from manifestctl.checking.overview import Overview
-from manifestctl.checking.pod_status import FileState, PodStatus
 from manifestctl.findings import Json
-from manifestctl.node.pod_health import ContainerHealth, HealthState
-from manifestctl.node.runtime import ContainerState
-from manifestctl.node.site import Site
+from manifestctl.node.cri import ContainerState
+from manifestctl.node.discovery.site import Site
+from manifestctl.node.health.judge import ContainerHealth, HealthState
 from manifestctl.output.style import Style, safe
+from manifestctl.status.host_files import Expiry
+from manifestctl.status.overview import Overview
+from manifestctl.status.pod_status import FileState, PodStatus
 from manifestctl.store.outcomes import Outcome
 from manifestctl.store.process import timestamp
 from manifestctl.store.revisions import GOOD, Revision

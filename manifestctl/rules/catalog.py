@@ -56,6 +56,10 @@ def page(rule: str) -> Page:
     return pages()[rule]
 
 
+def summary_of(rule: str) -> str:
+    return pages()[rule].summary.rstrip(".") if rule in pages() else "a fault"
+
+
 def known_rules(names: Iterable[str]) -> frozenset[str]:
     """Each name may be a comma-separated list."""
     return frozenset(page(rule).rule for name in names for rule in name.replace(",", " ").split())

@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 
 from manifestctl.errors import ManifestctlError, describe
-from manifestctl.node.runtime import Runtime
+from manifestctl.node.cri import Runtime
 from manifestctl.store.managed_file import ManagedFile
 from manifestctl.store.revisions import Revision
 from manifestctl.store.state import Store

@@ -9,8 +9,8 @@ from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 
 from manifestctl.findings import Json
+from manifestctl.node.cri import Container, ContainerState, Generation, RuntimeUnavailable
 from manifestctl.node.ports import listeners, port_owner
-from manifestctl.node.runtime import Container, ContainerState, Generation, RuntimeUnavailable
 from manifestctl.pod.command_line import CommandLine, programs_of, read_command_line
 from manifestctl.pod.containers import grace_seconds, lasting_containers
 from manifestctl.writing.model import Options

@@ -11,9 +11,9 @@ from manifestctl.checking.names import contents
 from manifestctl.checking.pod_files import paths_read_by
 from manifestctl.findings import Json
 from manifestctl.kubelet.manifest import Manifest
+from manifestctl.node.discovery.inotify import is_watching
 from manifestctl.node.etcd_access import uses_only
-from manifestctl.node.journal import has_heard
-from manifestctl.node.watches import is_watching
+from manifestctl.node.logs.journal import has_heard
 from manifestctl.pod.command_line import programs_of
 from manifestctl.pod.containers import containers_of
 from manifestctl.writing.model import Effect, FileChange, Method, Verb, Workspace

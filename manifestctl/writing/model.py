@@ -9,7 +9,7 @@ from manifestctl.checking.hosts import PlannedHost
 from manifestctl.enums import StrEnum
 from manifestctl.errors import Exit
 from manifestctl.findings import Finding, Json
-from manifestctl.node.site import Site
+from manifestctl.node.discovery.site import Site
 from manifestctl.store.metadata import FileMetadata
 from manifestctl.store.outcomes import Action, Outcome
 from manifestctl.store.state import Store, is_host_file

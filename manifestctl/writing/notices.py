@@ -5,7 +5,7 @@ from itertools import pairwise
 
 from manifestctl.findings import Json
 from manifestctl.node.etcd_access import etcd_servers, uses_only
-from manifestctl.node.journal import has_heard
+from manifestctl.node.logs.journal import has_heard
 from manifestctl.pod.command_line import programs_of
 from manifestctl.pod.containers import grace_seconds
 from manifestctl.store.outcomes import Action, Outcome

@@ -1,8 +1,8 @@
 """Records manifests as other programs have left them, for `snapshot` and `watch --record`."""
 
 from manifestctl.checking.file import Policy
-from manifestctl.checking.pod_status import PodStatus
-from manifestctl.node.pod_health import HealthState
+from manifestctl.node.health.judge import HealthState
+from manifestctl.status.pod_status import PodStatus
 from manifestctl.store.managed_file import ManagedFile
 from manifestctl.store.outcomes import Outcome
 from manifestctl.store.revisions import GOOD, History, Revision

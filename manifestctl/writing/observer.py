@@ -6,10 +6,10 @@ from typing import NamedTuple
 
 from manifestctl.findings import Json
 from manifestctl.node.clock import SYSTEM_CLOCK, Clock
-from manifestctl.node.kubelet import Kubelet, find_kubelet
-from manifestctl.node.pod_health import UP, HealthState, PodObservation, pod_health
-from manifestctl.node.pod_observation import observe_patiently, observe_pod
-from manifestctl.node.runtime import Generation, Runtime, RuntimeUnavailable, Sandbox
+from manifestctl.node.cri import Generation, Runtime, RuntimeUnavailable, Sandbox
+from manifestctl.node.discovery.kubelet import Kubelet, find_kubelet
+from manifestctl.node.health.judge import UP, HealthState, PodObservation, pod_health
+from manifestctl.node.health.observe import observe_patiently, observe_pod
 from manifestctl.writing.model import FileChange
 from manifestctl.writing.timing import RELEASE_SECONDS
 

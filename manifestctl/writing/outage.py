@@ -5,9 +5,9 @@ from threading import Event, Thread
 from typing import NamedTuple
 
 from manifestctl.findings import Json
-from manifestctl.node.kubelet import Kubelet
-from manifestctl.node.probes import pod_address, run_probes
-from manifestctl.node.runtime import ContainerState, Generation, Runtime, RuntimeUnavailable
+from manifestctl.node.cri import ContainerState, Generation, Runtime, RuntimeUnavailable
+from manifestctl.node.discovery.kubelet import Kubelet
+from manifestctl.node.probes.run import pod_address, run_probes
 from manifestctl.pod.command_line import programs_of
 from manifestctl.pod.containers import lasting_containers
 from manifestctl.writing.effects import api_server_restart

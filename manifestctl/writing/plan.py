@@ -1,6 +1,6 @@
 """Turns a request into a plan, and writes nothing."""
 
-from manifestctl.node.journal import has_heard
+from manifestctl.node.logs.journal import has_heard
 from manifestctl.store.disabled import DisabledManifests
 from manifestctl.store.managed_file import ManagedFile
 from manifestctl.store.outcomes import Action

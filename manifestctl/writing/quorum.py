@@ -6,9 +6,9 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from manifestctl.findings import Json
+from manifestctl.node.cri import Generation, Runtime, RuntimeUnavailable
 from manifestctl.node.etcd import Etcd, EtcdUnavailable, Member, MemberStatus
 from manifestctl.node.etcd_access import etcd_of_member
-from manifestctl.node.runtime import Generation, Runtime, RuntimeUnavailable
 from manifestctl.pod.command_line import programs_of
 from manifestctl.writing.effects import api_server_restart
 from manifestctl.writing.model import Effect, FileChange, Transaction, Workspace

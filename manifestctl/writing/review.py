@@ -12,7 +12,7 @@ from manifestctl.checking.hosts import PlannedHost
 from manifestctl.checking.pod_files import is_read_by_a_pod
 from manifestctl.checking.preflight import kubelet_down, preflight
 from manifestctl.findings import Finding
-from manifestctl.node.runtime import Runtime, RuntimeUnavailable
+from manifestctl.node.cri import Runtime, RuntimeUnavailable
 from manifestctl.rules import control_plane
 from manifestctl.rules.config_files.alone import check_alone
 from manifestctl.rules.silence import unsilenced

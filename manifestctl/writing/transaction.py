@@ -2,8 +2,7 @@
 
 from contextlib import ExitStack, suppress
 
-from manifestctl.node.images import absent_images
-from manifestctl.node.runtime import Runtime, RuntimeUnavailable
+from manifestctl.node.cri import Runtime, RuntimeUnavailable, absent_images
 from manifestctl.store.lock import Busy, claims, locked
 from manifestctl.store.managed_file import Conflict
 from manifestctl.store.outcomes import Outcome

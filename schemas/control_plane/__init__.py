@@ -1,1 +1,1 @@
-"""Generates the tables in manifestctl/rules/control_plane/tables. docs/adding-a-release.md says how."""
+"""Generates the tables in manifestctl/components/tables. docs/adding-a-release.md says how."""

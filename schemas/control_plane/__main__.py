@@ -11,7 +11,7 @@ from .facts import KNOWN, Facts, Version, facts_at, flag_fact, render, timelines
 from .paths import path_role
 from .source import source_gates
 
-TABLES = Path(__file__).resolve().parents[2] / "manifestctl/rules/control_plane/tables"
+TABLES = Path(__file__).resolve().parents[2] / "manifestctl/components/tables"
 KUBERNETES = ("kube-apiserver", "kube-controller-manager", "kube-scheduler", "kube-proxy")
 OLDEST = (1, 29)
 # The origin of a release whose programs were not run.

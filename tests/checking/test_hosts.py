@@ -7,7 +7,7 @@ import pytest
 from manifestctl.checking.file import Policy, check_content
 from manifestctl.checking.hosts import NO_HOST, NodeHost, PlannedHost, RootHost
 from manifestctl.kubelet.releases import NEWEST_RECORDED
-from manifestctl.node.kubelet import Kubelet
+from manifestctl.node.discovery.kubelet import Kubelet
 from manifestctl.rules.host import MAX_FILE_BYTES, FileKind
 from tests.support import pod
 

@@ -8,7 +8,7 @@ from manifestctl.checking.file import FileReport, Policy, placed, read_manifest
 from manifestctl.checking.hosts import RootHost
 from manifestctl.findings import Finding
 from manifestctl.kubelet.releases import NEWEST_RECORDED
-from manifestctl.node.site import Site
+from manifestctl.node.discovery.site import Site
 from manifestctl.output.github import github_lines
 from manifestctl.output.junit import junit_lines
 from manifestctl.output.sarif import sarif_lines

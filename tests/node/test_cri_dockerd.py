@@ -8,15 +8,15 @@ import time
 
 import pytest
 
-from manifestctl.node.logs import begun, last_lines, read_log
+from manifestctl.node.logs.container import begun, last_lines, read_log
 from tests.node import cri_dockerd
 from tests.support import pod, wait_until
 
 # gRPC cannot be used after a fork, so the tests' own process leaves it alone.
 LOOK = """
 import json, sys
-from manifestctl.node.matching import differences, uncompared
-from manifestctl.node.runtime import Runtime, RuntimeUnavailable
+from manifestctl.node.health.matching import differences, uncompared
+from manifestctl.node.cri import Runtime, RuntimeUnavailable
 runtime, specs = Runtime(sys.argv[1]), json.load(sys.stdin)
 (container,) = runtime.containers("sandbox")
 try:

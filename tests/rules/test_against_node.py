@@ -5,7 +5,7 @@ import pytest
 
 from manifestctl.checking import runtime_queries
 from manifestctl.checking.hosts import NodeHost
-from manifestctl.node.runtime import Container, ContainerState
+from manifestctl.node.cri import Container, ContainerState
 from manifestctl.rules import against_node
 
 # This process stands in for the container's.

@@ -1,14 +1,14 @@
-"""Rules see the machine only through their view of the host."""
+"""Rules and components see the machine only through the view of the host that they are given."""
 
 import ast
 
 from tests.support import ROOT
 
-RULES = ROOT / "manifestctl/rules"
+PACKAGE = ROOT / "manifestctl"
 MACHINE = {"os", "pathlib", "io", "glob", "shutil", "socket", "ssl", "subprocess", "tempfile", "http", "urllib.request"}
 LAYERS = {"manifestctl.node", "manifestctl.store"}
 # These load the pages, tables and schemas that ship inside the package.
-OWN_DATA = {"catalog.py", "control_plane/table.py", "config_files/schemas.py"}
+OWN_DATA = {"rules/catalog.py", "components/table.py", "rules/config_files/schemas.py"}
 
 
 def reached(path):
@@ -23,6 +23,7 @@ def reached(path):
 
 
 def test_rules_import_neither_node_nor_store_and_open_no_file():
-    found = {path.relative_to(RULES).as_posix(): set(reached(path)) for path in RULES.rglob("*.py")}
+    paths = [*PACKAGE.glob("rules/**/*.py"), *PACKAGE.glob("components/*.py")]
+    found = {path.relative_to(PACKAGE).as_posix(): set(reached(path)) for path in paths}
     assert {name for name, used in found.items() if used & LAYERS} == set()
     assert {name for name, used in found.items() if used & {*MACHINE, "open"}} == OWN_DATA

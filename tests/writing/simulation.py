@@ -7,9 +7,9 @@ from datetime import datetime
 from manifestctl.checking.file import Policy
 from manifestctl.kubelet.manifest import Manifest
 from manifestctl.kubelet.releases import NEWEST_RECORDED
-from manifestctl.node.kubelet import Kubelet
-from manifestctl.node.runtime import Container, ContainerState, Image, RuntimeUnavailable, Sandbox
-from manifestctl.node.site import Site
+from manifestctl.node.cri import Container, ContainerState, Image, RuntimeUnavailable, Sandbox
+from manifestctl.node.discovery.kubelet import Kubelet
+from manifestctl.node.discovery.site import Site
 from manifestctl.writing.guard.rollout import Rollout
 from manifestctl.writing.model import Effect, FileChange, Options, Verb, Workspace
 from manifestctl.writing.observer import PodObserver

@@ -14,7 +14,7 @@ import pytest
 from manifestctl import validate_content
 from manifestctl.checking.file import policy_for
 from manifestctl.cli import boundary, writing
-from manifestctl.node.site import find_site
+from manifestctl.node.discovery.site import find_site
 from manifestctl.store.outcomes import Action
 from manifestctl.store.revisions import History
 from manifestctl.store.state import Store

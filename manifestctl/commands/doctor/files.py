@@ -10,7 +10,7 @@ from contextlib import suppress
 from manifestctl.checking.file import FileReport
 from manifestctl.commands.doctor.diagnosis import Diagnosis, diagnose
 from manifestctl.findings import Finding
-from manifestctl.node import processes
+from manifestctl.node import proc
 from manifestctl.rules.entries import is_swap_file
 from manifestctl.store.revisions import History, recorded_names
 from manifestctl.store.state import Store
@@ -38,10 +38,10 @@ def editors(directory: str, reports: Sequence[FileReport]) -> Iterator[Diagnosis
 def _user_of(swap_file: str) -> str:
     """Names the editor. vim keeps its swap file open; nano and emacs have the manifest on their command line."""
     real, name = os.path.realpath(swap_file), re.sub(r"^\.#?|\.sw[a-px]$", "", os.path.basename(swap_file))
-    for pid in processes.pids():
-        program = processes.read(pid, "comm").strip()
-        arguments = processes.read(pid, "cmdline").split("\0") if program in ("nano", "emacs") else []
-        if name in map(os.path.basename, arguments) or real in processes.descriptors(pid).values():
+    for pid in proc.pids():
+        program = proc.read(pid, "comm").strip()
+        arguments = proc.read(pid, "cmdline").split("\0") if program in ("nano", "emacs") else []
+        if name in map(os.path.basename, arguments) or real in proc.descriptors(pid).values():
             return f"in use by {program} (pid {pid})"
     return ""
 

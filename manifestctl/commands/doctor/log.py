@@ -12,8 +12,8 @@ from manifestctl.commands.doctor.occurrences import MatchedLine, Occurrences, Sy
 from manifestctl.commands.doctor.symptoms import SYMPTOMS, Symptom
 from manifestctl.errors import ManifestctlError, describe
 from manifestctl.findings import Place, Severity
-from manifestctl.node import klog
-from manifestctl.node.logfile import LogFile
+from manifestctl.node.logs import klog
+from manifestctl.node.logs.logfile import LogFile
 
 # The kubelet repeats a lasting fault at least every two minutes or so.
 QUIET_SECONDS = 300

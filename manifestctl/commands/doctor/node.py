@@ -5,18 +5,17 @@ from collections.abc import Iterator, Sequence
 
 from manifestctl.checking import preflight
 from manifestctl.checking.directory import check_site
-from manifestctl.checking.node_overview import node_overview
-from manifestctl.checking.overview import Overview
 from manifestctl.commands.doctor import files, host_files, settings
 from manifestctl.commands.doctor.diagnosis import Diagnosis, Examination, worst_first
 from manifestctl.commands.doctor.log import QUIET_SECONDS, examine_blocks
 from manifestctl.commands.doctor.pods import missing_pods, pod_faults
 from manifestctl.commands.doctor.server import api_server
 from manifestctl.errors import ManifestctlError
-from manifestctl.node import klog
-from manifestctl.node.journal import recent_log
-from manifestctl.node.kubelet import Kubelet
-from manifestctl.node.site import Site
+from manifestctl.node.discovery.kubelet import Kubelet
+from manifestctl.node.discovery.site import Site
+from manifestctl.node.logs import klog
+from manifestctl.node.logs.journal import recent_log
+from manifestctl.status.overview import Overview, node_overview
 from manifestctl.store.reading import is_absent
 
 LOG_SECONDS = 3600

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from manifestctl.commands.doctor.search import Hit, hits
 from manifestctl.commands.doctor.symptoms import SYMPTOMS, VERSION, LinePattern, Symptom
-from manifestctl.node import klog
+from manifestctl.node.logs import klog
 
 MOST_SUBJECTS = 100
 REMEMBERED, SWAP_SECONDS, INSTANT_SECONDS = 16, 120, 0.01

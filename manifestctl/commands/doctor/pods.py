@@ -4,16 +4,16 @@ import os
 from collections.abc import Iterator
 from contextlib import suppress
 
-from manifestctl.checking.causes import runs
 from manifestctl.checking.hosts import NodeHost
-from manifestctl.checking.overview import UNHEARD, Overview
-from manifestctl.checking.pod_status import FileState, PodStatus
 from manifestctl.commands.doctor.diagnosis import Diagnosis, diagnose
 from manifestctl.findings import Severity
 from manifestctl.node.components import API_SERVER
-from manifestctl.node.kubelet import Kubelet
-from manifestctl.node.pod_health import HealthState
+from manifestctl.node.discovery.kubelet import Kubelet
+from manifestctl.node.health.judge import HealthState
 from manifestctl.rules import against_node
+from manifestctl.status.causes import runs
+from manifestctl.status.overview import UNHEARD, Overview
+from manifestctl.status.pod_status import FileState, PodStatus
 
 # Beyond a rescan and the grace period: the kubelet retries late, and its calls to a dead API server hang.
 SLACK_SECONDS = 90

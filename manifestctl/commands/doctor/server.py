@@ -3,13 +3,13 @@
 import re
 from collections.abc import Iterator, Sequence
 
-from manifestctl.checking.pod_status import PodStatus
 from manifestctl.commands.doctor.diagnosis import Diagnosis, diagnose
 from manifestctl.findings import Severity
 from manifestctl.node.apiserver import Server, server_version
-from manifestctl.node.kubelet import Kubelet
+from manifestctl.node.discovery.kubelet import Kubelet
 from manifestctl.pod.containers import containers_of
 from manifestctl.pod.launch import build_of, find_launch
+from manifestctl.status.pod_status import PodStatus
 
 # Each connection through a load balancer may reach another server.
 ASKED_TIMES = 3

@@ -5,11 +5,11 @@ from collections.abc import Iterator
 from contextlib import suppress
 
 from manifestctl.commands.doctor.diagnosis import Diagnosis, diagnose
-from manifestctl.node import settings
-from manifestctl.node.kubelet import Kubelet
-from manifestctl.node.site import DEFAULT_DIRECTORY, Site, same_place
+from manifestctl.node.discovery import settings
+from manifestctl.node.discovery.inotify import is_watching
+from manifestctl.node.discovery.kubelet import Kubelet
+from manifestctl.node.discovery.site import DEFAULT_DIRECTORY, Site, same_place
 from manifestctl.node.sockets import dial, is_socket, sockets_below
-from manifestctl.node.watches import is_watching
 from manifestctl.store.reading import is_absent, is_visible
 
 USUAL_DROP_INS = "/etc/kubernetes/kubelet.conf.d"

@@ -12,7 +12,7 @@ from manifestctl.commands.export.baseline import FileContent, baseline_of
 from manifestctl.commands.export.outline import TARGETS, Outline, outline_of
 from manifestctl.commands.export.stock import older_edits
 from manifestctl.errors import ManifestctlError, UsageError, describe
-from manifestctl.node.site import Site
+from manifestctl.node.discovery.site import Site
 from manifestctl.store.files import write_whole
 from manifestctl.store.reading import read_entry
 from manifestctl.store.revisions import BAD, History

@@ -7,8 +7,8 @@ from contextlib import suppress
 from glob import escape, glob
 
 from manifestctl.checking.file import read_manifest
-from manifestctl.checking.missing import KUBEADM, kubeadm_advice
-from manifestctl.node.runtime import Runtime, RuntimeUnavailable
+from manifestctl.node.cri import Runtime, RuntimeUnavailable
+from manifestctl.status.missing import KUBEADM, kubeadm_advice
 from manifestctl.store.managed_file import ManagedFile
 from manifestctl.store.state import is_host_file
 from manifestctl.writing.model import Workspace

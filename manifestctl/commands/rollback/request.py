@@ -1,11 +1,11 @@
 """Builds the request that returns to a revision."""
 
-from manifestctl.checking.causes import silent_etcd
 from manifestctl.checking.names import NotFound, find_timeline
 from manifestctl.commands.rollback.choice import choose
 from manifestctl.commands.rollback.host_files import files_to_restore
 from manifestctl.commands.rollback.other_sources import other_sources
 from manifestctl.errors import ManifestctlError
+from manifestctl.status.causes import silent_etcd
 from manifestctl.store.outcomes import Action
 from manifestctl.store.revisions import History, digest
 from manifestctl.store.timeline import NoHistory

@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 
 from manifestctl.checking.file import FileReport
-from manifestctl.checking.redaction.fields import redacted_differences
 from manifestctl.commands.watch.manifest_files import FileVersion, ManifestFiles
 from manifestctl.findings import Finding
 from manifestctl.pod.difference import Difference
+from manifestctl.secrets.fields import redacted_differences
 
 # kubeadm moves a manifest away before it installs the next, so pods are remembered after their files have gone.
 GONE_POD_LIMIT = 64

@@ -13,7 +13,7 @@ from manifestctl.commands.watch.recorder import Recorder
 from manifestctl.commands.watch.report import WatchReport
 from manifestctl.commands.watch.session import WatchSession
 from manifestctl.errors import ManifestctlError, UsageError
-from manifestctl.node.site import Site
+from manifestctl.node.discovery.site import Site
 from manifestctl.store.state import Store
 
 # Seconds between searches for a kubelet, the same after one has ended, and the longest sleep.

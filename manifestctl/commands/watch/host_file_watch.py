@@ -6,15 +6,15 @@ from typing import NamedTuple
 
 from manifestctl.checking.hosts import DiskHost
 from manifestctl.checking.reloads import is_reread
-from manifestctl.checking.stale import CONFIG_ENDINGS
 from manifestctl.commands.watch.manifest_files import FileVersion
 from manifestctl.commands.watch.watched_file import Stamp
 from manifestctl.document.line_diff import unified_diff
 from manifestctl.enums import StrEnum
 from manifestctl.findings import Json
-from manifestctl.pod.file_text import displayable
 from manifestctl.rules.config_files.host_files import HostFile, host_files
 from manifestctl.rules.config_files.kinds import FileRole
+from manifestctl.secrets.file_text import displayable
+from manifestctl.status.host_files import CONFIG_ENDINGS
 
 # Seconds between polls. A change counts once two polls in a row have seen the same.
 INTERVAL = 0.4

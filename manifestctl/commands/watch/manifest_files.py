@@ -6,13 +6,14 @@ from functools import cached_property
 
 from manifestctl.checking.directory import check_member, read_member, relate
 from manifestctl.checking.file import FileReport, Policy, check_entry, read_manifest
-from manifestctl.checking.redaction.findings import FindingFilter
 from manifestctl.commands.watch.listings import Listings
 from manifestctl.commands.watch.watched_file import WatchedFile, read_watched, stamp_of
 from manifestctl.findings import Json
 from manifestctl.kubelet.directory import Pod, Reading
 from manifestctl.kubelet.globbing import has_wildcard
+from manifestctl.rules.catalog import summary_of
 from manifestctl.rules.entries import is_swap_file
+from manifestctl.secrets.findings import FindingFilter
 from manifestctl.store.reading import Entry, is_visible
 
 
@@ -29,7 +30,7 @@ class FileVersion:
 
     @cached_property
     def finding_filter(self) -> FindingFilter:
-        return FindingFilter(self.entry.content, self.decoded)
+        return FindingFilter(self.entry.content, self.decoded, summary_of)
 
     @cached_property
     def reading(self) -> Reading:

@@ -8,7 +8,7 @@ from manifestctl.commands.watch.manifest_files import ManifestFiles
 from manifestctl.commands.watch.notifier import FileEvent
 from manifestctl.commands.watch.watched_file import WatchedFile
 from manifestctl.kubelet.directory import DirectoryState, Operation
-from manifestctl.node.site import Site
+from manifestctl.node.discovery.site import Site
 
 MOST_PODS = 6
 

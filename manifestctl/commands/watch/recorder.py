@@ -12,8 +12,8 @@ from manifestctl.commands.watch.report import WatchReport
 from manifestctl.commands.watch.watched_file import Stamp
 from manifestctl.commands.watch.working_revisions import WorkingRevisions
 from manifestctl.errors import ManifestctlError, describe
-from manifestctl.node.open_files import is_being_written
-from manifestctl.node.site import Site
+from manifestctl.node.discovery.site import Site
+from manifestctl.node.proc import is_being_written
 from manifestctl.store.files import visible_names
 from manifestctl.store.lock import claims, locked_for_history
 from manifestctl.store.revisions import History, Revision

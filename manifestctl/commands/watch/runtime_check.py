@@ -8,9 +8,9 @@ from manifestctl.commands.watch.report import WatchReport
 from manifestctl.enums import StrEnum
 from manifestctl.findings import Severity
 from manifestctl.kubelet.directory import Operation
-from manifestctl.node.kubelet import Kubelet
-from manifestctl.node.pod_health import STEADY_SECONDS, PodObservation, pod_health
-from manifestctl.node.runtime import Generation, Runtime, RuntimeUnavailable
+from manifestctl.node.cri import Generation, Runtime, RuntimeUnavailable
+from manifestctl.node.discovery.kubelet import Kubelet
+from manifestctl.node.health.judge import STEADY_SECONDS, PodObservation, pod_health
 
 # Seconds. A serving API server takes 30 to end, and its successor is tried up to 15 later.
 INTERVAL, OVERDUE, GIVE_UP = 0.5, 90.0, 600.0

@@ -19,8 +19,8 @@ from manifestctl.commands.watch.save_methods import subject_of
 from manifestctl.commands.watch.tracker import Tracker
 from manifestctl.errors import describe
 from manifestctl.kubelet.directory import Operation, WatchState
-from manifestctl.node.site import Site
-from manifestctl.node.watches import is_watching
+from manifestctl.node.discovery.inotify import is_watching
+from manifestctl.node.discovery.site import Site
 
 if TYPE_CHECKING:
     from manifestctl.commands.watch.runtime_check import RuntimeCheck

@@ -6,10 +6,10 @@ from contextlib import suppress
 from dataclasses import dataclass
 
 from manifestctl.checking.directory import check_site
-from manifestctl.checking.overview import overview_of
 from manifestctl.errors import ManifestctlError
 from manifestctl.findings import fails
-from manifestctl.node.site import Site
+from manifestctl.node.discovery.site import Site
+from manifestctl.status.overview import overview_of
 from manifestctl.store.lock import locked_for_history
 from manifestctl.store.outcomes import Outcome
 from manifestctl.store.revisions import GOOD, History, Revision

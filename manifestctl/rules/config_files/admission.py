@@ -3,11 +3,11 @@
 from collections.abc import Iterator
 from typing import Any
 
+from manifestctl.components.table import table_for
 from manifestctl.findings import FieldPath, Finding, Json, dotted, quoted
 from manifestctl.pod.launch import Build
 from manifestctl.rules.config_files.config import ConfigReader, ConfigValue
 from manifestctl.rules.config_files.kinds import ConfigKind
-from manifestctl.rules.control_plane.table import table_for
 
 PLUGIN_KINDS = {
     "PodSecurity": ConfigKind.POD_SECURITY,

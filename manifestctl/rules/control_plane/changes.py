@@ -2,13 +2,13 @@
 
 from collections.abc import Iterator
 
+from manifestctl.components.table import version_text
 from manifestctl.findings import Finding, Severity
 from manifestctl.pod.mounts import Mounts
 from manifestctl.rules.control_plane.combinations import absent_required, given, lacks
 from manifestctl.rules.control_plane.inspection import Inspection
 from manifestctl.rules.control_plane.ranges import range_moved
 from manifestctl.rules.control_plane.skew import EFFECT, skew
-from manifestctl.rules.control_plane.table import version_text
 from manifestctl.rules.host import Host
 
 MOVE_FIRST = "stop etcd and move the data, or restore a snapshot there, before this change"

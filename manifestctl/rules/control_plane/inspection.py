@@ -2,12 +2,12 @@
 
 from copy import copy
 
+from manifestctl.components.table import PRE_RELEASES, table_for, version_text
 from manifestctl.findings import FieldPath, Finding, Json, Severity
 from manifestctl.kubelet.releases import Release
 from manifestctl.pod.command_line import TRUE, CommandLine, Flag
 from manifestctl.pod.launch import Build
 from manifestctl.rules.control_plane.listeners import listeners_of
-from manifestctl.rules.control_plane.table import PRE_RELEASES, table_for, version_text
 from manifestctl.rules.host import FileKind
 from manifestctl.rules.subject import Subject
 

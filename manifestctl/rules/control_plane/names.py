@@ -2,11 +2,11 @@
 
 from collections.abc import Iterator
 
+from manifestctl.components.table import table_for
 from manifestctl.findings import FieldPath, Finding, Severity, quoted
 from manifestctl.pod.command_line import Flag
 from manifestctl.pod.launch import PROGRAMS
 from manifestctl.rules.control_plane.inspection import Inspection
-from manifestctl.rules.control_plane.table import table_for
 
 # The section of the table, with its rule and its noun.
 SECTIONS = {

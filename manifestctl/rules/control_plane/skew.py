@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator, Sequence
 
+from manifestctl.components.table import version_text
 from manifestctl.findings import Finding
 from manifestctl.pod.launch import Component
-from manifestctl.rules.control_plane.table import version_text
 
 # How many minor releases a program may be behind kube-apiserver. None may be ahead of it.
 MOST_BEHIND = {"kube-controller-manager": 1, "kube-scheduler": 1, "kube-proxy": 3, "kubelet": 3}

@@ -9,7 +9,7 @@ from contextlib import suppress
 from typing import IO, NamedTuple, cast
 
 from manifestctl.errors import ManifestctlError
-from manifestctl.node.runtime import Runtime
+from manifestctl.node.cri import Runtime
 from manifestctl.store.lock import add_claim, claims, drop_claim
 from manifestctl.store.outcomes import Outcome
 from manifestctl.store.process import process_of

@@ -3,10 +3,10 @@
 from collections.abc import Callable, Iterable
 
 from manifestctl.findings import Json
-from manifestctl.node.fatal_line import SEARCHED_LINES, fatal_entry
-from manifestctl.node.logs import last_lines
-from manifestctl.node.pod_health import PodObservation, restart_policy
-from manifestctl.node.runtime import Container
+from manifestctl.node.cri import Container
+from manifestctl.node.health.judge import PodObservation, restart_policy
+from manifestctl.node.logs.container import last_lines
+from manifestctl.node.logs.fatal_line import SEARCHED_LINES, fatal_entry
 from manifestctl.store.outcomes import Outcome
 from manifestctl.writing.guard.verdict import SAVED_LINES, Verdict
 

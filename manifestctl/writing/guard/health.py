@@ -3,9 +3,8 @@
 from collections.abc import Callable
 
 from manifestctl.findings import Json
-from manifestctl.node.logs import last_lines
-from manifestctl.node.matching import differences
-from manifestctl.node.pod_health import (
+from manifestctl.node.cri import ContainerState, Generation, Runtime
+from manifestctl.node.health.judge import (
     STEADY_SECONDS,
     ContainerHealth,
     HealthState,
@@ -13,8 +12,9 @@ from manifestctl.node.pod_health import (
     PodObservation,
     pod_health,
 )
-from manifestctl.node.probes import ProbeResult
-from manifestctl.node.runtime import ContainerState, Generation, Runtime
+from manifestctl.node.health.matching import differences
+from manifestctl.node.logs.container import last_lines
+from manifestctl.node.probes.run import ProbeResult
 from manifestctl.pod.containers import lasting_containers
 from manifestctl.store.outcomes import Outcome
 from manifestctl.writing.guard.crash_history import CrashHistory

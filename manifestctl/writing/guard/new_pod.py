@@ -4,11 +4,10 @@ from collections.abc import Callable, Sequence
 
 from manifestctl.checking.hosts import NodeHost
 from manifestctl.findings import Json
-from manifestctl.node.admission import admission_refusal
-from manifestctl.node.images import absent_images
-from manifestctl.node.journal import kubelet_complaint
-from manifestctl.node.pod_health import restart_policy
-from manifestctl.node.runtime import Generation
+from manifestctl.node.cri import Generation, absent_images
+from manifestctl.node.health.admission import admission_refusal
+from manifestctl.node.health.judge import restart_policy
+from manifestctl.node.logs.journal import kubelet_complaint
 from manifestctl.rules.against_node import host_paths
 from manifestctl.store.outcomes import Outcome
 from manifestctl.writing.guard.verdict import Verdict

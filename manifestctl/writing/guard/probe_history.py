@@ -1,7 +1,7 @@
 """Remembers each probe's results, so that a failure counts only when it would for the kubelet."""
 
 from manifestctl.findings import Json
-from manifestctl.node.pod_health import PodObservation
+from manifestctl.node.health.judge import PodObservation
 from manifestctl.pod.containers import lasting_containers
 
 # However lenient a manifest is, a probe that has failed for this long has failed.

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from manifestctl.checking.file import read_manifest
 from manifestctl.checking.hosts import PlannedHost
 from manifestctl.errors import ManifestctlError, describe
-from manifestctl.node.runtime import Runtime
+from manifestctl.node.cri import Runtime
 from manifestctl.pod.command_line import programs_of
 from manifestctl.rules.host import Host
 from manifestctl.store.error_log import log_unexpected

@@ -3,11 +3,11 @@
 import re
 from collections.abc import Callable, Collection
 
-from manifestctl.node.api_users import api_users, try_users
 from manifestctl.node.components import api_server_address
 from manifestctl.node.config_reloads import last_reloads
-from manifestctl.node.fatal_line import fatal_line
-from manifestctl.node.logs import last_lines
+from manifestctl.node.kube_api.users import api_users, try_users
+from manifestctl.node.logs.container import last_lines
+from manifestctl.node.logs.fatal_line import fatal_line
 from manifestctl.store.outcomes import Outcome
 from manifestctl.writing.guard.verdict import SAVED_LINES, Verdict
 from manifestctl.writing.observer import PodObserver

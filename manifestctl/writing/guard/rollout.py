@@ -2,7 +2,7 @@
 
 from typing import Protocol
 
-from manifestctl.node.runtime import ContainerState, RuntimeUnavailable
+from manifestctl.node.cri import ContainerState, RuntimeUnavailable
 from manifestctl.pod.command_line import programs_of
 from manifestctl.pod.containers import grace_seconds
 from manifestctl.store.outcomes import Outcome

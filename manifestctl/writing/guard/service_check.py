@@ -6,11 +6,11 @@ from typing import NamedTuple
 from manifestctl.checking.file import read_manifest
 from manifestctl.checking.names import contents
 from manifestctl.findings import Json
-from manifestctl.node.api_users import ApiUser, api_users, try_users
 from manifestctl.node.components import api_server_address, elected_program
-from manifestctl.node.kubelet import Kubelet
-from manifestctl.node.runtime import Generation, Runtime
-from manifestctl.node.services import Service, ServiceState, api_service, elected_service
+from manifestctl.node.cri import Generation, Runtime
+from manifestctl.node.discovery.kubelet import Kubelet
+from manifestctl.node.health.services import Service, ServiceState, api_service, elected_service
+from manifestctl.node.kube_api.users import ApiUser, api_users, try_users
 from manifestctl.store.outcomes import Outcome
 from manifestctl.writing.commit import observer_of
 from manifestctl.writing.model import FileChange, Workspace

@@ -8,9 +8,9 @@ import shlex
 import subprocess
 
 from manifestctl.node.apiserver import server_version
-from manifestctl.node.journal import has_heard
-from manifestctl.node.kubelet import Kubelet
-from manifestctl.node.pod_health import STEADY_SECONDS
+from manifestctl.node.discovery.kubelet import Kubelet
+from manifestctl.node.health.judge import STEADY_SECONDS
+from manifestctl.node.logs.journal import has_heard
 from manifestctl.store.outcomes import Outcome
 from manifestctl.writing.guard.pipe import CommandPipe
 from manifestctl.writing.guard.verdict import Verdict

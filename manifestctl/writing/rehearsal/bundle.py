@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from manifestctl.findings import Json
-from manifestctl.node.settings import read_text
+from manifestctl.node.discovery.settings import read_text
 from manifestctl.pod.containers import containers_of
 from manifestctl.writing.rehearsal.model import CannotRehearse
 

@@ -9,8 +9,8 @@ from typing import IO, cast
 
 from manifestctl.errors import describe
 from manifestctl.findings import Json
-from manifestctl.node.kubelet import Kubelet
-from manifestctl.node.node_address import node_address
+from manifestctl.node.discovery.address import node_address
+from manifestctl.node.discovery.kubelet import Kubelet
 from manifestctl.pod.command_line import programs_of
 from manifestctl.writing.guard.pipe import receive
 from manifestctl.writing.helper_process import start_helper

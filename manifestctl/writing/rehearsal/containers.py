@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from manifestctl.findings import Json
-from manifestctl.node.logs import without_keys
+from manifestctl.node.logs.container import without_keys
 from manifestctl.writing.rehearsal.bundle import bundle_config
 from manifestctl.writing.rehearsal.environment import arguments_of, environment_of, variables_of
 from manifestctl.writing.rehearsal.host_copy import new_directory, overlay

@@ -4,7 +4,7 @@ import socket
 from collections.abc import Mapping
 
 from manifestctl.findings import Json
-from manifestctl.node.matching import expand
+from manifestctl.node.health.matching import expand
 from manifestctl.writing.rehearsal.model import CannotRehearse, RehearsalSetup
 
 DEFAULT_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"

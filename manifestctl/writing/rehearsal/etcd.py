@@ -9,7 +9,7 @@ from contextlib import suppress
 from manifestctl.document.document import Document
 from manifestctl.document.source import Refused
 from manifestctl.findings import Json
-from manifestctl.node.settings import read_bytes
+from manifestctl.node.discovery.settings import read_bytes
 from manifestctl.pod.command_line import CommandLine, programs_of
 from manifestctl.pod.containers import containers_of
 from manifestctl.pod.mounts import Mounts

@@ -8,10 +8,10 @@ from contextlib import closing, suppress
 from typing import Any, NamedTuple
 
 from manifestctl.findings import Json
-from manifestctl.node import processes
-from manifestctl.node.kubelet import Kubelet
+from manifestctl.node import proc
+from manifestctl.node.cri import CALL_SECONDS, Container, ContainerState, Runtime
+from manifestctl.node.discovery.kubelet import Kubelet
 from manifestctl.node.rpc import CallFailed, Channel
-from manifestctl.node.runtime import CALL_SECONDS, Container, ContainerState, Runtime
 from manifestctl.writing.rehearsal.model import CannotRehearse
 
 SNAPSHOTS = "/containerd.services.snapshots.v1.Snapshots"
@@ -80,7 +80,7 @@ def remove_leftovers(kubelet: Kubelet) -> None:
 
 def _layers_in_use(container: Container) -> tuple[str, ...]:
     """Reads them from a container's root, which needs nothing of the runtime."""
-    root = re.search(r"^(?:\S+ ){4}/ .* - overlay \S+ (\S+)$", processes.read(container.pid, "mountinfo"), re.MULTILINE)
+    root = re.search(r"^(?:\S+ ){4}/ .* - overlay \S+ (\S+)$", proc.read(container.pid, "mountinfo"), re.MULTILINE)
     return _layers(root[1].split(",")) if root else ()
 
 

@@ -6,8 +6,8 @@ import time
 from collections.abc import Sequence
 
 from manifestctl.findings import Json
-from manifestctl.node import processes
-from manifestctl.node.fatal_line import fatal_line
+from manifestctl.node import proc
+from manifestctl.node.logs.fatal_line import fatal_line
 from manifestctl.pod.command_line import read_command_line
 from manifestctl.writing.rehearsal import causes
 from manifestctl.writing.rehearsal.containers import ScratchContainer
@@ -124,10 +124,10 @@ def _allowed_seconds(spec: Json, kind: str) -> float:
 
 
 def _unroutable_packets() -> int:
-    sixes = re.search(r"Ip6OutNoRoutes\s+(\d+)", processes.read("self", "net/snmp6"))
+    sixes = re.search(r"Ip6OutNoRoutes\s+(\d+)", proc.read("self", "net/snmp6"))
     return _counter("Ip", "OutNoRoutes") + _counter("Udp", "NoPorts") + (int(sixes[1]) if sixes else 0)
 
 
 def _counter(protocol: str, name: str) -> int:
-    rows = [row.split() for row in processes.read("self", "net/snmp").splitlines() if row.startswith(f"{protocol}:")]
+    rows = [row.split() for row in proc.read("self", "net/snmp").splitlines() if row.startswith(f"{protocol}:")]
     return int(dict(zip(*rows, strict=True))[name])

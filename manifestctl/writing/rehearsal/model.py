@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from manifestctl.enums import StrEnum
 from manifestctl.findings import Json
-from manifestctl.node.kubelet import Kubelet
+from manifestctl.node.discovery.kubelet import Kubelet
 
 # The new content by host path. None stands for no file.
 Files = Mapping[str, bytes | None]

@@ -9,7 +9,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import NoReturn
 
-from manifestctl.node import processes
+from manifestctl.node import proc
 from manifestctl.writing.rehearsal.model import Rehearsal, RehearsalLimits, skipped
 from manifestctl.writing.rehearsal.namespaces import SCRATCH
 
@@ -36,7 +36,7 @@ class Monitor:
     def run(self) -> NoReturn:
         """Ends the rehearsal at a limit, and as soon as the command has gone."""
         while not select.select([sys.stdin], [], [], SAMPLE_SECONDS)[0]:
-            pids = [pid for pid in processes.pids() if pid != 1]
+            pids = [pid for pid in proc.pids() if pid != 1]
             step = -SAMPLE_SECONDS if any(map(_is_busy, pids)) else SAMPLE_SECONDS
             self.idle_seconds = max(0.0, self.idle_seconds + step)
             if shortage := self.shortage():
@@ -46,7 +46,7 @@ class Monitor:
     def shortage(self) -> str:
         """Says which limit of memory has been reached, if any."""
         scratch = shutil.disk_usage(SCRATCH)
-        statuses = (processes.read(pid, "status") for pid in processes.pids())
+        statuses = (proc.read(pid, "status") for pid in proc.pids())
         used = scratch.used + sum(_bytes("RssAnon", status) + _bytes("RssShmem", status) for status in statuses)
         if used > self._limits.memory:
             return f"it took more than the {self._limits.memory >> 20} MiB of memory that a rehearsal may"
@@ -62,6 +62,6 @@ def _bytes(name: str, table: str) -> int:
 
 def _is_busy(pid: int) -> bool:
     with suppress(OSError):
-        states = (processes.read(pid, f"task/{task}/stat") for task in os.listdir(f"/proc/{pid}/task"))
+        states = (proc.read(pid, f"task/{task}/stat") for task in os.listdir(f"/proc/{pid}/task"))
         return any(state.rpartition(") ")[2][:1] in BUSY_STATES for state in states)
     return False

@@ -10,7 +10,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from manifestctl.node import network, processes
+from manifestctl.node import proc
 from manifestctl.writing.rehearsal.images import find_program
 from manifestctl.writing.rehearsal.model import CannotRehearse
 
@@ -35,11 +35,11 @@ class HostNetwork(NamedTuple):
 
 def host_network() -> HostNetwork:
     sysctls = {name: Path("/proc/sys", name).read_text() for name in SYSCTLS if Path("/proc/sys", name).exists()}
-    return HostNetwork(network.addresses() or frozenset(), sysctls, listening_ports())
+    return HostNetwork(proc.addresses() or frozenset(), sysctls, listening_ports())
 
 
 def listening_ports() -> frozenset[int]:
-    rows = (row.split() for table in ("tcp", "tcp6") for row in processes.read("self", f"net/{table}").splitlines()[1:])
+    rows = (row.split() for table in ("tcp", "tcp6") for row in proc.read("self", f"net/{table}").splitlines()[1:])
     return frozenset(int(row[1][-4:], 16) for row in rows if row[3] == "0A")
 
 
@@ -89,7 +89,7 @@ def mount(source: str | Path, target: str | Path, kind: str, flags: int = 0, opt
 
 def mount_points() -> dict[str, str]:
     """Returns the type of file system at each mount point."""
-    rows = (row.split(" ") for row in processes.read("self", "mounts").splitlines())
+    rows = (row.split(" ") for row in proc.read("self", "mounts").splitlines())
     return {re.sub(r"\\([0-7]{3})", lambda match: chr(int(match[1], 8)), row[1]): row[2] for row in rows}
 
 

@@ -5,12 +5,12 @@ from contextlib import suppress
 
 from manifestctl.checking.file import read_manifest
 from manifestctl.checking.names import contents
-from manifestctl.checking.stale import stale_paths
 from manifestctl.findings import Json
 from manifestctl.node.components import API_SERVER, ELECTED, ETCD
-from manifestctl.node.kubelet import Kubelet
-from manifestctl.node.runtime import Runtime, RuntimeUnavailable
+from manifestctl.node.cri import Runtime, RuntimeUnavailable
+from manifestctl.node.discovery.kubelet import Kubelet
 from manifestctl.pod.command_line import programs_of
+from manifestctl.status.host_files import stale_paths
 from manifestctl.store.state import is_host_file
 from manifestctl.writing.model import Effect, FileChange, Operator, Plan, Workspace
 from manifestctl.writing.observer import PodObserver

@@ -6,8 +6,8 @@ from typing import cast
 
 from manifestctl.findings import Json
 from manifestctl.node.components import API_SERVER, ELECTED, ETCD, api_server_address
-from manifestctl.node.probes import KINDS, ProbeResult, pod_address, run_probes
-from manifestctl.node.runtime import Container, ContainerState, Runtime
+from manifestctl.node.cri import Container, ContainerState, Runtime
+from manifestctl.node.probes.run import KINDS, ProbeResult, pod_address, run_probes
 from manifestctl.pod.command_line import FALSE, programs_of
 from manifestctl.pod.containers import containers_of
 from manifestctl.writing.rehearsal.containers import NodeParts, ScratchContainer

@@ -6,8 +6,8 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 from manifestctl.findings import Json
-from manifestctl.node.matching import expand
-from manifestctl.node.settings import read_bytes
+from manifestctl.node.discovery.settings import read_bytes
+from manifestctl.node.health.matching import expand
 from manifestctl.pod.command_line import read_command_line
 from manifestctl.pod.containers import containers_of
 from manifestctl.pod.mounts import Mounts, clean

@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 
 from manifestctl.commands.doctor.log import examine_blocks
 from manifestctl.commands.doctor.symptoms import SYMPTOMS
-from manifestctl.node import logfile
+from manifestctl.node.logs import logfile
 from tests.commands.doctor import lines
 from tests.commands.doctor.lines import at, findings, sync_loop
 from tests.support import manifestctl

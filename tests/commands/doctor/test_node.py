@@ -8,10 +8,10 @@ import pytest
 
 from manifestctl.commands.doctor.node import examine_node
 from manifestctl.kubelet.releases import NEWEST_RECORDED
-from manifestctl.node.kubelet import Kubelet
-from manifestctl.node.site import Site
+from manifestctl.node.discovery.kubelet import Kubelet
+from manifestctl.node.discovery.site import Site
 from tests.commands.doctor.lines import findings, watch_event
-from tests.node.test_discovery import NOTHING_ENFORCED
+from tests.node.discovery.test_discovery import NOTHING_ENFORCED
 from tests.support import manifestctl, pod, program, wait_until
 
 DROP_IN = "apiVersion: kubelet.config.k8s.io/v1beta1\nkind: KubeletConfiguration\nmaxPods: 50\n"

@@ -5,9 +5,9 @@ import json
 import pytest
 
 from tests.commands.watch.watcher import Watcher, put
-from tests.pod.test_file_text import ENCRYPTION
 from tests.rules.certificates.pki import issue
 from tests.rules.control_plane.manifests import kubeadm_pod, with_mount
+from tests.secrets.test_file_text import ENCRYPTION
 
 API = "kube-system/kube-apiserver"
 POLICY = "apiVersion: audit.k8s.io/v1\nkind: Policy\nrules:\n- level: Metadata\n"

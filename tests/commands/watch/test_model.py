@@ -9,8 +9,8 @@ from manifestctl.commands.watch.rescan_clock import RescanClock
 from manifestctl.commands.watch.runtime_check import OVERDUE, Expectation
 from manifestctl.kubelet.directory import STALE_NAME_LIMIT, DirectoryState, Operation, Pod
 from manifestctl.kubelet.globbing import name_pattern
-from manifestctl.node.pod_health import STEADY_SECONDS
-from manifestctl.node.runtime import Container, ContainerState, Generation, Sandbox
+from manifestctl.node.cri import Container, ContainerState, Generation, Sandbox
+from manifestctl.node.health.judge import STEADY_SECONDS
 from tests.writing.simulation import decoded
 
 

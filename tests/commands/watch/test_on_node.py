@@ -5,7 +5,7 @@ import re
 import time
 
 from manifestctl.commands.watch.rescan_clock import TOLERANCE
-from manifestctl.node.watches import ATTACH_SECONDS
+from manifestctl.node.discovery.inotify import ATTACH_SECONDS
 from tests.commands.watch.watcher import UNIT, Watcher, operations
 from tests.lab.machine import OPERATION
 from tests.support import MANIFESTCTL, pod, wait_until

@@ -10,7 +10,7 @@ import subprocess
 
 import pytest
 
-from manifestctl.node import processes
+from manifestctl.node import proc
 from tests.commands.watch.watcher import UNIT, Watcher, operations, put, shell, validated
 from tests.support import CASES, MANIFESTCTL, manifestctl, missing, pod, wait_until
 
@@ -227,7 +227,7 @@ def test_a_hanging_exec_holds_up_nothing_and_is_ended(directory):
         put(directory, "web.yaml", pod())
         assert operations([watcher.expect(file="web.yaml")], "now") == ["ADD default/web"]
         assert watcher.stop() == 0
-    wait_until(lambda: not processes.read(pid, "cmdline"))
+    wait_until(lambda: not proc.read(pid, "cmdline"))
 
 
 def test_a_mistyped_path_is_refused(tmp_path):

@@ -3,9 +3,9 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from manifestctl.checking.file import check_content
+from manifestctl.components.table import table_for
 from manifestctl.rules.catalog import pages
 from manifestctl.rules.control_plane import change_advice
-from manifestctl.rules.control_plane.table import table_for
 from tests.rules.control_plane.manifests import POLICY, SHORT, container, findings, kubeadm_pod, rules, subject
 from tests.rules.control_plane.mistakes import FATAL_MISTAKES, SERVED_CHANGES
 from tests.support import CASES

@@ -5,8 +5,8 @@ import subprocess
 
 import pytest
 
+from manifestctl.components.table import table_for
 from manifestctl.pod.launch import Build
-from manifestctl.rules.control_plane.table import table_for
 from schemas.control_plane import programs
 from schemas.control_plane.heap import names_in_memory
 from tests.lab.machine import NEWEST

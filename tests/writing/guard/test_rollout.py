@@ -4,7 +4,7 @@ import pytest
 
 from manifestctl.writing.model import Effect, Verb
 from manifestctl.writing.swap import Swapped
-from tests.node.api_server import api_server
+from tests.node.kube_api.api_server import api_server
 from tests.writing.simulation import NEVER, SWAP, container, decoded
 
 WEB = decoded()

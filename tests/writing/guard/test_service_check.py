@@ -5,7 +5,7 @@ from datetime import datetime, timezone
 
 import pytest
 
-from tests.node.api_server import api_server
+from tests.node.kube_api.api_server import api_server
 from tests.writing.simulation import PROBED, SWAP, container, decoded
 
 FORBIDDEN = 403, {"message": "no rule allows it"}

@@ -12,7 +12,7 @@ from cryptography.hazmat.primitives.serialization import load_pem_private_key
 
 from tests.lab import machine
 from tests.lab.cluster import ADDRESS, is_ready, kubectl, with_flag
-from tests.node.api_server import issue, pem
+from tests.node.kube_api.api_server import issue, pem
 from tests.support import missing, wait_until
 from tests.writing.tools import apply_on, on_node
 

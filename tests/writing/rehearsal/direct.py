@@ -9,7 +9,7 @@ import time
 from pathlib import Path
 
 from manifestctl.checking.file import policy_for, read_manifest
-from manifestctl.node.site import find_site
+from manifestctl.node.discovery.site import find_site
 from manifestctl.writing.rehearsal.client import rehearse
 from manifestctl.writing.rehearsal.model import RehearsalLimits
 

@@ -1,0 +1,259 @@
+"""Asks the container runtime through CRI v1. Times are seconds since the epoch, and 0 for "not yet"."""
+
+import json
+import os
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from typing import Any, NamedTuple
+
+from manifestctl.enums import StrEnum
+from manifestctl.errors import ManifestctlError
+from manifestctl.findings import Json
+from manifestctl.node.discovery.kubelet import Kubelet
+from manifestctl.node.logs.container import epoch_of
+from manifestctl.node.rpc import CallFailed, Channel
+from manifestctl.pod.containers import containers_of
+
+CALL_SECONDS = 15.0
+
+
+class ContainerState(StrEnum):
+    CREATED = "created"
+    RUNNING = "running"
+    EXITED = "exited"
+    UNKNOWN = "unknown"
+
+
+STATES = {0: ContainerState.CREATED, 1: ContainerState.RUNNING, 2: ContainerState.EXITED}
+
+
+class RuntimeUnavailable(ManifestctlError):
+    """The runtime did not answer, or refused. `code` is the gRPC status."""
+
+    def __init__(self, message: str, hint: str = "", code: str = "") -> None:
+        super().__init__(message, hint)
+        self.code = code
+
+
+class Sandbox(NamedTuple):
+    """A sandbox holds one generation of a pod. `name` ends in the node's name."""
+
+    id: str
+    namespace: str
+    name: str
+    uid: str
+    ready: bool
+    created: float
+    labels: Mapping[str, str] = {}
+    annotations: Mapping[str, str] = {}
+
+    @property
+    def is_static(self) -> bool:
+        return self.annotations.get("kubernetes.io/config.source") == "file"
+
+    @property
+    def seen(self) -> float:
+        """Returns the time at which the kubelet first read this version of the manifest."""
+        return epoch_of(self.annotations.get("kubernetes.io/config.seen", "")) or self.created
+
+    def pod(self, node_name: str) -> str:
+        """Returns `namespace/name` as in the manifest, without the node's name."""
+        return f"{self.namespace}/{self.name.removesuffix(f'-{node_name}')}"
+
+
+class ContainerMount(NamedTuple):
+    host_path: str
+    read_only: bool
+
+
+class Container(NamedTuple):
+    """`pid` is 0, and `argv` and `environment` are None, where the runtime does not tell."""
+
+    id: str
+    sandbox_id: str
+    name: str
+    attempt: int
+    state: ContainerState
+    created: float = 0.0
+    started: float = 0.0
+    finished: float = 0.0
+    exit_code: int = 0
+    reason: str = ""
+    message: str = ""
+    image: str = ""
+    image_ref: str = ""
+    log_path: str = ""
+    mounts: Mapping[str, ContainerMount] = {}
+    pid: int = 0
+    argv: tuple[str, ...] | None = None
+    environment: Mapping[str, str] | None = None
+
+
+class Generation(NamedTuple):
+    sandbox: Sandbox
+    containers: Sequence[Container]
+
+    @property
+    def is_running(self) -> bool:
+        return any(container.state is ContainerState.RUNNING for container in self.containers)
+
+    def latest(self, name: str) -> Container | None:
+        return next((container for container in reversed(self.containers) if container.name == name), None)
+
+
+class Image(NamedTuple):
+    id: str
+    names: tuple[str, ...]
+
+
+class Runtime:
+    """Connects at the first call. Every method raises RuntimeUnavailable where the runtime does not answer."""
+
+    def __init__(self, socket: str, image_socket: str = "") -> None:
+        self._sockets = {"RuntimeService": socket, "ImageService": image_socket or socket}
+        self._channels = {path: Channel(f"unix:{path}") for path in self._sockets.values()}
+
+    @classmethod
+    def of(cls, kubelet: Kubelet) -> "Runtime":
+        return cls(kubelet.runtime_socket, kubelet.image_socket)
+
+    def __enter__(self) -> "Runtime":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        for channel in self._channels.values():
+            channel.close()
+
+    def sandboxes(self) -> list[Sandbox]:
+        """Lists the sandboxes of static pods, oldest first."""
+        found = map(_sandbox, self._call("RuntimeService/ListPodSandbox", "Empty", "Sandboxes").items)
+        return sorted((sandbox for sandbox in found if sandbox.is_static), key=lambda sandbox: sandbox.created)
+
+    def sandboxes_of(self, pod: str, node_name: str) -> list[Sandbox]:
+        """Lists the sandboxes of one pod, which is named `namespace/name` as in its manifest."""
+        return [sandbox for sandbox in self.sandboxes() if sandbox.pod(node_name) == pod]
+
+    def address(self, sandbox_id: str) -> str:
+        """Returns the pod's own IP address, or "" under hostNetwork."""
+        answer = self._find("RuntimeService/PodSandboxStatus", "SandboxAnswer", id=sandbox_id)
+        return str(answer.status.network.ip) if answer else ""
+
+    def containers(self, sandbox_id: str) -> list[Container]:
+        """Lists a sandbox's containers, oldest first, with the ended ones that the kubelet still keeps."""
+        query = {"sandbox_id": sandbox_id}
+        listed = self._call("RuntimeService/ListContainers", "ContainerQuery", "Containers", filter=query).items
+        answers = (
+            self._find("RuntimeService/ContainerStatus", "ContainerAnswer", id=item.id, verbose=True) for item in listed
+        )
+        return sorted((_container(answer, sandbox_id) for answer in answers if answer), key=lambda item: item.created)
+
+    def image(self, name: str) -> Image | None:
+        image = self._call("ImageService/ImageStatus", "ImageQuery", "ImageAnswer", image={"image": name}).image
+        return Image(image.id, (*image.tags, *image.digests)) if image.id else None
+
+    def pull(self, name: str, timeout: float = 600) -> None:
+        """Pulls an image. The kubelet's registry credentials are not used."""
+        self._call("ImageService/PullImage", "ImageQuery", "Empty", timeout, image={"image": name})
+
+    def kill(self, container_id: str) -> None:
+        """Stops a container without any grace period."""
+        self._call("RuntimeService/StopContainer", "Stop", "Empty", container_id=container_id)
+
+    def execute(self, container_id: str, command: Sequence[str], seconds: int) -> tuple[int, bytes]:
+        """Runs a command in a container, and returns its exit code and output."""
+        request = {"container_id": container_id, "command": command, "timeout": seconds}
+        answer = self._call("RuntimeService/ExecSync", "Exec", "ExecAnswer", seconds + CALL_SECONDS, **request)
+        return answer.exit_code, answer.stdout + answer.stderr
+
+    def remove_sandbox(self, sandbox_id: str) -> None:
+        """Removes a sandbox that has ended, with its containers, as the kubelet's collector would."""
+        self._find("RuntimeService/RemovePodSandbox", "Empty", id=sandbox_id)
+
+    def _find(self, method: str, answer: str, /, **fields: object) -> Any:
+        """Looks up a sandbox or container. Returns None if it was removed after it was listed."""
+        try:
+            return self._call(method, "Lookup", answer, **fields)
+        except RuntimeUnavailable as error:
+            # cri-dockerd passes on Docker's words, with no status of their own.
+            if error.code == "NOT_FOUND" or (error.code == "UNKNOWN" and "no such container" in str(error).lower()):
+                return None
+            raise
+
+    def _call(self, method: str, request: str, answer: str, timeout: float = CALL_SECONDS, /, **fields: object) -> Any:
+        socket = self._sockets[method.partition("/")[0]]
+        try:
+            return self._channels[socket].call(f"/runtime.v1.{method}", request, answer, timeout, **fields)
+        except CallFailed as error:
+            raise _explained(error, socket) from None
+
+
+def _explained(error: CallFailed, socket: str) -> RuntimeUnavailable:
+    if error.code != "UNAVAILABLE":
+        return RuntimeUnavailable(f"the container runtime at {socket} says: {error}", code=error.code)
+    if "permission denied" in str(error).lower():
+        return RuntimeUnavailable(
+            f"cannot reach the container runtime at {socket}: permission denied", "try sudo", error.code
+        )
+    reason = "nothing answers there" if os.path.exists(socket) else "there is no such socket"
+    hint = "check that containerd or CRI-O is running"
+    return RuntimeUnavailable(f"cannot reach the container runtime at {socket}: {reason}", hint, error.code)
+
+
+def _mapping(pairs: Any) -> dict[str, str]:
+    return {pair.key: pair.value for pair in pairs}
+
+
+def _sandbox(item: Any) -> Sandbox:
+    pod, labels, annotations = item.metadata, _mapping(item.labels), _mapping(item.annotations)
+    return Sandbox(
+        item.id, pod.namespace, pod.name, pod.uid, item.state == 0, item.created_at / 1e9, labels, annotations
+    )
+
+
+def _container(answer: Any, sandbox_id: str) -> Container:
+    status = answer.status
+    return Container(
+        id=status.id,
+        sandbox_id=sandbox_id,
+        name=status.metadata.name,
+        attempt=status.metadata.attempt,
+        state=STATES.get(status.state, ContainerState.UNKNOWN),
+        created=status.created_at / 1e9,
+        started=max(status.started_at, 0) / 1e9,
+        finished=max(status.finished_at, 0) / 1e9,
+        exit_code=status.exit_code,
+        reason=status.reason,
+        message=status.message,
+        image=status.image.image,
+        image_ref=status.image_ref.removeprefix("docker-pullable://").removeprefix("docker://"),
+        log_path=status.log_path,
+        mounts={mount.container_path: ContainerMount(mount.host_path, mount.readonly) for mount in status.mounts},
+        **_process(_mapping(answer.info).get("info", "")),
+    )
+
+
+def _process(info: str) -> dict[str, Any]:
+    """Reads the free-form `info`. containerd and CRI-O put the pid and the OCI spec there, cri-dockerd the pid."""
+    found: dict[str, Any] = {}
+    with suppress(ValueError, KeyError, TypeError, AttributeError):
+        details = json.loads(info)
+        found["pid"] = int(details.get("pid", 0))
+        process = details["runtimeSpec"]["process"]
+        found["argv"] = tuple(process["args"])
+        found["environment"] = dict(entry.partition("=")[::2] for entry in process.get("env", ()))
+    return found
+
+
+def absent_images(pod: Json, runtime: Runtime) -> list[str]:
+    names = dict.fromkeys(container["image"] for _, container in containers_of(pod))
+    return [name for name in names if not has_image(name, runtime)]
+
+
+def has_image(name: str, runtime: Runtime) -> bool:
+    try:
+        return runtime.image(name) is not None
+    except RuntimeUnavailable as error:
+        # The runtime answers a malformed name with an error.
+        if error.code in ("UNKNOWN", "INVALID_ARGUMENT", "NOT_FOUND"):
+            return False
+        raise

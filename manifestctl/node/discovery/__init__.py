@@ -1,0 +1,1 @@
+"""Finds this machine's kubelet, its settings and the directory that it reads."""

@@ -1,0 +1,1 @@
+"""Observes a pod on the node, and decides whether it is up."""

@@ -1,0 +1,88 @@
+"""Tries the node's own kubeconfigs against its API server, which may pass its probes while no client can use it."""
+
+import os
+import ssl
+from collections.abc import Iterable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import NamedTuple
+
+from manifestctl.findings import Json
+from manifestctl.node.components import elected_program, is_this_node
+from manifestctl.node.discovery.kubelet import Kubelet
+from manifestctl.node.kube_api.client import ApiUnreachable, api_get
+from manifestctl.node.kube_api.kubeconfig import Kubeconfig, read_kubeconfig
+from manifestctl.node.ports import listeners
+
+ADMIN_FILES = ("admin.conf", "super-admin.conf")
+# The controller-manager and the scheduler both have to list nodes, and an administrator may.
+LIST_NODES = "/api/v1/nodes?limit=1"
+# OpenSSL's codes for a certificate that no trusted authority has signed.
+FOREIGN_AUTHORITY = (7, 18, 19, 20, 21)
+
+
+class ApiUser(NamedTuple):
+    """`request` is a path that this user has to be able to read. `is_admin` marks a file that no program here uses."""
+
+    kubeconfig: str
+    request: str = LIST_NODES
+    is_admin: bool = False
+
+
+class ApiAccess(NamedTuple):
+    """`fault` is empty if the request was served. `is_refusal` marks a fault that waiting will hardly mend.
+
+    `may_be_foreign` is set if the kubeconfig names another address and another authority, as for another cluster.
+    """
+
+    user: ApiUser
+    fault: str = ""
+    is_refusal: bool = False
+    may_be_foreign: bool = False
+    status: int = 0
+
+    def __str__(self) -> str:
+        return f"{self.user.kubeconfig} does not work: {self.fault}"
+
+
+def api_users(kubelet: Kubelet, pods: Iterable[Json]) -> list[ApiUser]:
+    users = [ApiUser(kubelet.kubeconfig, f"/api/v1/nodes/{kubelet.node_name}")]
+    users += [ApiUser(program.kubeconfig) for program in map(elected_program, pods) if program]
+    users += [ApiUser(path, is_admin=True) for path in admin_kubeconfigs(kubelet)]
+    return [user for user in dict.fromkeys(users) if user.kubeconfig]
+
+
+def admin_kubeconfigs(kubelet: Kubelet) -> list[str]:
+    return [os.path.join(os.path.dirname(kubelet.directory), name) for name in ADMIN_FILES]
+
+
+def try_users(users: Sequence[ApiUser], server: tuple[str, int] | None = None) -> list[ApiAccess]:
+    """Asks `server` itself, or else the one that each kubeconfig names. Files that we cannot use are left out."""
+    with ThreadPoolExecutor(8) as pool:
+        return [access for access in pool.map(lambda user: _try(user, server), users) if access]
+
+
+def _try(user: ApiUser, server: tuple[str, int] | None) -> ApiAccess | None:
+    kubeconfig = read_kubeconfig(user.kubeconfig)
+    if kubeconfig is None or not kubeconfig.has_credentials:
+        return None
+    via = None if server is None or _leads_straight_to(kubeconfig, server) else server
+    try:
+        answer = api_get(kubeconfig, user.request, via=via)
+    except ApiUnreachable as error:
+        is_refusal = isinstance(error.cause, ssl.SSLError | ConnectionRefusedError)
+        is_foreign = via is not None and getattr(error.cause, "verify_code", 0) in FOREIGN_AUTHORITY
+        return ApiAccess(user, f"{kubeconfig.url}: {error}", is_refusal, is_foreign)
+    # A node that is not registered yet is not found, and a busy server says 429 only to a user whom it knows.
+    if answer.status in (200, 404, 429):
+        return ApiAccess(user)
+    message = " ".join(str(answer.json().get("message", "")).split())[:300]
+    return ApiAccess(
+        user, f"it answers {answer.status} {message}".strip(), answer.status in (401, 403), status=answer.status
+    )
+
+
+def _leads_straight_to(kubeconfig: Kubeconfig, server: tuple[str, int]) -> bool:
+    """Another local port belongs to a load balancer if something listens there. If not, the server has left it."""
+    if not is_this_node(kubeconfig.host):
+        return False
+    return kubeconfig.port == server[1] or not listeners(kubeconfig.port, kubeconfig.host)

@@ -1,0 +1,1 @@
+"""Reads the logs of containers and of the kubelet."""

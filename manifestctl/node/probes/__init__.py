@@ -1,0 +1,1 @@
+"""Runs a manifest's own probes from the host."""

@@ -1,0 +1,128 @@
+"""`validate --discover`: checks what it recognises in a repository, and counts the rest."""
+
+import os
+import re
+from collections.abc import Iterator, Sequence
+from functools import lru_cache, partial
+from itertools import groupby
+
+from manifestctl.checking.batch import FileResult, Progress, Validation
+from manifestctl.checking.directory import relate, unreadable
+from manifestctl.checking.file import FileReport, Policy
+from manifestctl.checking.hosts import NO_HOST
+from manifestctl.checking.parallel import in_batches
+from manifestctl.checking.releases import by_images
+from manifestctl.checking.targets import STANDARD_INPUT, Selection, Target, find_targets
+from manifestctl.errors import ManifestctlError
+from manifestctl.node.discovery.site import Site
+from manifestctl.repository.files import walk
+from manifestctl.repository.wrappers.extra_args import VersionChoice
+from manifestctl.repository.wrappers.parts import WrapperKind
+from manifestctl.repository.wrappers.report import discovered_report
+from manifestctl.repository.wrappers.static_pods import is_kubelet_folder
+from manifestctl.store.reading import read_entry
+
+# YAML or JSON, a template or a copy of one, or a name without an extension. Source code and prose quote manifests too.
+CANDIDATE_NAME = re.compile(
+    r"(?i)[^.]*|.*\.(?:ya?ml|json|manifest|bu|ign|fcc|conf|config|cfg|j2|jinja2?|tpl|tmpl|tftpl|gotmpl|template|erb|in)"
+    r"(?:[.~_-](?!(?:md|go|py|sh|rst|txt|html|patch|diff)$)[^.]*)?"
+)
+CODE_TEMPLATE = re.compile(r"\.(?:md|go|py|sh|rst|html)\.")
+
+
+def discover(
+    paths: Sequence[str], sites: Sequence[Site], policy: Policy, selection: Selection, progress: Progress | None = None
+) -> Validation:
+    """`sites` differ only in their release."""
+    listed = list(dict.fromkeys(_listed(paths, selection)))
+    troubles = [trouble for trouble in listed if isinstance(trouble, ManifestctlError)]
+    targets = [target for target in listed if isinstance(target, Target)]
+    named = set(paths)
+    candidates = [target for target in targets if is_candidate(target.paths[0], target.paths[0] in named)]
+    policy = away_from_node(policy)
+    results = _results(candidates, sites, policy, progress)
+    unread = [result for result in results if isinstance(result, ManifestctlError)]
+    recognised = [
+        target for target, result in zip(candidates, results, strict=True) if isinstance(result, tuple) and result
+    ]
+    # Only the images of recognised files say anything about the cluster.
+    chosen = by_images(sites, recognised)
+    if chosen[0].release != sites[0].release:
+        results = _results(recognised, chosen, policy, None)
+    files = [result for result in results if isinstance(result, tuple) and result]
+    related = list(_related(files, [policy._replace(release=site.release) for site in chosen]))
+    return Validation(chosen, related, troubles + unread, skipped=len(targets) - len(files) - len(unread))
+
+
+def _results(
+    targets: Sequence[Target], sites: Sequence[Site], policy: Policy, progress: Progress | None
+) -> list[FileResult]:
+    checks = [(policy._replace(release=site.release), version_choice(site, policy)) for site in sites]
+    results: list[FileResult] = []
+    for batch in in_batches(partial(_check_all, checks), targets):
+        results += batch
+        if progress:
+            progress(len(results), len(targets))
+    return results
+
+
+def away_from_node(policy: Policy) -> Policy:
+    """A repository's files are meant for other machines, even where this one is a node."""
+    return policy._replace(host=NO_HOST) if policy.host.is_node else policy
+
+
+def version_choice(site: Site, policy: Policy) -> VersionChoice:
+    """A config that names no version of Kubernetes gets the one of `-k`, and `--upgrade-to` replaces any."""
+    return VersionChoice(str(site.release) if site.release_origin == "given" else "", str(policy.upgrade_to or ""))
+
+
+def _listed(paths: Sequence[str], selection: Selection) -> Iterator[Target | ManifestctlError]:
+    for path in paths:
+        if path == STANDARD_INPUT or not os.path.isdir(path):
+            yield from find_targets([path], Selection(exclude=selection.exclude))
+        else:
+            yield from (Target((found,)) if isinstance(found, str) else found for found in walk(path, selection))
+
+
+def is_candidate(path: str, is_named: bool = False) -> bool:
+    folder, name = os.path.split(os.path.abspath(path))
+    if path != STANDARD_INPUT and _is_chart_template(folder):
+        return False
+    if is_named or is_kubelet_folder(folder):
+        return is_named or not name.startswith(".")
+    return not name.startswith(".") and CANDIDATE_NAME.fullmatch(name) is not None and not CODE_TEMPLATE.search(name)
+
+
+@lru_cache(maxsize=1024)
+def _is_chart_template(folder: str) -> bool:
+    parent, name = os.path.split(folder)
+    if name == "templates" and os.path.isfile(os.path.join(parent, "Chart.yaml")):
+        return True
+    return bool(name) and _is_chart_template(parent)
+
+
+def _check_all(checks: Sequence[tuple[Policy, VersionChoice]], targets: Sequence[Target]) -> list[FileResult]:
+    return [_check(checks, target) for target in targets]
+
+
+def _check(checks: Sequence[tuple[Policy, VersionChoice]], target: Target) -> FileResult:
+    path = target.paths[0]
+    try:
+        content = read_entry(path).content if target.streamed is None else target.streamed
+    except OSError as error:
+        return unreadable(path, error)
+    return tuple(report for check in checks if (report := discovered_report(path, content, *check)))
+
+
+def is_one_node(folder: str) -> bool:
+    return is_kubelet_folder(folder) or os.path.basename(folder) == "manifests"
+
+
+def _related(files: Sequence[Sequence[FileReport]], policies: Sequence[Policy]) -> Iterator[Sequence[FileReport]]:
+    """Holds the pods of one node's directory against each other. Elsewhere, two files may be variants of one pod."""
+    for folder, group in groupby(files, lambda reports: os.path.dirname(os.path.abspath(reports[0].path))):
+        members = list(group)
+        if is_one_node(folder) and any(reports[0].kind is WrapperKind.POD for reports in members):
+            yield from zip(*map(relate, zip(*members, strict=True), policies), strict=True)
+        else:
+            yield from members

@@ -1,0 +1,122 @@
+"""Sends what the adapters find in one file through the rules, and brings the findings back to that file."""
+
+import posixpath
+import re
+from collections.abc import Callable, Iterable, Iterator
+from typing import NamedTuple
+
+from manifestctl.checking.file import Policy, check_manifest, read_manifest
+from manifestctl.checking.hosts import NO_HOST
+from manifestctl.findings import Finding
+from manifestctl.kubelet.manifest import Manifest
+from manifestctl.kubelet.releases import NEWEST, OLDEST, Release
+from manifestctl.node.discovery.site import DEFAULT_DIRECTORY
+from manifestctl.pod.launch import Component
+from manifestctl.repository.wrappers.excerpt import WrapperFile
+from manifestctl.repository.wrappers.extra_args import VersionChoice, version_numbers
+from manifestctl.repository.wrappers.located import Located, Unreadable
+from manifestctl.repository.wrappers.parts import ConfigPart, EmbeddedFile, GeneratedPod, Part, PodPart
+from manifestctl.repository.wrappers.placeholders import is_unknown
+from manifestctl.repository.wrappers.recognition import parts_of
+from manifestctl.repository.wrappers.standalone import Standalone, standalone
+from manifestctl.rules.config_files.alone import check_alone
+
+TEMPLATE_NAME = re.compile(r"\.(?:j2|jinja2?|tpl|tmpl|tftpl|gotmpl|template|erb)\b")
+RENDER_FIRST = "render it, and check the result: RENDER | manifestctl validate --discover -"
+# A file in a file in a file is the deepest that has a use.
+MAX_NESTING = 3
+
+
+class FoundPod(NamedTuple):
+    """`moved` makes a finding about the manifest one about the file. It returns None for one that is uncertain."""
+
+    manifest: Manifest
+    moved: Callable[[Finding], Finding | None]
+    is_generated: bool = False
+
+
+class WrapperCheck:
+    """Checks one file. Placeholders in `findings` and `pods` are masked."""
+
+    def __init__(self, path: str, file: WrapperFile, policy: Policy, versions: VersionChoice) -> None:
+        self._path, self._file, self._policy, self._versions = path, file, policy, versions
+        self._written_paths: set[str] = set()
+        self.pods: list[FoundPod] = []
+        self.components: list[Component] = []
+        parts = list(parts_of(path, file.masked, versions))
+        self.findings = list(dict.fromkeys(self._check_parts(parts, policy.release, 0)))
+
+    def _check_parts(self, parts: list[Part], release: Release, depth: int) -> Iterator[Finding]:
+        self._written_paths.update(part.path for part in parts if isinstance(part, EmbeddedFile))
+        for part in parts:
+            try:
+                yield from self._check_part(part, release, depth)
+            except Unreadable as unreadable:
+                yield self._unreadable(unreadable)
+
+    def _check_part(self, part: Part, release: Release, depth: int) -> Iterable[Finding]:
+        match part:
+            case EmbeddedFile():
+                return self._check_embedded(part, depth + 1)
+            case PodPart():
+                return self._check_pod(standalone(part.written), release)
+            case GeneratedPod():
+                return self._check_pod(standalone(part), release, is_generated=True)
+            case ConfigPart():
+                return _check_config(standalone(part.written), self._policy.upgrade_to or release)
+            case Unreadable():
+                raise part
+            case Finding():
+                return [part]
+
+    def _check_embedded(self, file: EmbeddedFile, depth: int) -> Iterator[Finding]:
+        if file.excerpt is None or depth > MAX_NESTING:
+            return
+        folder, name = posixpath.split(file.path)
+        is_read_by_kubelet = folder == DEFAULT_DIRECTORY and not name.startswith(".")
+        is_filled_in = file.excerpt.has_statements or is_unknown(file.excerpt.text.strip()[:4])
+        parts = list(parts_of(file.path, file.excerpt, self._versions))
+        if is_read_by_kubelet and not is_filled_in:
+            parts = [PodPart(file.excerpt)]
+        numbers = version_numbers(self._versions.of(Located(file.version)).text)
+        release = min(Release(numbers[1]), NEWEST) if numbers else self._policy.release
+        yield from self._check_parts(parts, release, depth)
+
+    def _check_pod(self, part: Standalone, release: Release, is_generated: bool = False) -> Iterator[Finding]:
+        policy = self._policy._replace(release=max(release, OLDEST), fingerprints=False)
+        if is_generated:
+            # Such a pod has only what the rules for flags look at, and its tool makes files that it needs.
+            policy = policy._replace(schemas=(), host=NO_HOST)
+        manifest = read_manifest(part.content, policy)
+        self.pods.append(FoundPod(manifest, part.moved, is_generated))
+        report = check_manifest(self._path, manifest, policy)
+        self.components += report.claims.components
+        for finding in report.findings:
+            if not self._is_written_here(finding, manifest) and (outer := part.moved(finding)):
+                yield outer
+
+    def _is_written_here(self, finding: Finding, manifest: Manifest) -> bool:
+        """Whether the wrapper itself puts on the node what the finding fears to be missing."""
+        if finding.rule == "kube-vip-access" and "hostAliases" in finding.message:
+            return "/etc/hosts" in self._file.source.text
+        if finding.rule != "untyped-host-file":
+            return False
+        return manifest.pod["spec"]["volumes"][finding.field[2]]["hostPath"]["path"] in self._written_paths
+
+    def _unreadable(self, unreadable: Unreadable) -> Finding:
+        """A slip in the YAML is an error, unless the template may be the cause."""
+        excerpt, finding = unreadable.excerpt, unreadable.finding
+        line = min(finding.place.line if finding.place else 1, len(excerpt.source.line_starts))
+        is_near = any(is_unknown(excerpt.source.line(number)) for number in {max(line - 1, 1), line})
+        is_near = is_near and finding.rule.endswith("-syntax")
+        if is_near or excerpt.has_statements or TEMPLATE_NAME.search(posixpath.basename(self._path)):
+            message = "this template is no YAML until it is rendered, so it was not checked"
+            return excerpt.moved(Finding("not-checked", "note", message, fix=RENDER_FIRST, place=finding.place))
+        return excerpt.moved(
+            finding._replace(effect=finding.effect or "the text cannot be read, so nothing in it applies")
+        )
+
+
+def _check_config(config: Standalone, release: Release) -> Iterable[Finding]:
+    # An older release takes versions and keys that no schema here has.
+    return filter(None, map(config.moved, check_alone(config.content, release))) if release >= OLDEST else ()

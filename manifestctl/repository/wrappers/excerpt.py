@@ -1,0 +1,127 @@
+"""A text inside a file, and the way back from a place in it to the line that the user edits."""
+
+import re
+from bisect import bisect_left, bisect_right
+from collections.abc import Callable, Iterator, Sequence
+from functools import cached_property
+
+from manifestctl.document.source import Source
+from manifestctl.findings import FieldPath, Finding, Place
+from manifestctl.repository.wrappers.placeholders import Placeholders
+
+SEPARATOR = re.compile(r"\n(?=---(?:\s|$))")
+# How far escapes and folding may push a line of a quoted scalar from where the one before it ended.
+SLACK = 200
+
+
+class Excerpt:
+    """`text` has its placeholders masked. `offset_in_file` translates an offset in it, and `field` leads to it."""
+
+    def __init__(
+        self, text: str, file: "WrapperFile", offset_in_file: Callable[[int], int], field: FieldPath = ()
+    ) -> None:
+        self.text, self.file, self.offset_in_file, self.field = text, file, offset_in_file, field
+        self.has_statements = False
+
+    @cached_property
+    def source(self) -> Source:
+        return Source(self.content)
+
+    @property
+    def content(self) -> bytes:
+        return self.text.encode(errors="replace")
+
+    def cut(self, start: int, end: int) -> "Excerpt":
+        part = Excerpt(self.text[start:end], self.file, lambda offset: self.offset_in_file(start + offset), self.field)
+        part.has_statements = self.has_statements and self._has_statement(start, end)
+        return part
+
+    def documents(self) -> Iterator["Excerpt"]:
+        starts = [0, *(match.end() for match in SEPARATOR.finditer(self.text))]
+        for start, end in zip(starts, [*starts[1:], len(self.text)], strict=True):
+            if re.search(r"(?m)^[ \t]*(?!---\s)[^\s#%]|^--- +[^\s#]", self.text[start:end]):
+                yield self.cut(start, end)
+
+    def scalar(self, value: str, start: int, end: int, field: FieldPath) -> "Excerpt":
+        """Returns the text of the scalar that is written from `start` to `end`."""
+        lines = _ScalarLines(value, self.text, start, end)
+        inner = Excerpt(value, self.file, lambda offset: self.offset_in_file(lines.outer(offset)), field)
+        inner.has_statements = self.has_statements and self._has_statement(start, end)
+        return inner
+
+    def decoded(self, text: str) -> "Excerpt":
+        """Returns what this text stands for in base64 or the like. All of that lies at this text's start."""
+        masked, statements = self.file.placeholders.mask(text)
+        inner = Excerpt(masked, self.file, lambda _: self.offset_in_file(0), self.field)
+        inner.has_statements = bool(statements)
+        return inner
+
+    def _has_statement(self, start: int, end: int) -> bool:
+        statements = self.file.statements
+        first, last = self.offset_in_file(start), self.offset_in_file(end)
+        return first == last or bisect_left(statements, first) < bisect_right(statements, last)
+
+    def place(self, inner: Place) -> Place:
+        starts = self.source.line_starts
+        offset = starts[min(inner.line, len(starts)) - 1] + inner.column - 1
+        return self.file.source.place(self.offset_in_file(offset), self.offset_in_file(offset + inner.width))
+
+    def moved(self, finding: Finding) -> Finding:
+        """Returns a finding about this text as one about the file. That includes the lines that it speaks of."""
+
+        def renumbered(text: str) -> str:
+            return re.sub(r"(?<=\bline )[1-9]\d{0,8}", lambda line: str(self.place(Place(int(line[0]), 1)).line), text)
+
+        return finding._replace(
+            message=renumbered(finding.message),
+            fix=renumbered(finding.fix),
+            effect=renumbered(finding.effect),
+            field=self.field + finding.field,
+            place=self.place(finding.place or Place(1, 1)),
+        )
+
+
+class WrapperFile:
+    """A file as it is written, and with its placeholders masked."""
+
+    def __init__(self, content: bytes) -> None:
+        self.source = Source(content)
+        self.placeholders = Placeholders()
+        self.statements: list[int] = []
+        self.written = Excerpt(re.sub(r"\r(?!\n)", "\n", self.source.text), self, lambda offset: offset)
+
+    @cached_property
+    def masked(self) -> Excerpt:
+        text, self.statements = self.placeholders.mask(self.written.text)
+        masked = Excerpt(text, self, lambda offset: offset)
+        masked.has_statements = bool(self.statements)
+        return masked
+
+
+class _ScalarLines:
+    """Finds each line of a scalar's value in its written form, in turn. That is exact for a literal block."""
+
+    def __init__(self, value: str, written: str, start: int, end: int) -> None:
+        self._value, self._written, self._start, self._end = value, written, start, end
+
+    @cached_property
+    def _anchors(self) -> Sequence[tuple[int, int, int]]:
+        """The offset in the value, the written offset and the length of each line that was found."""
+        anchors, reached = [(0, self._start, 0)], self._start
+        blank = re.compile(r"\s*")
+        for line in re.finditer(r"\S(?:.*\S)?", self._value):
+            reached = gap.end() if (gap := blank.match(self._written, reached, self._end)) else reached
+            found = self._written.find(line[0], reached, min(reached + len(line[0]) + SLACK, self._end))
+            if found >= 0:
+                anchors.append((line.start(), found, len(line[0])))
+                reached = found + len(line[0])
+        return anchors
+
+    def outer(self, offset: int) -> int:
+        index = bisect_right(self._anchors, offset, key=lambda anchor: anchor[0]) - 1
+        inner, written, length = self._anchors[index]
+        following = self._anchors[index + 1 : index + 2]
+        # An offset in a line's indentation belongs to that line.
+        if following and offset > inner + length and "\n" not in self._value[offset : following[0][0]]:
+            return following[0][1]
+        return written + min(offset - inner, length)

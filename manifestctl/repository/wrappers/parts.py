@@ -1,0 +1,67 @@
+"""What an adapter finds in a wrapper."""
+
+from typing import NamedTuple
+
+from manifestctl.enums import StrEnum
+from manifestctl.findings import Finding
+from manifestctl.repository.wrappers.excerpt import Excerpt
+from manifestctl.repository.wrappers.located import Located, Unreadable
+
+
+class WrapperKind(StrEnum):
+    POD = "pod"
+    CONFIG = "config"
+    KUBEADM = "kubeadm"
+    KIND = "kind"
+    CLUSTER_API = "cluster-api"
+    TALOS = "talos"
+    CLOUD_INIT = "cloud-init"
+    BUTANE = "butane"
+    PATCH = "patch"
+    TEMPLATE = "template"
+
+
+class EmbeddedFile(NamedTuple):
+    """A file that the wrapper writes on the node. `excerpt` is None where its content comes from elsewhere.
+
+    `version` is the cluster's, where the wrapper names it.
+    """
+
+    path: str
+    excerpt: Excerpt | None
+    version: str = ""
+
+
+class PodPart(NamedTuple):
+    """A whole pod, as the text of a manifest or as a value of the wrapper."""
+
+    written: Excerpt | Located
+
+
+class ConfigPart(NamedTuple):
+    """A whole config file, likewise."""
+
+    written: Excerpt | Located
+
+
+class ExtraArgsForm(NamedTuple):
+    """How a wrapper takes flags and mounts, for the wording of fixes. `section` is such as `apiServer`."""
+
+    section: str
+    is_list: bool = False
+    is_talos: bool = False
+
+
+class GeneratedPod(NamedTuple):
+    """The pod that a tool writes from the wrapper's settings.
+
+    `section` is where those stand. `completed_by` names what else may add flags and mounts, if anything.
+    """
+
+    pod: Located
+    section: Located
+    form: ExtraArgsForm | None = None
+    completed_by: str = ""
+
+
+Part = EmbeddedFile | PodPart | ConfigPart | GeneratedPod | Finding | Unreadable

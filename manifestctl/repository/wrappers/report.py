@@ -1,0 +1,69 @@
+"""Makes the report of one discovered file."""
+
+import os
+from collections.abc import Iterator
+
+from manifestctl.checking.file import Claims, FileReport, Policy, check_content
+from manifestctl.findings import Finding, Verdict, position
+from manifestctl.kubelet.releases import NEWEST_RECORDED, OLDEST
+from manifestctl.repository.wrappers.check import TEMPLATE_NAME, WrapperCheck
+from manifestctl.repository.wrappers.excerpt import WrapperFile
+from manifestctl.repository.wrappers.extra_args import VersionChoice
+from manifestctl.repository.wrappers.parts import WrapperKind
+from manifestctl.repository.wrappers.recognition import file_kind
+from manifestctl.rules.silence import unsilenced
+
+
+def discovered_report(path: str, content: bytes, policy: Policy, versions: VersionChoice) -> FileReport | None:
+    """Returns None for a file that holds nothing to check."""
+    file, where = WrapperFile(content), os.path.abspath(path)
+    if not (kind := file_kind(where, file)):
+        return None
+    if kind is WrapperKind.POD and file.masked.text == file.written.text:
+        return check_content(path, content, policy)._replace(kind=kind)
+    check = WrapperCheck(where, file, policy, versions)
+    findings = check.findings
+    if not any(versions) and any(pod.is_generated for pod in check.pods):
+        findings = list(_with_sure_errors(findings, where, file, policy))
+    findings = unsilenced(sorted(unmasked(findings, file), key=position), file, policy.ignore)
+    first_unchecked = next((finding for finding in findings if finding.rule == "not-checked"), None)
+    findings = [finding for finding in findings if finding.rule != "not-checked" or finding is first_unchecked]
+    verdict: Verdict = "rejected" if any(finding.rejects for finding in findings) else "accepted"
+    if not check.pods and any(finding.rule == "not-checked" for finding in check.findings):
+        kind, verdict = WrapperKind.TEMPLATE, "ignored"
+    elif kind in (WrapperKind.POD, WrapperKind.CONFIG) and (
+        file.statements or TEMPLATE_NAME.search(os.path.basename(path))
+    ):
+        kind = WrapperKind.TEMPLATE
+    report = FileReport(
+        path, verdict, findings=tuple(findings), claims=Claims(components=tuple(check.components)), kind=kind
+    )
+    if kind is WrapperKind.POD and verdict == "accepted":
+        # A script's variable looks like a placeholder, and the file may be a manifest as it stands.
+        plain = check_content(path, content, policy)
+        return report._replace(pod=plain.pod, fingerprint=plain.fingerprint, claims=plain.claims)
+    return report
+
+
+def unmasked(findings: list[Finding], file: WrapperFile) -> Iterator[Finding]:
+    unmask = file.placeholders.unmask
+    for finding in findings:
+        yield finding._replace(message=unmask(finding.message), fix=unmask(finding.fix), effect=unmask(finding.effect))
+
+
+def _with_sure_errors(findings: list[Finding], path: str, file: WrapperFile, policy: Policy) -> Iterator[Finding]:
+    """Without a version, a rule only warns. What both the oldest and the newest release refuse is an error anyway.
+
+    A name that resembles no known one may be that of a release which is yet to come.
+    """
+    doubtful = [finding for finding in findings if finding.effect.endswith("unless this build differs")]
+    doubtful = [each for each in doubtful if not each.rule.startswith("unknown-") or "did you mean" in each.fix]
+    for release in (OLDEST, NEWEST_RECORDED) if doubtful else ():
+        found = WrapperCheck(path, file, policy, VersionChoice(str(release))).findings
+        errors = {(finding.rule, finding.place) for finding in found if finding.severity == "error"}
+        doubtful = [finding for finding in doubtful if (finding.rule, finding.place) in errors]
+    sure = set(doubtful)
+    for finding in findings:
+        yield (
+            finding._replace(severity="error", effect=finding.effect.rpartition(",")[0]) if finding in sure else finding
+        )

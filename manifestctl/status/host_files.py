@@ -1,0 +1,78 @@
+"""Finds the host files that are newer than what a pod's containers run with."""
+
+import os
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from manifestctl.checking.hosts import NodeHost
+from manifestctl.checking.reloads import is_reread
+from manifestctl.findings import Json
+from manifestctl.node.cri import Container, ContainerState
+from manifestctl.rules.certificates.sources import certificate_uses
+from manifestctl.rules.config_files.host_files import HostFile, host_files
+from manifestctl.rules.config_files.kinds import FileRole
+from manifestctl.rules.host import Host
+
+# Any other file that a pod merely mounts may be one that it writes, or one that the C library reads again.
+CONFIG_ENDINGS = (".cfg", ".conf", ".ini", ".toml", ".yaml", ".yml")
+READ_BY_LIBC = ("/etc/resolv.conf", "/etc/nsswitch.conf")
+# A rename stamps the file and its directory within this time.
+SAME_MOMENT = 0.02
+
+
+def stale_paths(pod: Json, containers: Iterable[Container]) -> tuple[str, ...]:
+    """Returns the files that the pod would take up only at a restart. `containers` are its own, in any state."""
+    running = {one.name: one for one in containers if one.state is ContainerState.RUNNING}
+    files = host_files(pod, NodeHost()) if running else []
+    stale = {file.path for file in files if file.container in running and _is_stale(pod, file, running[file.container])}
+    return tuple(sorted(stale))
+
+
+def _is_stale(pod: Json, file: HostFile, container: Container) -> bool:
+    try:
+        if file.is_mounted_alone and (differs := _differs_from_mounted(file, container)) is not None:
+            return differs
+        return _is_read_once(pod, file) and _last_written(file.path) > container.started
+    except (OSError, ValueError):
+        # An absent file has a finding of its own, and no restart would take it up.
+        return False
+
+
+def _differs_from_mounted(file: HostFile, container: Container) -> bool | None:
+    """Compares the file with the replaced one that the container holds. Returns None where it holds no other."""
+    mounted, host = f"/proc/{container.pid}/root{file.container_path}", NodeHost()
+    if not os.path.exists(mounted) or os.path.samefile(mounted, file.path):
+        return None
+    if host.read(mounted) != host.read(file.path):
+        return True
+    # The old file may have been written to before it was replaced.
+    return None if os.stat(mounted).st_mtime > container.started else False
+
+
+def _is_read_once(pod: Json, file: HostFile) -> bool:
+    if not file.flag and file.role is FileRole.OTHER:
+        return file.path.endswith(CONFIG_ENDINGS) and file.container_path not in READ_BY_LIBC
+    return not is_reread(pod, file)
+
+
+def _last_written(path: str) -> float:
+    """A file that was moved into place keeps its old mtime. Unlike chmod, the move also stamps the directory."""
+    status, folder = os.stat(path), os.stat(os.path.dirname(os.path.realpath(path)))
+    was_moved = folder.st_mtime > status.st_ctime - SAME_MOMENT
+    # An mtime after the ctime was set by hand, or by another machine's clock.
+    return status.st_ctime if was_moved else min(status.st_mtime, status.st_ctime)
+
+
+class Expiry(NamedTuple):
+    time: float
+    path: str
+
+
+def nearest_expiry(pod: Json, host: Host) -> Expiry | None:
+    """Looks at the files on disk. A stale pod may still run with an earlier certificate."""
+    uses = list(certificate_uses(host_files(pod, host), host))
+    if not uses:
+        return None
+    from manifestctl.rules.certificates.validity import decisive
+
+    return min((Expiry(one.ends, use.certificate.path) for use in uses if (one := decisive(use))), default=None)

@@ -1,0 +1,108 @@
+"""Finds the control-plane components that belong on this node and have no manifest."""
+
+import os
+import shlex
+from collections.abc import Iterator, Mapping, Sequence
+
+from manifestctl.checking.names import looks_like_copy
+from manifestctl.findings import Json
+from manifestctl.kubelet.manifest import Manifest
+from manifestctl.node import proc
+from manifestctl.node.components import API_SERVER, ELECTED, ETCD, etcd_addresses, is_this_node
+from manifestctl.node.discovery.site import Site
+from manifestctl.pod.command_line import programs_of
+from manifestctl.status.pod_status import FileState, PodStatus
+from manifestctl.store.outcomes import Action
+from manifestctl.store.revisions import History, Revision
+from manifestctl.store.state import Store
+from manifestctl.store.timeline import removed_manifests
+
+KUBE_PROGRAMS = (API_SERVER, *ELECTED)
+# What kubeadm leaves beside the manifests for each component, and the phase that writes the manifest.
+KUBEADM = {
+    ETCD: ("pki/etcd/server.crt", "etcd local"),
+    API_SERVER: ("pki/apiserver.crt", "control-plane apiserver"),
+    "kube-controller-manager": ("controller-manager.conf", "control-plane controller-manager"),
+    "kube-scheduler": ("scheduler.conf", "control-plane scheduler"),
+}
+
+
+def with_missing(site: Site, pods: Sequence[PodStatus], store: Store) -> list[PodStatus]:
+    """Adds a row for each missing component. It takes the place of the orphan that such a pod is while it ends."""
+    present = {program: pod.spec for pod in pods if pod.spec for program in programs_of(pod.spec)}
+    recorded = dict(_recorded(site, store))
+    rows = list(pods)
+    for program in KUBEADM:
+        pod, revision = recorded.get(program) or (
+            PodStatus(f"kube-system/{program}", f"{program}.yaml", FileState.MISSING),
+            None,
+        )
+        has_file = any(one.file and (one.pod == pod.pod or one.file == pod.file) for one in pods)
+        if program in present or has_file or _runs_elsewhere(site, program, present):
+            continue
+        if evidence := _evidence(site, program, present, revision):
+            orphan = next((one for one in rows if one.pod == pod.pod), pod)
+            fix = _way_back(site, program, pod.file or "", revision)
+            missing = orphan._replace(
+                file=pod.file, state=FileState.MISSING, reason=f"its manifest is gone, {evidence}", fix=fix
+            )
+            rows = [*(one for one in rows if one is not orphan), missing]
+    return rows
+
+
+def _recorded(site: Site, store: Store) -> Iterator[tuple[str, tuple[PodStatus, Revision]]]:
+    """Yields each program whose manifest has a history and is gone, with the last revision of that manifest."""
+    for name, content in removed_manifests(store).items():
+        manifest = Manifest(content, site.release, site.node_name)
+        revisions = History(store, name).revisions()
+        for program in programs_of(manifest.pod) if not manifest.rejections else ():
+            # A spare copy, or a second scheduler, is not the component itself.
+            if manifest.pod["metadata"]["name"] == program and not looks_like_copy(name):
+                yield program, (PodStatus(manifest.name, name, FileState.MISSING), revisions[-1])
+
+
+def _runs_elsewhere(site: Site, program: str, present: Mapping[str, Json]) -> bool:
+    # The kernel keeps 15 bytes of a process's name.
+    if site.owner and any(proc.named({program.encode()[:15]})):
+        return True
+    if program != ETCD or API_SERVER not in present:
+        return False
+    return not any(is_this_node(host) for host, _ in etcd_addresses(present[API_SERVER]))
+
+
+def _evidence(site: Site, program: str, present: Mapping[str, Json], last: Revision | None) -> str:
+    """Says why the program belongs here, or returns an empty string."""
+    # A file that we took out ourselves was meant to go, unless the other manifests need it.
+    if last and (last.sha256 or last.action is Action.FOUND):
+        return "and manifestctl did not take it out"
+    if site.owner and site.owner.distribution != "kubeadm":
+        return ""
+    has_leftover = os.path.exists(os.path.join(_parent(site), KUBEADM[program][0]))
+    if program == ETCD:
+        line = programs_of(present.get(API_SERVER, {})).get(API_SERVER)
+        is_stacked = line and line.value("etcd-servers") == "https://127.0.0.1:2379"
+        is_kubeadms = has_leftover or (line and line.value("etcd-cafile") == "/etc/kubernetes/pki/etcd/ca.crt")
+        return f"but {API_SERVER} uses an etcd on this node" if is_stacked and is_kubeadms else ""
+    others = [name for name in KUBE_PROGRAMS if name in present]
+    if len(others) > 1 or (others and has_leftover):
+        return f"but this node runs {' and '.join(others)}"
+    return ""
+
+
+def _way_back(site: Site, program: str, file: str, last: Revision | None) -> str:
+    if last:
+        return f"manifestctl rollback {shlex.quote(file)} brings it back"
+    # People stop a component by moving its manifest one level up.
+    moved = os.path.join(_parent(site), file)
+    if os.path.isfile(moved):
+        return f"manifestctl apply -f {shlex.quote(moved)} puts back the copy that is there"
+    return kubeadm_advice(program)
+
+
+def kubeadm_advice(program: str) -> str:
+    command = f"kubeadm init phase {KUBEADM[program][1]} --config FILE"
+    return f"`{command}` writes it anew without your edits, where FILE is the kubeadm config of this cluster"
+
+
+def _parent(site: Site) -> str:
+    return os.path.dirname(os.path.abspath(site.directory))

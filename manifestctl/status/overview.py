@@ -1,0 +1,152 @@
+"""Lists every pod of a directory, with what its files say and what the runtime has. `status` and `doctor` use it."""
+
+import os
+import shlex
+import time
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from typing import NamedTuple
+
+from manifestctl.checking.file import FileReport
+from manifestctl.checking.hosts import NodeHost
+from manifestctl.errors import Exit, ManifestctlError
+from manifestctl.kubelet.manifest import Manifest
+from manifestctl.node.cri import Generation, Runtime, RuntimeUnavailable
+from manifestctl.node.discovery.kubelet import Kubelet
+from manifestctl.node.discovery.site import Site
+from manifestctl.node.health.judge import HealthState
+from manifestctl.node.kube_api.users import api_users
+from manifestctl.node.logs.journal import has_heard
+from manifestctl.status.causes import with_causes
+from manifestctl.status.host_files import nearest_expiry
+from manifestctl.status.missing import with_missing
+from manifestctl.status.pod_status import FileState, PodStatus, orphan, with_runtime
+from manifestctl.store.disabled import DisabledManifests
+from manifestctl.store.reading import is_visible, read_entry
+from manifestctl.store.state import Store
+
+UNHEARD = "the kubelet has not heard from the API server since it started, and stops no pod until it has"
+
+
+class Overview(NamedTuple):
+    """`heard` tells whether the kubelet has heard from the API server. `trouble` is the runtime's error."""
+
+    site: Site
+    pods: Sequence[PodStatus]
+    notes: Sequence[str] = ()
+    heard: bool | None = None
+    trouble: RuntimeUnavailable | None = None
+    time: float = 0.0
+
+    @property
+    def exit_code(self) -> Exit:
+        is_down = self.site.owner is not None and not self.site.owner.pid
+        if is_down or not all(pod.is_fine for pod in self.pods):
+            return Exit.FAULTS
+        return Exit.TROUBLE if self.trouble else Exit.OK
+
+
+def overview_of(site: Site, reports: Sequence[FileReport]) -> Overview:
+    """Holds the directory's `reports` against the runtime."""
+    overview = Overview(site, list(_from_files(site, reports)), time=time.time())
+    if not (kubelet := site.owner):
+        return overview._replace(notes=[f"{site.why_unowned}, so nothing is known about what runs"])
+    host = NodeHost(kubelet)
+    overview = overview._replace(
+        pods=[pod._replace(expiry=nearest_expiry(pod.spec or {}, host)) for pod in overview.pods]
+    )
+    heard = has_heard(kubelet)
+    notes = []
+    if not kubelet.pid:
+        notes.append("the kubelet is not running")
+    elif heard is False:
+        notes.append(UNHEARD)
+    try:
+        with Runtime.of(kubelet) as runtime:
+            pods = _from_runtime(overview.pods, kubelet, runtime)
+    except RuntimeUnavailable as error:
+        return overview._replace(notes=[*notes, "; ".join(filter(None, (str(error), error.hint)))], trouble=error)
+    if notes:
+        pods = [_without_match(pod) for pod in pods]
+    return overview._replace(pods=pods, notes=notes, heard=heard, time=time.time())
+
+
+def _without_match(pod: PodStatus) -> PodStatus:
+    """Withdraws "matches" if the file changed later: the change may be to a field that the runtime does not show."""
+    is_later = pod.sandbox is not None and pod.changed > pod.sandbox.created
+    return pod._replace(differences=None) if is_later and not pod.differences else pod
+
+
+def _from_files(site: Site, reports: Sequence[FileReport]) -> Iterator[PodStatus]:
+    for report in reports:
+        if report.verdict == "shadowed" or not is_visible(report.name) or os.path.isdir(report.path):
+            continue
+        content, changed = b"", 0.0
+        with suppress(OSError):
+            content, changed = read_entry(report.path).content, os.stat(report.path).st_ctime
+        manifest = Manifest(content, site.release, site.node_name)
+        losers = tuple(other.name for other in reports if other.verdict == "shadowed" and other.pod == report.pod)
+        found = PodStatus(pod_named_in(manifest), report.name, HealthState.UNKNOWN, shadowed=losers, changed=changed)
+        if report.verdict == "accepted":
+            # The file may have changed since its report.
+            yield found._replace(spec=None if manifest.rejections else manifest.pod, fix=_start_fault(report))
+        else:
+            causes = sorted(report.findings, key=lambda finding: (not finding.rejects, finding.severity != "error"))
+            line = f"line {causes[0].place.line}: " if causes and causes[0].place else ""
+            yield found._replace(state=FileState(report.verdict), reason=line + causes[0].message if causes else "")
+
+
+def _start_fault(report: FileReport) -> str:
+    """A pod that still runs does not show this fault, nor does one that has yet to start."""
+    fault = next((finding for finding in report.findings if finding.prevents_start), None)
+    return f"it cannot start from these files: {fault.message}; see manifestctl validate" if fault else ""
+
+
+def pod_named_in(manifest: Manifest) -> str | None:
+    """Returns `namespace/name`, also of a rejected manifest if it can be read that far."""
+    metadata = manifest.pod.get("metadata", {})
+    return f"{metadata.get('namespace') or 'default'}/{metadata['name']}" if metadata.get("name") else None
+
+
+def _from_runtime(pods: Sequence[PodStatus], kubelet: Kubelet, runtime: Runtime) -> list[PodStatus]:
+    found: dict[str | None, list[Generation]] = defaultdict(list)
+    for sandbox in runtime.sandboxes():
+        found[sandbox.pod(kubelet.node_name)].append(Generation(sandbox, runtime.containers(sandbox.id)))
+
+    users = api_users(kubelet, [pod.spec for pod in pods if pod.spec])
+
+    def seen(pod: PodStatus) -> PodStatus:
+        return with_runtime(pod, pod.spec, found.get(pod.pod, ()), kubelet, runtime, users) if pod.spec else pod
+
+    # A probe that hangs takes its whole timeout, and in an outage several do.
+    with ThreadPoolExecutor(8) as pool:
+        observed = list(pool.map(seen, pods))
+    defined = {pod.pod for pod in pods if pod.state is HealthState.UNKNOWN}
+    left = ((name, [one for one in each if one.sandbox.ready or one.is_running]) for name, each in found.items())
+    return observed + [orphan(name, alive) for name, alive in left if alive and name not in defined]
+
+
+def node_overview(site: Site, reports: Sequence[FileReport], state_dir: str | None) -> Overview:
+    overview = overview_of(site, reports)
+    try:
+        store = Store(site.directory, state_dir)
+        pods = with_missing(site, [*overview.pods, *_disabled(site, store, overview.pods)], store)
+    except (ManifestctlError, OSError):
+        # Without our records, a disabled pod cannot be told from a missing one. The commands say why they lack them.
+        pods = list(overview.pods)
+    return overview._replace(pods=with_causes(pods) if site.owner else pods)
+
+
+def _disabled(site: Site, store: Store, present: Sequence[PodStatus]) -> Iterator[PodStatus]:
+    disabled = DisabledManifests(store)
+    for name in disabled.names():
+        if all(pod.file != name for pod in present):
+            manifest = Manifest(read_entry(disabled.path(name)).content, site.release, site.node_name)
+            yield PodStatus(
+                pod_named_in(manifest),
+                name,
+                FileState.DISABLED,
+                f"manifestctl enable {shlex.quote(name)} brings it back",
+            )

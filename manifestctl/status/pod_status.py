@@ -1,0 +1,192 @@
+"""Holds one pod's manifest against what the runtime has under its name."""
+
+import time
+from collections.abc import Iterator, Mapping, Sequence
+from typing import NamedTuple
+
+from manifestctl.checking.hosts import NodeHost
+from manifestctl.enums import StrEnum
+from manifestctl.findings import Json
+from manifestctl.node.cri import Generation, Runtime, Sandbox
+from manifestctl.node.discovery.kubelet import Kubelet
+from manifestctl.node.health.admission import admission_refusal
+from manifestctl.node.health.judge import ContainerHealth, HealthState, PodObservation, pod_health
+from manifestctl.node.health.matching import differences, uncompared
+from manifestctl.node.health.observe import observe_patiently
+from manifestctl.node.health.services import service_of
+from manifestctl.node.kube_api.users import ApiUser
+from manifestctl.node.logs.journal import kubelet_complaint
+from manifestctl.pod.containers import containers_of
+from manifestctl.rules import against_node
+from manifestctl.status.host_files import Expiry, stale_paths
+from manifestctl.store.revisions import Revision
+
+AFTER_LOST_LEASE = (
+    "it lost its lease, as when the API server is away, and the kubelet restarts it within 5 minutes;"
+    " if that recurs, look at the API server and etcd"
+)
+
+
+class FileState(StrEnum):
+    """The state of a pod that has no accepted file in the directory."""
+
+    REJECTED = "rejected"
+    IGNORED = "ignored"
+    ORPHANED = "orphaned"
+    DISABLED = "disabled"
+    MISSING = "missing"
+
+
+class PodStatus(NamedTuple):
+    """`pod` is None for a file that names none, and `file` for a pod that has lost its own.
+
+    `differences` is None where not all could be compared. `generations` counts the versions of the pod that run side
+    by side. `caused_by` names what this pod is down for want of.
+    """
+
+    pod: str | None
+    file: str | None
+    state: HealthState | FileState
+    reason: str = ""
+    fix: str = ""
+    caused_by: str | None = None
+    shadowed: tuple[str, ...] = ()
+    containers: tuple[ContainerHealth, ...] = ()
+    sandbox: Sandbox | None = None
+    differences: tuple[str, ...] | None = None
+    generations: int = 0
+    spec: Json | None = None
+    changed: float = 0.0
+    changes: tuple[Revision, ...] = ()
+    stale: tuple[str, ...] = ()
+    expiry: Expiry | None = None
+
+    @property
+    def restarts(self) -> int:
+        return sum(container.latest.attempt for container in self.containers if container.latest)
+
+    @property
+    def has_lost_lease(self) -> bool:
+        return any(container.has_lost_lease for container in self.containers)
+
+    @property
+    def is_fine(self) -> bool:
+        match self.state:
+            case HealthState.HEALTHY | HealthState.RUNNING | HealthState.COMPLETED | HealthState.UNKNOWN:
+                return not self.differences and self.generations < 2
+            case FileState.DISABLED:
+                return True
+            case HealthState.CRASHING | HealthState.UNHEALTHY | HealthState.PENDING | HealthState.STARTING:
+                return False
+            case FileState.REJECTED | FileState.IGNORED | FileState.ORPHANED | FileState.MISSING:
+                return False
+
+
+def with_runtime(
+    status: PodStatus,
+    pod: Json,
+    generations: Sequence[Generation],
+    kubelet: Kubelet,
+    runtime: Runtime,
+    users: Sequence[ApiUser],
+) -> PodStatus:
+    """Adds what runs to `status`, which has what the directory says. `generations` are oldest first."""
+    if not generations:
+        return status._replace(state=HealthState.PENDING, reason=_why_pending(status, pod, kubelet))
+    current = max(generations, key=lambda one: (one.is_running, one.sandbox.ready, one.sandbox.created))
+    unlike = tuple(dict.fromkeys(_differences(pod, current, runtime)))
+    # The file's probes say nothing about another version of the pod.
+    judged = _as_found(pod, current) if unlike and current.containers else pod
+    seen = observe_patiently(judged, current, runtime, kubelet)
+    if pod_health(judged, seen).state in (HealthState.HEALTHY, HealthState.RUNNING):
+        seen = seen._replace(service=service_of(judged, current, kubelet, users, seen.time))
+    health = pod_health(judged, seen)
+    reason = health.worst.reason
+    if health.state is HealthState.PENDING:
+        reason = _why_pending(status, pod, kubelet)
+    return status._replace(
+        state=health.state,
+        reason=reason,
+        fix=_advice(health.worst, status.fix),
+        containers=health.containers,
+        sandbox=current.sandbox,
+        differences=unlike if unlike or _is_compared(pod, current) else None,
+        generations=_count_running(generations),
+        stale=stale_paths(pod, current.containers),
+    )
+
+
+def _advice(worst: ContainerHealth, start_fault: str) -> str:
+    if worst.has_lost_lease:
+        return start_fault or AFTER_LOST_LEASE
+    # A container that has crashed has said why by itself.
+    return "" if worst.state is HealthState.CRASHING else start_fault
+
+
+def orphan(name: str | None, generations: Sequence[Generation]) -> PodStatus:
+    """Describes a pod that the runtime still has although no accepted file defines it."""
+    newest = generations[-1]
+    pod = _as_found({"spec": {"restartPolicy": "Never", "containers": []}}, newest)
+    remains = "it still runs" if newest.is_running else "its sandbox remains"
+    return PodStatus(
+        name,
+        None,
+        FileState.ORPHANED,
+        f"{remains}, but no accepted file defines it",
+        containers=pod_health(pod, PodObservation(newest, time.time())).containers,
+        sandbox=newest.sandbox,
+        generations=_count_running(generations),
+    )
+
+
+def _count_running(generations: Sequence[Generation]) -> int:
+    return len({one.sandbox.uid for one in generations if one.is_running})
+
+
+def _as_found(pod: Json, generation: Generation) -> Json:
+    """Returns `pod` with the containers that the runtime has in place of its own, and without probes."""
+    inits = {spec["name"]: spec.get("restartPolicy") for spec in pod["spec"].get("initContainers", ())}
+    names = dict.fromkeys(container.name for container in generation.containers)
+    containers = {
+        "initContainers": [{"name": name, "restartPolicy": inits[name]} for name in names if name in inits],
+        "containers": [{"name": name} for name in names if name not in inits],
+    }
+    return {"spec": {**pod["spec"], **containers}}
+
+
+def _differences(pod: Json, current: Generation, runtime: Runtime) -> Iterator[str]:
+    specs = {spec["name"]: spec for _, spec in containers_of(pod)}
+    for name, container in {container.name: container for container in current.containers}.items():
+        yield from differences(pod, specs[name], container, runtime) if name in specs else ["containers"]
+    if _own(current.sandbox.labels) != _own(pod["metadata"].get("labels", {})):
+        yield "labels"
+    # Runtimes add annotations of their own.
+    if not _own(pod["metadata"].get("annotations", {})) <= _own(current.sandbox.annotations):
+        yield "annotations"
+
+
+def _is_compared(pod: Json, current: Generation) -> bool:
+    """Tells whether the runtime showed enough of every container to say that it matches."""
+    latest = [(spec, one) for _, spec in containers_of(pod) if (one := current.latest(spec["name"]))]
+    return bool(latest) and not any(uncompared(spec, container) for spec, container in latest)
+
+
+def _own(pairs: Mapping[str, str]) -> set[tuple[str, str]]:
+    added = ("io.kubernetes.", "io.cri-containerd.", "kubernetes.io/config.")
+    return {(key, value or "") for key, value in pairs.items() if not key.startswith(added)}
+
+
+def _why_pending(status: PodStatus, pod: Json, kubelet: Kubelet) -> str:
+    if not kubelet.pid:
+        return "the kubelet is not running"
+    for finding in against_node.host_paths(pod, NodeHost()):
+        if finding.severity == "error":
+            return finding.message
+    since = max(status.changed, kubelet.started)
+    if refusal := admission_refusal(kubelet, status.pod or "", since):
+        return f"the kubelet refuses to admit it: {refusal}"
+    if complaint := kubelet_complaint(kubelet, status.pod or "", since):
+        return complaint
+    for finding in against_node.images(pod, NodeHost(kubelet)):
+        return finding.message
+    return "the kubelet has not started it yet"
