@@ -1,6 +1,7 @@
 """Reads a control-plane container's flags as the program reads them."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from copy import copy
 from functools import cached_property
 from typing import NamedTuple
 
@@ -62,6 +63,15 @@ class CommandLine:
             return False
         self.flags[-1] = last._replace(value=word.text, value_field=word.field, known=word.known, is_split=True)
         return True
+
+    def with_defaults(self, flags: Iterable[Flag]) -> "CommandLine":
+        """Returns the command line with those of `flags` that it lacks."""
+        if not (added := {flag.name: flag for flag in flags if flag.name not in self._last}):
+            return self
+        line = copy(self)
+        line.flags, line._last = [*self.flags, *added.values()], self._last | added
+        line.__dict__.pop("_by_name", None)
+        return line
 
     @property
     def is_open_ended(self) -> bool:

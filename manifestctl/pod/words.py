@@ -37,6 +37,17 @@ def container_words(field: FieldPath, container: Json) -> list[Word]:
     return words
 
 
+def expanded_variables(field: FieldPath, container: Json) -> dict[str, Word]:
+    """Returns the value of each of the container's variables. One from `valueFrom` is unknown."""
+    variables = _variables(container)
+    return {
+        entry.get("name", ""): Word("", (*field, "env", index), known=False)
+        if "valueFrom" in entry
+        else _expanded(entry.get("value", ""), (*field, "env", index, "value"), variables)
+        for index, entry in enumerate(container.get("env", ()))
+    }
+
+
 def _variables(container: Json) -> dict[str, str]:
     entries = {entry.get("name", ""): entry for entry in container.get("env", ())}
     values = {name: entry.get("value", "") for name, entry in entries.items() if "valueFrom" not in entry}

@@ -4,18 +4,10 @@ from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
 from itertools import combinations, product
 
+from manifestctl.components.addresses import EVERYWHERE, Listener, canonical, is_loopback, split_address
 from manifestctl.findings import FieldPath, Finding
 from manifestctl.pod.launch import PROGRAMS
-from manifestctl.rules.endpoints import (
-    EVERYWHERE,
-    ClientEndpoint,
-    Endpoint,
-    Listener,
-    ServerEndpoint,
-    canonical,
-    is_loopback,
-    split_address,
-)
+from manifestctl.rules.endpoints import ClientEndpoint, Endpoint, ServerEndpoint
 from manifestctl.rules.ports import HostPort
 
 # No node runs one program more often. A directory that does is a collection of several nodes' manifests.

@@ -3,12 +3,12 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from manifestctl.components.addresses import canonical
+from manifestctl.components.forms import ip_version
 from manifestctl.findings import FieldPath, Finding, Json, quoted
 from manifestctl.pod.command_line import FALSE, TRUE
 from manifestctl.pod.launch import image_name
 from manifestctl.pod.mounts import Mounts
-from manifestctl.rules.control_plane.forms import ip_version
-from manifestctl.rules.endpoints import canonical
 from manifestctl.rules.subject import Subject
 
 KUBECONFIG = "/etc/kubernetes/admin.conf"

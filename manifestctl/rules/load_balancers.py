@@ -4,10 +4,11 @@ import re
 from collections.abc import Iterator
 from itertools import islice, pairwise
 
+from manifestctl.components.addresses import Listener, split_address
 from manifestctl.findings import Json
 from manifestctl.pod.launch import image_name
 from manifestctl.pod.mounts import Mounts
-from manifestctl.rules.endpoints import Listener, ServerEndpoint, split_address
+from manifestctl.rules.endpoints import ServerEndpoint
 from manifestctl.rules.subject import Subject
 
 # By image: its config, the option that names another one, and the line that opens TCP ports.

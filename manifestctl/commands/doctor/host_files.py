@@ -4,13 +4,13 @@ import os
 from collections.abc import Iterator, Sequence
 
 from manifestctl.commands.doctor.diagnosis import Diagnosis
+from manifestctl.components.forms import is_digits
 from manifestctl.findings import Finding
 from manifestctl.node.kube_api.client import ApiUnreachable, api_get
 from manifestctl.node.kube_api.kubeconfig import read_kubeconfig
 from manifestctl.pod.command_line import TRUE
 from manifestctl.pod.mounts import Mounts
 from manifestctl.rules import kube_vip
-from manifestctl.rules.control_plane.forms import is_digits
 from manifestctl.status.pod_status import PodStatus
 
 LEASE = "/apis/coordination.k8s.io/v1/namespaces/{}/leases/{}"

@@ -1,1 +1,1 @@
-"""Checks the certificates and keys that a pod reads. Only pem.py loads the package cryptography."""
+"""Checks the certificates and keys that a pod reads."""

@@ -4,22 +4,15 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from ipaddress import ip_network
 
+from manifestctl.components.addresses import EVERYWHERE, canonical, is_loopback, split_address
+from manifestctl.components.forms import ip_version
 from manifestctl.findings import Finding
 from manifestctl.pod.command_line import CommandLine
 from manifestctl.rules import kube_vip
 from manifestctl.rules.certificates.sources import Connection, certificate_uses, flag_pem, read_connection
 from manifestctl.rules.config_files.host_files import HostFile, host_files
 from manifestctl.rules.config_files.kinds import FileRole
-from manifestctl.rules.control_plane.forms import ip_version
-from manifestctl.rules.endpoints import (
-    EVERYWHERE,
-    ClientEndpoint,
-    Endpoint,
-    PemFile,
-    canonical,
-    is_loopback,
-    split_address,
-)
+from manifestctl.rules.endpoints import ClientEndpoint, Endpoint, PemFile
 from manifestctl.rules.host import Host
 from manifestctl.rules.subject import Subject
 

@@ -2,9 +2,10 @@
 
 from collections.abc import Iterator
 
+from manifestctl.components import pem
+from manifestctl.components.addresses import canonical
 from manifestctl.findings import FieldPath, Finding, Severity
-from manifestctl.rules.certificates import pem
-from manifestctl.rules.endpoints import ClientEndpoint, PemFile, ServerEndpoint, canonical
+from manifestctl.rules.endpoints import ClientEndpoint, PemFile, ServerEndpoint
 
 MOST_NAMES = 12
 

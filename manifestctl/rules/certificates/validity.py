@@ -4,8 +4,8 @@ import codecs
 import time
 from collections.abc import Iterator, Sequence
 
+from manifestctl.components import pem
 from manifestctl.findings import Finding, Severity
-from manifestctl.rules.certificates import pem
 from manifestctl.rules.certificates.sources import CertificateUse, read_pem
 from manifestctl.rules.config_files.host_files import HostFile
 from manifestctl.rules.config_files.kinds import FileRole

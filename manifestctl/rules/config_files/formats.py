@@ -6,8 +6,8 @@ from base64 import b64decode
 from collections.abc import Callable
 from functools import partial
 
+from manifestctl.components.forms import seconds
 from manifestctl.rules.config_files import cel
-from manifestctl.rules.control_plane.forms import seconds
 
 CERTIFICATE = r"(?m)^-----BEGIN CERTIFICATE-----[ \t\r]*\n([A-Za-z0-9+/=\s]*)^-----END CERTIFICATE-----"
 

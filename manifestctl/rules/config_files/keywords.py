@@ -3,10 +3,10 @@
 from collections.abc import Iterator
 from typing import Any
 
+from manifestctl.components.forms import seconds
 from manifestctl.findings import Json
 from manifestctl.rules.config_files.config import select
 from manifestctl.rules.config_files.formats import FORMATS
-from manifestctl.rules.control_plane.forms import seconds
 from manifestctl.rules.json_schema import ValidationError, validator_with
 
 Errors = Iterator[ValidationError]

@@ -2,11 +2,11 @@
 
 from collections.abc import Iterator
 
+from manifestctl.components.forms import seconds
 from manifestctl.findings import Finding
 from manifestctl.pod.command_line import FALSE, TRUE, Flag
 from manifestctl.rules.config_files.config import ConfigValue
 from manifestctl.rules.config_files.kinds import ConfigKind
-from manifestctl.rules.control_plane.forms import seconds
 from manifestctl.rules.control_plane.inspection import Inspection
 
 # The flags that are ignored beside --config, with the field that counts and its default.

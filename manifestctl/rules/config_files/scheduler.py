@@ -4,11 +4,11 @@ from collections.abc import Iterator
 from itertools import accumulate, pairwise
 from operator import itemgetter
 
+from manifestctl.components.forms import seconds
 from manifestctl.findings import FieldPath, Finding, Json, quoted
 from manifestctl.kubelet.releases import NEWEST_RECORDED
 from manifestctl.pod.command_line import FALSE
 from manifestctl.rules.config_files.config import ConfigValue, nearest, select, unsure
-from manifestctl.rules.control_plane.forms import seconds
 
 FILTERS, SCORES = "preFilter filter", "preScore score"
 # Each plugin's extension points, as of NEWEST_RECORDED.

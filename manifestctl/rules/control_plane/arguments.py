@@ -3,11 +3,11 @@
 import re
 from collections.abc import Iterator
 
+from manifestctl.components.forms import FORMS
 from manifestctl.findings import FieldPath, Finding, quoted
 from manifestctl.pod.command_line import FALSE, TRUE, Flag
 from manifestctl.pod.words import Word
 from manifestctl.rules.control_plane import names, values
-from manifestctl.rules.control_plane.forms import FORMS
 from manifestctl.rules.control_plane.inspection import Inspection
 from manifestctl.rules.control_plane.quotes import literal_quotes, unquoted, yaml_item
 

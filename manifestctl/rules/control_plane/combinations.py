@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator
 
+from manifestctl.components import forms
 from manifestctl.findings import Finding
 from manifestctl.pod.command_line import FALSE, Flag
-from manifestctl.rules.control_plane import forms
 from manifestctl.rules.control_plane.inspection import Inspection
 
 SERVING_PAIR = ("tls-cert-file", "tls-private-key-file")

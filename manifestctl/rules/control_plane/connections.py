@@ -2,18 +2,12 @@
 
 from collections.abc import Iterator
 
+from manifestctl.components import forms
+from manifestctl.components.addresses import EVERYWHERE, canonical, is_loopback
 from manifestctl.findings import FieldPath, Finding
-from manifestctl.rules.control_plane import forms
 from manifestctl.rules.control_plane.inspection import Inspection
 from manifestctl.rules.control_plane.probes import port_number
-from manifestctl.rules.endpoints import (
-    EVERYWHERE,
-    ClientEndpoint,
-    Endpoint,
-    ServerEndpoint,
-    canonical,
-    is_loopback,
-)
+from manifestctl.rules.endpoints import ClientEndpoint, Endpoint, ServerEndpoint
 from manifestctl.rules.host import Host
 
 PROBES = ("startupProbe", "livenessProbe", "readinessProbe")

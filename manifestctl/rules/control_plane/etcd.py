@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator
 
+from manifestctl.components import forms
 from manifestctl.findings import Finding, quoted
 from manifestctl.pod.mounts import Mounts
-from manifestctl.rules.control_plane import forms
 from manifestctl.rules.control_plane.combinations import HTTP2_CIPHERS, conflict, given, needs
 from manifestctl.rules.control_plane.inspection import Inspection
 

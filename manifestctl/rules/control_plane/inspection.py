@@ -2,10 +2,11 @@
 
 from copy import copy
 
+from manifestctl.components.forms import list_items
 from manifestctl.components.table import PRE_RELEASES, table_for, version_text
 from manifestctl.findings import FieldPath, Finding, Json, Severity
 from manifestctl.kubelet.releases import Release
-from manifestctl.pod.command_line import TRUE, CommandLine, Flag
+from manifestctl.pod.command_line import TRUE, CommandLine
 from manifestctl.pod.launch import Build
 from manifestctl.rules.control_plane.listeners import listeners_of
 from manifestctl.rules.host import FileKind
@@ -64,7 +65,7 @@ class Inspection:
         for use in self.line.uses(name):
             if not use.known:
                 return None
-            items += list_items(use)
+            items += list_items(use.value)
         return items
 
     def is_on(self, name: str) -> bool:
@@ -92,17 +93,3 @@ def _upgraded(line: CommandLine, release: Release) -> CommandLine:
     upgraded = copy(line)
     upgraded.build = Build((1, release.minor), 0, suffix)
     return upgraded
-
-
-def list_items(flag: Flag) -> list[str]:
-    """A list flag's value is one line of CSV."""
-    if not flag.value:
-        return []
-    if '"' not in flag.value:
-        return flag.value.split(",")
-    import csv
-
-    try:
-        return next(csv.reader([flag.value]))
-    except csv.Error:
-        return [flag.value]

@@ -1,8 +1,8 @@
 """Works out from a program's flags where it listens."""
 
+from manifestctl.components import forms
+from manifestctl.components.addresses import Listener
 from manifestctl.pod.command_line import CommandLine
-from manifestctl.rules.control_plane import forms
-from manifestctl.rules.endpoints import Listener
 
 DEFAULT_PORTS = {"kube-apiserver": 6443, "kube-controller-manager": 10257, "kube-scheduler": 10259, "etcd": 2381}
 ETCD_LISTENERS = ("listen-metrics-urls", "listen-client-http-urls", "listen-client-urls", "listen-peer-urls")

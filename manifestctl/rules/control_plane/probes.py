@@ -3,12 +3,12 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from manifestctl.components import forms
+from manifestctl.components.addresses import EVERYWHERE, Listener, is_loopback
 from manifestctl.findings import FieldPath, Finding, Json
 from manifestctl.pod.command_line import FALSE
-from manifestctl.rules.control_plane import forms
 from manifestctl.rules.control_plane.inspection import Inspection
 from manifestctl.rules.control_plane.listeners import DEFAULT_PORTS, ETCD_LISTENERS
-from manifestctl.rules.endpoints import EVERYWHERE, Listener, is_loopback
 
 # The first patch of each old etcd that serves /livez and /readyz.
 ETCD_LIVEZ = {(3, 4): 29, (3, 5): 11}

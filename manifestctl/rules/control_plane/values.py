@@ -2,11 +2,12 @@
 
 from collections.abc import Callable, Iterator
 
+from manifestctl.components import forms
+from manifestctl.components.forms import list_items
 from manifestctl.findings import Finding, quoted
 from manifestctl.pod.command_line import FALSE, TRUE, Flag
-from manifestctl.rules.control_plane import forms
 from manifestctl.rules.control_plane.gates import gate_faults
-from manifestctl.rules.control_plane.inspection import Inspection, list_items
+from manifestctl.rules.control_plane.inspection import Inspection
 from manifestctl.rules.control_plane.names import unknown_name
 
 ValueCheck = Callable[[Inspection, Flag], Iterator[Finding]]
@@ -64,7 +65,7 @@ def _choice(inspection: Inspection, flag: Flag) -> Iterator[Finding]:
     condition, choices = (ETCD_CHOICES if inspection.program == "etcd" else KUBERNETES_CHOICES)[flag.name]
     if condition and (not inspection.line.flag(condition) or inspection.line.value(condition) in ("", *FALSE)):
         return
-    for item in list_items(flag) if inspection.adds_up(flag.name) else [flag.value or ""]:
+    for item in list_items(flag.value) if inspection.adds_up(flag.name) else [flag.value or ""]:
         if item not in choices and inspection.table.covers:
             shown = [choice for choice in choices if choice and not (choice.isupper() and choice.lower() in choices)]
             meant = next((choice for choice in shown if choice.lower() == item.strip().lower()), "")
@@ -75,7 +76,7 @@ def _choice(inspection: Inspection, flag: Flag) -> Iterator[Finding]:
 
 def _listed(section: str) -> ValueCheck:
     def check(inspection: Inspection, flag: Flag) -> Iterator[Finding]:
-        for item in list_items(flag):
+        for item in list_items(flag.value):
             name = item.removeprefix("-") if section == "controllers" else item
             if not item or item != item.strip():
                 message = f"--{flag.name} has {'a space beside' if item else 'nothing before or after'} a comma"

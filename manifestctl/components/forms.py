@@ -1,5 +1,6 @@
 """Checks flag values against Go's syntax. Each check returns what was expected, or nothing if the text fits."""
 
+import csv
 import re
 from collections.abc import Callable
 from functools import lru_cache
@@ -26,12 +27,25 @@ def integer(text: str) -> int | None:
 
 
 def seconds(text: str) -> float | None:
+    """Parses a duration such as `1m30s`."""
     if text[-1:] in UNITS and is_digits(text[:-1]):
         return int(text[:-1]) * UNITS[text[-1]]
     if len(text) > 80 or not re.fullmatch(rf"[+-]?(0|({DURATION_PART})+)", text):
         return None
     total = sum(float(number) * UNITS[unit] for number, unit in re.findall(DURATION_PART, text))
     return -total if text[0] == "-" else total
+
+
+def list_items(value: str | None) -> list[str]:
+    """Splits a list flag's value, which is one line of CSV."""
+    if not value:
+        return []
+    if '"' not in value:
+        return value.split(",")
+    try:
+        return next(csv.reader([value]))
+    except csv.Error:
+        return [value]
 
 
 @lru_cache(maxsize=64)

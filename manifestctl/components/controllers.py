@@ -1,0 +1,59 @@
+"""The settings of the controller-manager and the scheduler, which both elect a leader through the API server."""
+
+from functools import cached_property
+
+from manifestctl.components.api_server import ApiServer
+from manifestctl.components.component import Component, mapping_in
+from manifestctl.findings import Json
+from manifestctl.pod.command_line import FALSE
+
+# Where the scheduler's config file has each flag's setting. Only the flags of the election overrule the file.
+IN_CONFIG = {
+    "kubeconfig": ("clientConnection", "kubeconfig"),
+    "leader-elect": ("leaderElection", "leaderElect"),
+    "leader-elect-resource-name": ("leaderElection", "resourceName"),
+    "leader-elect-resource-namespace": ("leaderElection", "resourceNamespace"),
+}
+ELECTION = {"leader-elect": "true", "leader-elect-resource-namespace": "kube-system"}
+
+
+class Elected(Component):
+    needs = ApiServer
+
+    @property
+    def holds_election(self) -> bool | None:
+        setting = self.setting("leader-elect")
+        return None if setting is None else setting not in FALSE
+
+    @property
+    def lease_path(self) -> str | None:
+        """The path of its Lease in the API. None where it has none, or that is unknown."""
+        name, namespace = (self.setting(f"leader-elect-resource-{part}") for part in ("name", "namespace"))
+        if not (self.holds_election and name and namespace):
+            return None
+        return f"/apis/coordination.k8s.io/v1/namespaces/{namespace}/leases/{name}"
+
+
+class ControllerManager(Elected):
+    program = "kube-controller-manager"
+    defaults = ELECTION | {"secure-port": "10257", "leader-elect-resource-name": program}
+    reread_flags = (*Elected.reread_flags, "cluster-signing-")
+
+
+class Scheduler(Elected):
+    program = "kube-scheduler"
+    defaults = ELECTION | {"secure-port": "10259", "leader-elect-resource-name": program}
+
+    @cached_property
+    def _config(self) -> Json | None:
+        return mapping_in(self.file("config"))
+
+    def setting(self, name: str) -> str | None:
+        is_overruled = self.line.flag(name) is not None and name.startswith("leader-elect")
+        if name not in IN_CONFIG or is_overruled or not self.line.flag("config"):
+            return super().setting(name)
+        if self._config is None:
+            return None
+        section, key = IN_CONFIG[name]
+        value = self._config[section].get(key) if isinstance(self._config.get(section), dict) else None
+        return self.defaults.get(name, "") if value in (None, "") else str(value)

@@ -1,0 +1,144 @@
+"""etcd's settings. A config file takes the place of all else; without one, a flag overrules its ETCD_ variable."""
+
+import copy
+import json
+from functools import cached_property
+
+from manifestctl.components.addresses import Listener
+from manifestctl.components.component import Component, Isolated, mapping_in
+from manifestctl.components.forms import split_url
+from manifestctl.findings import FieldPath, Json
+from manifestctl.pod.command_line import CommandLine, Flag
+from manifestctl.pod.words import expanded_variables
+
+LISTENER_FLAGS = ("listen-metrics-urls", "listen-client-http-urls", "listen-client-urls", "listen-peer-urls")
+DATA_FLAGS = ("data-dir", "wal-dir")
+# A config file nests the settings of TLS, and their flags have these prefixes.
+TLS_SECTIONS = {"client-transport-security": "", "peer-transport-security": "peer-"}
+WILDCARDS = {"//0.0.0.0:": "//127.0.0.1:", "//[::]:": "//[::1]:"}
+
+
+def flag_of_variable(variable: str) -> str | None:
+    return variable[5:].lower().replace("_", "-") if variable.startswith("ETCD_") else None
+
+
+class Etcd(Component):
+    program = "etcd"
+    defaults = {  # noqa: RUF012
+        "name": "default",
+        "listen-client-urls": "http://localhost:2379",
+        "listen-peer-urls": "http://localhost:2380",
+        "initial-advertise-peer-urls": "http://localhost:2380",
+    }
+    reread_flags = ("cert-file", "key-file", "client-", "peer-cert-file", "peer-key-file", "peer-client-", "peer-crl-")
+    is_proven_when_ready = True
+    usual_data = ("/var/lib/etcd",)
+    data_marks = ("member/snap",)
+
+    @cached_property
+    def line_with_variables(self) -> CommandLine:
+        """The command line as if each variable were given as its flag. etcd skips an empty variable."""
+        words = expanded_variables(self.line.field, self.line.container)
+        for word in self.line.launch.prelude:
+            variable, _, value = word.text.partition("=")
+            words[variable] = word._replace(text=value)
+        return self.line.with_defaults(
+            Flag(name, word.text, word.field, word.field, word.known)
+            for variable, word in words.items()
+            if (name := flag_of_variable(variable)) and (word.text or not word.known)
+        )
+
+    @property
+    def has_config(self) -> bool:
+        return self.line_with_variables.flag("config-file") is not None
+
+    @cached_property
+    def _config(self) -> Json | None:
+        return mapping_in(self.read(self._config_path)) if self._config_path else None
+
+    @property
+    def _config_path(self) -> str:
+        return self.mounts.host_path(self.line_with_variables.value("config-file") or "")
+
+    def setting(self, name: str) -> str | None:
+        if self.has_config:
+            return None if self._config is None else _in_config(self._config, name) or self.defaults.get(name, "")
+        if flag := self.line_with_variables.flag(name):
+            return ("true" if flag.value is None else flag.value) if flag.known else None
+        return None if self._may_be_set_unseen(name) else self.defaults.get(name, "")
+
+    def _may_be_set_unseen(self, name: str) -> bool:
+        script, variable = self.line.launch.script, f"ETCD_{name.upper().replace('-', '_')}"
+        return self.line.is_open_ended or "envFrom" in self.line.container or bool(script and variable in script.text)
+
+    def field_of(self, name: str) -> FieldPath:
+        flag = self.line_with_variables.flag("config-file" if self.has_config else name)
+        return flag.value_field if flag else self.line.field
+
+    @property
+    def listeners(self) -> list[Listener]:
+        settings = {name: self.setting(name) for name in LISTENER_FLAGS}
+        if None in settings.values():
+            return []
+        urls = ((name, split_url(url)) for name, text in settings.items() for url in (text or "").split(","))
+        return [Listener(url[0], url[1], int(url[2] or 0), name) for name, url in urls if url]
+
+    @property
+    def client_urls(self) -> list[str]:
+        """The URLs at which this node can reach the member. Where they are unknown, the default is worth a try."""
+        listened = self.setting("listen-client-urls") or self.defaults["listen-client-urls"]
+        urls = f"{listened},{self.setting('advertise-client-urls') or ''}"
+        for wildcard, loopback in WILDCARDS.items():
+            urls = urls.replace(wildcard, loopback)
+        return list(dict.fromkeys(filter(None, urls.split(","))))
+
+    @property
+    def initial_members(self) -> set[str]:
+        """The members that there were when this one joined. The cluster may have grown since."""
+        return {peer.partition("=")[0] for peer in (self.setting("initial-cluster") or "").split(",") if peer}
+
+    def folder(self, name: str) -> str | None:
+        """Returns the container's path for `data-dir` or `wal-dir`, with etcd's defaults. None where it is unknown."""
+        written = self.setting(name)
+        if written == "" and name == "data-dir":
+            written = (member := self.setting("name")) and f"{member}.etcd"
+        elif written == "":
+            written = (data := self.folder("data-dir")) and f"{data}/member/wal"
+        return self.mounts.absolute(written) if written else None
+
+    @property
+    def data_directories(self) -> list[str]:
+        return [path for name in DATA_FLAGS if (path := self.host_path(name))]
+
+    def isolated(self, is_stand_in: bool) -> Isolated:
+        """Makes it the founder of a new cluster, since without its data it would wait for its peers.
+
+        A member that has its data ignores the settings that this replaces.
+        """
+        if self.line.launch.script or any(map(self.setting, ("discovery", "discovery-srv", "discovery-token"))):
+            return Isolated(self.pod, doubts=["etcd may be looking for other members, which it cannot reach here"])
+        replaced = {"initial-cluster-state": "new"} if self.setting("initial-cluster-state") == "existing" else {}
+        if self.initial_members:
+            urls = (self.setting("initial-advertise-peer-urls") or "").split(",")
+            replaced["initial-cluster"] = ",".join(f"{self.setting('name')}={url}" for url in urls)
+        if self._config is not None:
+            return Isolated(self.pod, {self._config_path: json.dumps(self._config | replaced).encode()})
+        pod = copy.deepcopy(self.pod)
+        for name, value in replaced.items():
+            flag, (*path, last) = self.line.flag(name), self.field_of(name)
+            parent = pod
+            for step in path:
+                parent = parent[step]  # type: ignore[index]
+            parent[last] = f"--{name}={value}" if flag and not flag.is_split else value  # type: ignore[index]
+        return Isolated(pod)
+
+
+def _in_config(config: Json, name: str) -> str:
+    nested = {
+        prefix + key: value
+        for section, prefix in TLS_SECTIONS.items()
+        if isinstance(config.get(section), dict)
+        for key, value in config[section].items()
+    }
+    value = (config | nested).get(name)
+    return "" if value is None else value if isinstance(value, str) else json.dumps(value)
