@@ -5,10 +5,11 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from manifestctl.checking.directory import check_directory, unreadable
-from manifestctl.checking.file import FileReport, Policy, check_content, check_entry, policy_for, read_manifest
+from manifestctl.checking.file import CheckSettings, FileReport, check_content, check_entry, policy_for, read_manifest
 from manifestctl.checking.hosts import NO_HOST
 from manifestctl.errors import ManifestctlError
 from manifestctl.findings import Severity, Verdict
+from manifestctl.kubelet.manifest_set import PodAction, PodFile, Transition
 from manifestctl.node.discovery.site import find_site
 from manifestctl.output.findings import finding_json
 from manifestctl.store.reading import StrPath, read_entry
@@ -83,18 +84,19 @@ def validate_path(
 def would_restart(
     before: bytes | str, after: bytes | str, *, kubernetes_version: str | None = None, node_name: str | None = None
 ) -> bool:
-    """Whether the kubelet replaces the pod when its file changes so. Raises ManifestctlError if it rejects either."""
+    """Whether the kubelet restarts the pod when its file changes so. Raises ManifestctlError if it rejects either."""
     policy = _policy(None, kubernetes_version, node_name, (), ())
     old, new = (read_manifest(_as_bytes(content), policy) for content in (before, after))
     for label, manifest in (("before", old), ("after", new)):
         if manifest.rejections:
             raise ManifestctlError(f"the kubelet rejects `{label}`: {manifest.rejections[0].message}")
-    return old.fingerprint != new.fingerprint
+    sides = (PodFile("", manifest.pod, policy.release) for manifest in (old, new))
+    return Transition(old.name or "", *sides).action is PodAction.RESTART
 
 
 def _policy(
     directory: str | None, version: str | None, node_name: str | None, ignore: Iterable[str], schemas: Iterable[StrPath]
-) -> Policy:
+) -> CheckSettings:
     site = find_site(directory, version, node_name)
     policy = policy_for(site, list(ignore), [os.fspath(schema) for schema in schemas])
     return policy._replace(host=NO_HOST) if directory is None else policy

@@ -7,20 +7,21 @@ from itertools import islice
 from typing import TYPE_CHECKING, NamedTuple
 
 from manifestctl.checking.directory import check_member, read_member, relate, unreadable
-from manifestctl.checking.file import FileReport, Policy
+from manifestctl.checking.file import CheckSettings, FileReport
 from manifestctl.checking.hosts import NO_HOST, NodeHost, RootHost
 from manifestctl.checking.parallel import in_batches
 from manifestctl.checking.releases import by_images
 from manifestctl.checking.targets import Selection, Target, find_targets
 from manifestctl.errors import Exit, ManifestctlError
 from manifestctl.findings import SEVERITIES, Verdict, fails
+from manifestctl.kubelet.manifest_set import PodAction
 from manifestctl.kubelet.releases import Release
 from manifestctl.node.discovery.site import Site
 from manifestctl.rules.host import Host
 from manifestctl.store.reading import Entry, read_entry
 
 if TYPE_CHECKING:
-    from manifestctl.checking.pod_change import BaseComparison
+    from manifestctl.pod.difference import Difference
 
 VERDICT_RANKS: dict[Verdict, int] = {"accepted": 0, "shadowed": 1, "ignored": 2, "rejected": 3}
 
@@ -37,6 +38,22 @@ class Job(NamedTuple):
     streamed: bytes | None
 
 
+class PodChange(NamedTuple):
+    """What happens to `pod`, which is `namespace/name`. Secret values in `differences` are hidden."""
+
+    path: str
+    pod: str
+    action: PodAction
+    differences: Sequence["Difference"] = ()
+
+
+class BaseComparison(NamedTuple):
+    """The changes since a git revision."""
+
+    revision: str
+    changes: Sequence[PodChange]
+
+
 class Validation(NamedTuple):
     """Each of `files` has one report for each of `sites`. `troubles` are what could not be judged."""
 
@@ -46,7 +63,7 @@ class Validation(NamedTuple):
     strict: bool = False
     # How many files `--discover` passed over, and what `--base` found.
     skipped: int | None = None
-    comparison: "BaseComparison | None" = None
+    comparison: BaseComparison | None = None
 
     def worst(self, reports: Sequence[FileReport]) -> tuple[Release, FileReport]:
         """Among equally bad ones, the newest release."""
@@ -82,7 +99,11 @@ def _badness(report: FileReport) -> tuple[int, ...]:
 
 
 def validate(
-    paths: Sequence[str], sites: Sequence[Site], policy: Policy, selection: Selection, progress: Progress | None = None
+    paths: Sequence[str],
+    sites: Sequence[Site],
+    policy: CheckSettings,
+    selection: Selection,
+    progress: Progress | None = None,
 ) -> Validation:
     """`sites` differ only in their release."""
     found = list(find_targets(paths, selection))
@@ -126,7 +147,7 @@ def _jobs(targets: Sequence[Target], site: Site, host: Host) -> Iterator[Job]:
 
 
 def _outcomes(
-    jobs: Sequence[Job], policies: Sequence[Policy], progress: Progress | None
+    jobs: Sequence[Job], policies: Sequence[CheckSettings], progress: Progress | None
 ) -> Generator[FileResult, None, None]:
     done = 0
     for batch in in_batches(partial(_judge_all, policies), jobs):
@@ -136,7 +157,7 @@ def _outcomes(
         yield from batch
 
 
-def _judge_all(policies: Sequence[Policy], jobs: Sequence[Job]) -> list[FileResult]:
+def _judge_all(policies: Sequence[CheckSettings], jobs: Sequence[Job]) -> list[FileResult]:
     by_host = {host: [policy._replace(host=host) for policy in policies] for host in {job.host for job in jobs}}
     return [_judge(job, _read(job), by_host[job.host]) for job in jobs]
 
@@ -152,7 +173,7 @@ def _read(job: Job) -> ReadResult:
         return unreadable(job.path, error)
 
 
-def _judge(job: Job, reading: ReadResult, policies: Sequence[Policy]) -> FileResult:
+def _judge(job: Job, reading: ReadResult, policies: Sequence[CheckSettings]) -> FileResult:
     if isinstance(reading, ManifestctlError):
         return reading
     reports = [report for policy in policies if (report := check_member(job.path, reading, policy))]

@@ -4,9 +4,10 @@ import os
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 
-from manifestctl.checking.file import FileReport, Policy, check_entry, placed, policy_for, read_manifest
+from manifestctl.checking.file import CheckSettings, FileReport, check_entry, placed, policy_for, read_manifest
 from manifestctl.errors import ManifestctlError, describe
 from manifestctl.findings import Finding, position
+from manifestctl.kubelet.manifest_set import in_reading_order, winners
 from manifestctl.node.discovery.site import Site
 from manifestctl.rules import across_pods, control_plane, duplicates, entries, ports
 from manifestctl.rules.silence import unsilenced
@@ -18,12 +19,11 @@ Pending = Mapping[str, bytes | None]
 HIDDEN = Entry("file")
 
 
-def check_directory(directory: str, policy: Policy, pending: Pending | None = None) -> list[FileReport]:
+def check_directory(directory: str, policy: CheckSettings, pending: Pending | None = None) -> list[FileReport]:
     """Checks the directory as it is, or as it would be after `pending`. Raises where anything cannot be read."""
     pending = pending or {}
-    names = sorted({*listing(directory), *pending}, key=os.fsencode)
     reports = []
-    for name in names:
+    for name in in_reading_order({*listing(directory), *pending}):
         path = os.path.join(directory, name)
         if name not in pending:
             reports.append(check_member(path, read_member(path), policy))
@@ -62,7 +62,7 @@ def read_member(path: str) -> Entry | None:
         raise unreadable(path, error) from None
 
 
-def check_member(path: str, entry: Entry | None, policy: Policy) -> FileReport | None:
+def check_member(path: str, entry: Entry | None, policy: CheckSettings) -> FileReport | None:
     """Returns None for a name that has gone, or is hidden and silenced."""
     if entry is HIDDEN:
         findings = unsilenced([entries.swap_file(policy.host.is_node)], None, policy.ignore)
@@ -79,15 +79,15 @@ def hint_for(error: OSError) -> str:
     return "manifests are usually readable only by root; try sudo" if isinstance(error, PermissionError) else ""
 
 
-def relate(reports: Sequence[FileReport], policy: Policy, pending: Pending | None = None) -> list[FileReport]:
-    """Adds what only the whole directory shows. `reports` are in the kubelet's order, so the last of a name wins."""
-    winners = {report.pod: report for report in reports if report.pod}
+def relate(reports: Sequence[FileReport], policy: CheckSettings, pending: Pending | None = None) -> list[FileReport]:
+    """Adds what only the whole directory shows. `reports` are in the kubelet's order of reading."""
+    winning = winners((report.pod, report) for report in reports)
     added = defaultdict(list)
-    for name, finding in _conflicts(reports, [r for r in reports if r.pod and winners[r.pod] is r], policy):
+    for name, finding in _conflicts(reports, winning, policy):
         added[name].append(finding)
     related = []
     for report in reports:
-        if report.pod and winners[report.pod] is not report:
+        if report.pod and winning[report.pod] is not report:
             report = report._replace(verdict="shadowed")
         if added and (findings := added.get(report.name)):
             manifest = read_manifest((pending or {}).get(report.name) or _read_again(report.path), policy)
@@ -98,18 +98,21 @@ def relate(reports: Sequence[FileReport], policy: Policy, pending: Pending | Non
 
 
 def _conflicts(
-    reports: Sequence[FileReport], winners: Sequence[FileReport], policy: Policy
+    reports: Sequence[FileReport], winning: Mapping[str, FileReport], policy: CheckSettings
 ) -> Iterator[tuple[str, Finding]]:
-    running = [(report.name, report.claims) for report in winners if report.verdict == "accepted"]
-    if len(winners) < len(reports):
-        yield from duplicates.same_name(
-            [(report.name, report.pod) for report in reports if report.pod], policy.host.is_node
-        )
-    yield from duplicates.same_uid([(name, claims.uid) for name, claims in running if claims.uid])
-    declared = [(name, port) for name, claims in running for port in claims.host_ports]
+    running, losers = [], defaultdict(list)
+    for report in reports:
+        if report.pod and winning[report.pod] is not report:
+            losers[report.pod].append(report.name)
+        elif report.pod and report.verdict == "accepted":
+            running.append((report.name, report.summary))
+    for pod, names in losers.items():
+        yield from duplicates.same_name(pod, winning[pod].name, names, policy.host.is_node)
+    yield from duplicates.same_uid([(name, summary.uid) for name, summary in running if summary.uid])
+    declared = [(name, port) for name, summary in running for port in summary.host_ports]
     yield from ports.clashes(declared)
-    yield from control_plane.version_skew([(name, part) for name, claims in running for part in claims.components])
-    yield from across_pods.faults([(name, one) for name, claims in running for one in claims.endpoints], declared)
+    yield from control_plane.version_skew([(name, part) for name, summary in running for part in summary.versions])
+    yield from across_pods.faults([(name, one) for name, summary in running for one in summary.endpoints], declared)
 
 
 def _read_again(path: str) -> bytes:

@@ -24,7 +24,7 @@ if TYPE_CHECKING:
     from manifestctl.checking.site_schema import SiteSchema
 
 
-class Policy(NamedTuple):
+class CheckSettings(NamedTuple):
     """Says how files are checked. `fingerprints` can be turned off where nothing will show them."""
 
     release: Release
@@ -37,9 +37,11 @@ class Policy(NamedTuple):
     upgrade_to: Release | None = None
 
 
-def policy_for(site: Site, ignore: Iterable[str] = (), schemas: Iterable[str] = ()) -> Policy:
+def policy_for(site: Site, ignore: Iterable[str] = (), schemas: Iterable[str] = ()) -> CheckSettings:
     """Raises UsageError for a rule or a schema that does not exist."""
-    policy = Policy(site.release, site.node_name, site.rescan_seconds, NodeHost(site.owner) if site.owner else NO_HOST)
+    policy = CheckSettings(
+        site.release, site.node_name, site.rescan_seconds, NodeHost(site.owner) if site.owner else NO_HOST
+    )
     if ignore:
         from manifestctl.rules.catalog import known_rules
 
@@ -51,12 +53,12 @@ def policy_for(site: Site, ignore: Iterable[str] = (), schemas: Iterable[str] = 
     return policy
 
 
-class Claims(NamedTuple):
+class PodSummary(NamedTuple):
     """Holds what the rules that compare the pods of a directory need to know of one."""
 
     uid: str = ""
     host_ports: tuple[ports.HostPort, ...] = ()
-    components: tuple[control_plane.Component, ...] = ()
+    versions: tuple[control_plane.ProgramVersion, ...] = ()
     endpoints: tuple[Endpoint, ...] = ()
 
 
@@ -71,7 +73,7 @@ class FileReport(NamedTuple):
     pod: str | None = None
     fingerprint: str | None = None
     findings: tuple[Finding, ...] = ()
-    claims: Claims = Claims()
+    summary: PodSummary = PodSummary()
     kind: str = ""
 
     @property
@@ -79,17 +81,17 @@ class FileReport(NamedTuple):
         return os.path.basename(self.path)
 
 
-def read_manifest(content: bytes, policy: Policy) -> Manifest:
+def read_manifest(content: bytes, policy: CheckSettings) -> Manifest:
     return Manifest(content, policy.release, policy.node_name)
 
 
-def subject_of(manifest: Manifest, policy: Policy) -> Subject | None:
+def subject_of(manifest: Manifest, policy: CheckSettings) -> Subject | None:
     if manifest.document is None or not manifest.pod:
         return None
     return Subject(manifest.pod, manifest.document, policy.release, policy.host, manifest.unknown, policy.upgrade_to)
 
 
-def check_entry(path: str, entry: Entry, policy: Policy) -> FileReport:
+def check_entry(path: str, entry: Entry, policy: CheckSettings) -> FileReport:
     if entry.kind != "file":
         verdict, finding = entries.not_a_file(path, entry.kind)
         return FileReport(path, verdict, findings=tuple(unsilenced([finding], None, policy.ignore)))
@@ -102,26 +104,26 @@ def check_entry(path: str, entry: Entry, policy: Policy) -> FileReport:
     return report
 
 
-def check_content(path: str, content: bytes, policy: Policy) -> FileReport:
+def check_content(path: str, content: bytes, policy: CheckSettings) -> FileReport:
     return check_manifest(path, read_manifest(content, policy), policy)
 
 
-def check_manifest(path: str, manifest: Manifest, policy: Policy) -> FileReport:
+def check_manifest(path: str, manifest: Manifest, policy: CheckSettings) -> FileReport:
     effect = f"the kubelet rejects the file; {_loss(manifest, policy)}" if manifest.rejections else ""
     findings = [rejection._replace(effect=rejection.effect or effect) for rejection in manifest.rejections]
-    claims = Claims()
+    summary = PodSummary()
     if subject := subject_of(manifest, policy):
         findings += [finding for finding in advise(subject) if finding.path or manifest.is_decoded(finding.field)]
         for schema in policy.schemas:
             findings += schema.violations(subject.document.value)
         uid = manifest.pod["metadata"].get("uid", "")
-        claims = Claims(uid, ports.host_ports(subject), control_plane.components(subject), tuple(subject.endpoints))
+        summary = PodSummary(uid, ports.host_ports(subject), control_plane.versions(subject), tuple(subject.endpoints))
     fingerprint = manifest.fingerprint if policy.fingerprints else None
     shown = placed(findings, manifest, policy) if findings else ()
-    return FileReport(path, manifest.verdict, manifest.name, fingerprint, shown, claims)
+    return FileReport(path, manifest.verdict, manifest.name, fingerprint, shown, summary)
 
 
-def placed(findings: Iterable[Finding], manifest: Manifest, policy: Policy) -> tuple[Finding, ...]:
+def placed(findings: Iterable[Finding], manifest: Manifest, policy: CheckSettings) -> tuple[Finding, ...]:
     """Gives each finding its place, and drops the silenced ones. The manifest's own come first."""
     by_file = defaultdict(list)
     for finding in findings:
@@ -154,6 +156,6 @@ def _placed_in(path: str, findings: Sequence[Finding], host: Host) -> list[Findi
     return [finding._replace(path=shown) for finding in unsilenced(located, document, frozenset())]
 
 
-def _loss(manifest: Manifest, policy: Policy) -> str:
+def _loss(manifest: Manifest, policy: CheckSettings) -> str:
     name = manifest.pod.get("metadata", {}).get("name", "")[:253]
     return f"if {name or 'a pod'} runs from it, it stops at the next rescan, within {policy.rescan_seconds:g} s"

@@ -3,7 +3,7 @@
 import os
 
 from manifestctl.checking.directory import Pending
-from manifestctl.checking.file import Policy, read_manifest
+from manifestctl.checking.file import CheckSettings, read_manifest
 from manifestctl.checking.names import contents
 from manifestctl.findings import Json
 from manifestctl.rules.config_files.host_files import host_files
@@ -16,7 +16,7 @@ def paths_read_by(pod: Json, host: Host) -> set[str]:
     return {os.path.realpath(file.path) for file in host_files(pod, host) if "\0" not in file.path}
 
 
-def files_of(content: bytes | None, policy: Policy) -> dict[str, bytes | None]:
+def files_of(content: bytes | None, policy: CheckSettings) -> dict[str, bytes | None]:
     """Returns what each file holds that the manifest's pod reads, or None for one that is absent.
 
     It leaves out what cannot be read, which away from a node is everything.
@@ -29,7 +29,7 @@ def files_of(content: bytes | None, policy: Policy) -> dict[str, bytes | None]:
     return files
 
 
-def is_read_by_a_pod(directory: str, policy: Policy, path: str, pending: Pending) -> bool:
+def is_read_by_a_pod(directory: str, policy: CheckSettings, path: str, pending: Pending) -> bool:
     """Whether the check of the directory, as `pending` leaves it, covers the host file."""
     manifests = {**dict(contents(directory)), **pending}.values()
     return any(path in files_of(content, policy) for content in manifests)

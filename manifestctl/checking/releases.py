@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 
-from manifestctl.checking.file import FileReport, Policy
+from manifestctl.checking.file import CheckSettings, FileReport
 from manifestctl.checking.targets import Target
 from manifestctl.kubelet.releases import OLDEST, choose_release
 from manifestctl.node.discovery.site import Site
@@ -18,7 +18,7 @@ MOST_FILES = 100
 OLDEST_ETCD = (3, 4)
 
 
-def for_upgrade(version: str | None, sites: list[Site], policy: Policy) -> tuple[list[Site], Policy]:
+def for_upgrade(version: str | None, sites: list[Site], policy: CheckSettings) -> tuple[list[Site], CheckSettings]:
     """Applies `--upgrade-to`. The kubelet is taken to be upgraded too, unless `-k` names it."""
     if version is None:
         return sites, policy
@@ -60,7 +60,7 @@ def unchecked_images(reports: Iterable[FileReport]) -> list[str]:
     old = {
         (component.program, component.version)
         for report in reports
-        for component in report.claims.components
+        for component in report.summary.versions
         if component.version < (OLDEST_ETCD if component.program == "etcd" else (1, OLDEST.minor))
     }
     if not old:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import click
 
 from manifestctl.checking.batch import Validation, validate
-from manifestctl.checking.file import Policy, policy_for
+from manifestctl.checking.file import CheckSettings, policy_for
 from manifestctl.checking.hosts import RootHost
 from manifestctl.checking.releases import for_upgrade
 from manifestctl.checking.targets import Selection
@@ -141,7 +141,7 @@ def command(
     return validation.exit_code
 
 
-def _validated(paths: Sequence[str], sites: Sequence[Site], policy: Policy, selection: Selection) -> Validation:
+def _validated(paths: Sequence[str], sites: Sequence[Site], policy: CheckSettings, selection: Selection) -> Validation:
     counter = Counter(sys.stderr)
     progress = counter if sys.stderr.isatty() else None
     try:

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from manifestctl.checking.file import Policy
+from manifestctl.checking.file import CheckSettings
 from manifestctl.checking.pod_files import files_of
 from manifestctl.store.managed_file import ManagedFile
 from manifestctl.store.revisions import History, Revision, digest
@@ -27,7 +27,7 @@ class RevisionDiff(NamedTuple):
     files: list[FileComparison]
 
 
-def compare(timeline: Timeline, policy: Policy, old: int | None, new: int | None) -> RevisionDiff:
+def compare(timeline: Timeline, policy: CheckSettings, old: int | None, new: int | None) -> RevisionDiff:
     """By default it takes the last change: from the newest revision that differs to the files as they are now."""
     name, newer = timeline.history.name, None if new is None else timeline.numbered(new)
     present = {} if newer else {name: timeline.content}

@@ -6,13 +6,14 @@ from copy import copy
 from typing import Any, Literal, NamedTuple
 
 from manifestctl.enums import StrEnum
+from manifestctl.kubelet.manifest_set import winners
 
 # What the kernel queues for a kubelet that has stopped reading events.
 BACKLOG_LIMIT = 16384
 # The kubelet remembers some deleted names for ever. We keep this many, so that a daemon does not grow.
 STALE_NAME_LIMIT = 1000
 
-Verb = Literal["REMOVE", "ADD", "UPDATE"]
+OperationKind = Literal["REMOVE", "ADD", "UPDATE"]
 
 
 class WatchState(StrEnum):
@@ -39,7 +40,7 @@ class Pod(NamedTuple):
 
 
 class Operation(NamedTuple):
-    verb: Verb
+    verb: OperationKind
     pod: Pod
 
     def __str__(self) -> str:
@@ -112,7 +113,7 @@ class DirectoryState:
         if not pods:
             # The store stays filled, so the next event brings its pods back.
             return self._publish(())
-        self._store = {pod.name: pod for pod in pods}
+        self._store = winners((pod.name, pod) for pod in pods)
         return self._publish(self._store.values())
 
     def release(self, read: Callable[[str], Reading]) -> list[Operation]:
@@ -149,5 +150,5 @@ class DirectoryState:
         return [*_logged("REMOVE", gone), *_logged("ADD", added), *_logged("UPDATE", updated)]
 
 
-def _logged(verb: Verb, pods: Iterable[Pod]) -> list[Operation]:
+def _logged(verb: OperationKind, pods: Iterable[Pod]) -> list[Operation]:
     return [Operation(verb, pod) for pod in sorted(pods, key=lambda pod: pod.name)]

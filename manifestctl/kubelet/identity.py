@@ -4,7 +4,6 @@ Its uid is a hash of the decoded pod as Go prints it. That print has no quotes, 
 ["a", "b"] give one uid, and so do [] and [""].
 """
 
-import hashlib
 import json
 from typing import Any
 
@@ -25,8 +24,20 @@ CANONICAL = json.JSONEncoder(sort_keys=True, check_circular=False)
 
 def fingerprint(pod: Json, release: Release) -> str:
     """Returns a hash that two defaulted pods share exactly when they would get one uid under one file name."""
+    # Loading OpenSSL takes milliseconds, and most runs of validate show no fingerprint.
+    import hashlib
+
     essence = pod["metadata"].get("uid") or _printed(_converted(pod, release), pod_shape(release))
     return hashlib.sha256(CANONICAL.encode(essence).encode()).hexdigest()[:32]
+
+
+def container_identities(pod: Json, release: Release) -> list[object]:
+    """Returns what the kubelet compares to restart a container whose pod keeps its uid."""
+    containers = pod["spec"].get("containers", ())
+    if release.has("fixed-uid-ignores-command"):
+        return [(one.get("name"), one.get("image")) for one in containers]
+    shape = pod_shape(release).fields["spec"].fields["containers"].item
+    return [(_printed(one, shape), one.get("command"), one.get("args")) for one in containers]
 
 
 def _converted(pod: Json, release: Release) -> Json:

@@ -2,8 +2,9 @@
 
 from collections.abc import Iterator
 
-from manifestctl.checking.pod_change import BaseComparison, PodAction, PodChange
+from manifestctl.checking.batch import BaseComparison, PodChange
 from manifestctl.findings import Json
+from manifestctl.kubelet.manifest_set import PodAction
 from manifestctl.output.differences import difference_lines
 from manifestctl.output.style import Style
 

@@ -4,8 +4,7 @@ import re
 from collections.abc import Iterator
 from functools import cache
 
-from manifestctl.checking.batch import Validation
-from manifestctl.checking.pod_change import BaseComparison
+from manifestctl.checking.batch import BaseComparison, Validation
 from manifestctl.findings import SEVERITIES, Finding
 from manifestctl.output.comparison import VERBS
 from manifestctl.output.differences import difference_lines

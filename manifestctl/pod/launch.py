@@ -44,7 +44,7 @@ class Launch(NamedTuple):
         return any(base_name(word) == "hyperkube" for word in self.prelude)
 
 
-class Component(NamedTuple):
+class ProgramVersion(NamedTuple):
     """A control-plane program in a pod, and the field of the image that gives its version."""
 
     program: str

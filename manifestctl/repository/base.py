@@ -6,12 +6,12 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
-from manifestctl.checking.batch import Validation
-from manifestctl.checking.file import FileReport, Policy, placed, read_manifest, subject_of
-from manifestctl.checking.pod_change import BaseComparison, PodAction, PodChange
+from manifestctl.checking.batch import BaseComparison, PodChange, Validation
+from manifestctl.checking.file import CheckSettings, FileReport, placed, subject_of
 from manifestctl.checking.targets import STANDARD_INPUT, Selection
 from manifestctl.errors import UsageError
 from manifestctl.findings import Finding, Json, position
+from manifestctl.kubelet.manifest_set import ManifestSet, PodFile, Transition
 from manifestctl.repository.discovery import away_from_node, is_candidate, is_one_node, version_choice
 from manifestctl.repository.git import GitRevision
 from manifestctl.repository.wrappers.check import FoundPod, WrapperCheck
@@ -35,9 +35,13 @@ class PodSource(NamedTuple):
     written: Json
     is_manifest: bool
 
+    @property
+    def pod_file(self) -> PodFile:
+        return PodFile(self.path, self.written, self.found.manifest.release)
+
 
 def compared(
-    validation: Validation, name: str, paths: Sequence[str], policy: Policy, selection: Selection
+    validation: Validation, name: str, paths: Sequence[str], policy: CheckSettings, selection: Selection
 ) -> Validation:
     """Adds the changes since revision `name`, and the findings that only they have."""
     if STANDARD_INPUT in paths:
@@ -115,44 +119,48 @@ def _lines(content: bytes | None) -> bytes | None:
 
 
 def _pods(
-    contents: Mapping[str, bytes], folders: set[str], policy: Policy, versions: VersionChoice | None
+    contents: Mapping[str, bytes], folders: set[str], policy: CheckSettings, versions: VersionChoice | None
 ) -> dict[tuple[str, str, int], PodSource]:
-    """Returns the pods that run from these folders, by their place, name and count. Of two files, the last wins."""
+    """Returns the pods that run from these folders, by their place, name and count."""
     pods = {}
-    for path in sorted((path for path in contents if os.path.dirname(path) in folders), key=os.fsencode):
-        folder, seen = os.path.dirname(path), Counter[str]()
-        for source in _sources(path, contents[path], policy, versions):
-            metadata = source.written["metadata"]
-            name = f"{metadata.get('namespace') or 'default'}/{metadata.get('name', '')}"
-            seen[name] += 1
-            is_shared = source.is_manifest and (versions is None or is_one_node(folder))
-            pods[folder if is_shared else path, name, seen[name]] = source
+    by_folder: dict[str, dict[str, bytes]] = {folder: {} for folder in folders}
+    for path, content in contents.items():
+        by_folder.get(os.path.dirname(path), {})[path] = content
+    for folder, texts in by_folder.items():
+        files = {path: WrapperFile(content) for path, content in texts.items()}
+        kinds = {path: file_kind(path, file) if versions else WrapperKind.POD for path, file in files.items()}
+        plain = {path: texts[path] for path, kind in kinds.items() if kind is WrapperKind.POD}
+        manifests = ManifestSet(plain, policy.release, policy.node_name)
+        is_shared = versions is None or is_one_node(folder)
+        for path, file in files.items():
+            if (manifest := manifests.manifests.get(path)) and manifest.name:
+                if manifest.verdict == "accepted" and not (is_shared and path in manifests.shadowed):
+                    found = FoundPod(manifest, lambda finding: finding)
+                    source = PodSource(path, found, file, manifest.pod, is_manifest=True)
+                    pods[folder if is_shared else path, manifest.name, 1] = source
+            elif versions and kinds[path]:
+                pods |= dict(_wrapped_pods(path, file, policy, versions))
     return pods
 
 
-def _sources(path: str, content: bytes, policy: Policy, versions: VersionChoice | None) -> Iterator[PodSource]:
-    file = WrapperFile(content)
-    kind = file_kind(path, file) if versions else WrapperKind.POD
-    manifest = read_manifest(content, policy) if kind is WrapperKind.POD else None
-    if manifest and manifest.verdict == "accepted":
-        found = FoundPod(manifest, lambda finding: finding)
-        yield PodSource(path, found, file, manifest.pod, is_manifest=True)
-        return
-    for found in WrapperCheck(path, file, policy, versions).pods if versions and kind else ():
+def _wrapped_pods(
+    path: str, file: WrapperFile, policy: CheckSettings, versions: VersionChoice
+) -> Iterator[tuple[tuple[str, str, int], PodSource]]:
+    seen = Counter[str]()
+    for found in WrapperCheck(path, file, policy, versions).pods:
         if found.manifest.pod and not any(map(found.moved, placed(found.manifest.rejections, found.manifest, policy))):
-            yield PodSource(path, found, file, file.placeholders.unmask_all(found.manifest.pod), is_manifest=False)
+            written = file.placeholders.unmask_all(found.manifest.pod)
+            name = f"{written['metadata'].get('namespace') or 'default'}/{written['metadata'].get('name', '')}"
+            seen[name] += 1
+            yield (path, name, seen[name]), PodSource(path, found, file, written, is_manifest=False)
 
 
 def _change(path: str, name: str, was: PodSource | None, now: PodSource | None) -> PodChange:
-    if not (was and now):
-        return PodChange(path, name, PodAction.START if now else PodAction.STOP)
-    differences = redacted_differences(was.written, now.written)
-    # The file's name is part of the uid that the kubelet computes.
-    is_renamed = was.path != now.path
-    return PodChange(path, name, PodAction.RESTART if differences or is_renamed else PodAction.NONE, differences)
+    action = Transition(name, was.pod_file if was else None, now.pod_file if now else None).action
+    return PodChange(path, name, action, redacted_differences(was.written, now.written) if was and now else ())
 
 
-def _step_findings(was: PodSource, now: PodSource, policy: Policy) -> list[Finding]:
+def _step_findings(was: PodSource, now: PodSource, policy: CheckSettings) -> list[Finding]:
     before, after = (subject_of(side.found.manifest, policy) for side in (was, now))
     if not (before and after):
         return []

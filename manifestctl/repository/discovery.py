@@ -8,7 +8,7 @@ from itertools import groupby
 
 from manifestctl.checking.batch import FileResult, Progress, Validation
 from manifestctl.checking.directory import relate, unreadable
-from manifestctl.checking.file import FileReport, Policy
+from manifestctl.checking.file import CheckSettings, FileReport
 from manifestctl.checking.hosts import NO_HOST
 from manifestctl.checking.parallel import in_batches
 from manifestctl.checking.releases import by_images
@@ -31,7 +31,11 @@ CODE_TEMPLATE = re.compile(r"\.(?:md|go|py|sh|rst|html)\.")
 
 
 def discover(
-    paths: Sequence[str], sites: Sequence[Site], policy: Policy, selection: Selection, progress: Progress | None = None
+    paths: Sequence[str],
+    sites: Sequence[Site],
+    policy: CheckSettings,
+    selection: Selection,
+    progress: Progress | None = None,
 ) -> Validation:
     """`sites` differ only in their release."""
     listed = list(dict.fromkeys(_listed(paths, selection)))
@@ -55,7 +59,7 @@ def discover(
 
 
 def _results(
-    targets: Sequence[Target], sites: Sequence[Site], policy: Policy, progress: Progress | None
+    targets: Sequence[Target], sites: Sequence[Site], policy: CheckSettings, progress: Progress | None
 ) -> list[FileResult]:
     checks = [(policy._replace(release=site.release), version_choice(site, policy)) for site in sites]
     results: list[FileResult] = []
@@ -66,12 +70,12 @@ def _results(
     return results
 
 
-def away_from_node(policy: Policy) -> Policy:
+def away_from_node(policy: CheckSettings) -> CheckSettings:
     """A repository's files are meant for other machines, even where this one is a node."""
     return policy._replace(host=NO_HOST) if policy.host.is_node else policy
 
 
-def version_choice(site: Site, policy: Policy) -> VersionChoice:
+def version_choice(site: Site, policy: CheckSettings) -> VersionChoice:
     """A config that names no version of Kubernetes gets the one of `-k`, and `--upgrade-to` replaces any."""
     return VersionChoice(str(site.release) if site.release_origin == "given" else "", str(policy.upgrade_to or ""))
 
@@ -101,11 +105,11 @@ def _is_chart_template(folder: str) -> bool:
     return bool(name) and _is_chart_template(parent)
 
 
-def _check_all(checks: Sequence[tuple[Policy, VersionChoice]], targets: Sequence[Target]) -> list[FileResult]:
+def _check_all(checks: Sequence[tuple[CheckSettings, VersionChoice]], targets: Sequence[Target]) -> list[FileResult]:
     return [_check(checks, target) for target in targets]
 
 
-def _check(checks: Sequence[tuple[Policy, VersionChoice]], target: Target) -> FileResult:
+def _check(checks: Sequence[tuple[CheckSettings, VersionChoice]], target: Target) -> FileResult:
     path = target.paths[0]
     try:
         content = read_entry(path).content if target.streamed is None else target.streamed
@@ -118,7 +122,9 @@ def is_one_node(folder: str) -> bool:
     return is_kubelet_folder(folder) or os.path.basename(folder) == "manifests"
 
 
-def _related(files: Sequence[Sequence[FileReport]], policies: Sequence[Policy]) -> Iterator[Sequence[FileReport]]:
+def _related(
+    files: Sequence[Sequence[FileReport]], policies: Sequence[CheckSettings]
+) -> Iterator[Sequence[FileReport]]:
     """Holds the pods of one node's directory against each other. Elsewhere, two files may be variants of one pod."""
     for folder, group in groupby(files, lambda reports: os.path.dirname(os.path.abspath(reports[0].path))):
         members = list(group)

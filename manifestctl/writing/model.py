@@ -4,7 +4,7 @@ import os
 from collections.abc import Callable, Mapping
 from typing import NamedTuple, Protocol
 
-from manifestctl.checking.file import Policy
+from manifestctl.checking.file import CheckSettings
 from manifestctl.checking.hosts import PlannedHost
 from manifestctl.enums import StrEnum
 from manifestctl.errors import Exit
@@ -38,7 +38,7 @@ class Workspace(NamedTuple):
     """Where a command writes, and with which options."""
 
     site: Site
-    policy: Policy
+    policy: CheckSettings
     store: Store
     options: Options = Options()
 

@@ -1,6 +1,6 @@
 """Records manifests as other programs have left them, for `snapshot` and `watch --record`."""
 
-from manifestctl.checking.file import Policy
+from manifestctl.checking.file import CheckSettings
 from manifestctl.node.health.judge import HealthState
 from manifestctl.status.pod_status import PodStatus
 from manifestctl.store.managed_file import ManagedFile
@@ -11,7 +11,7 @@ from manifestctl.writing.placeholder import PLACEHOLDER
 from manifestctl.writing.recording import record_state
 
 
-def record_manifest(store: Store, policy: Policy, name: str) -> Revision | None:
+def record_manifest(store: Store, policy: CheckSettings, name: str) -> Revision | None:
     """Returns the revision of a manifest and the files that it reads, and adds it if need be. Needs the lock.
 
     It returns None while a change of ours is under way, since the guard expects its revision to be the last.

@@ -5,7 +5,7 @@ import secrets
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 
-from manifestctl.checking.file import Policy
+from manifestctl.checking.file import CheckSettings
 from manifestctl.checking.pod_files import files_of, holds_private_key
 from manifestctl.errors import ManifestctlError
 from manifestctl.store.disabled import DisabledManifests
@@ -20,7 +20,7 @@ from manifestctl.writing.recovery import Recorded, has_landed, undo
 Digests = Mapping[str, str | None]
 
 
-def record_state(store: Store, policy: Policy, name: str, content: bytes | None) -> Revision | None:
+def record_state(store: Store, policy: CheckSettings, name: str, content: bytes | None) -> Revision | None:
     """Returns the revision of a file as it is now, and adds it first where another program has written it.
 
     A manifest is recorded with the host files that its pod reads, so a change to one of those makes a revision too.

@@ -7,7 +7,7 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from manifestctl.checking.directory import check_directory
-from manifestctl.checking.file import FileReport, Policy, placed, read_manifest, subject_of
+from manifestctl.checking.file import CheckSettings, FileReport, placed, read_manifest, subject_of
 from manifestctl.checking.hosts import PlannedHost
 from manifestctl.checking.pod_files import is_read_by_a_pod
 from manifestctl.checking.preflight import kubelet_down, preflight
@@ -69,7 +69,7 @@ def _after_earlier(workspace: Workspace, request: Request) -> tuple[Workspace, d
     return workspace, {name: content for name, content in request.earlier.items() if name not in files}
 
 
-def _unread_file_findings(policy: Policy, path: str, content: bytes | None) -> list[Located]:
+def _unread_file_findings(policy: CheckSettings, path: str, content: bytes | None) -> list[Located]:
     """A config that no pod reads yet is checked by itself."""
     findings = unsilenced(check_alone(content or b"", policy.release), None, policy.ignore)
     return [(path, finding._replace(path=path)) for finding in findings]
@@ -97,7 +97,7 @@ def _findings(reports: Sequence[FileReport]) -> list[Located]:
     return [(report.path, finding) for report in reports for finding in report.findings]
 
 
-def _change_findings(change: FileChange, policy: Policy, planned: Policy) -> tuple[Finding, ...]:
+def _change_findings(change: FileChange, policy: CheckSettings, planned: CheckSettings) -> tuple[Finding, ...]:
     if change.before is None or change.after is None:
         return ()
     old, new = read_manifest(change.before, policy), read_manifest(change.after, planned)
@@ -106,7 +106,7 @@ def _change_findings(change: FileChange, policy: Policy, planned: Policy) -> tup
 
 
 def _node_findings(
-    workspace: Workspace, policy: Policy, content: bytes | None, replaced: bytes | None
+    workspace: Workspace, policy: CheckSettings, content: bytes | None, replaced: bytes | None
 ) -> tuple[Finding, ...]:
     if not (kubelet := workspace.site.owner):
         return ()

@@ -4,7 +4,7 @@ import socket
 
 import pytest
 
-from manifestctl.checking.file import Policy, check_content
+from manifestctl.checking.file import CheckSettings, check_content
 from manifestctl.checking.hosts import NO_HOST, NodeHost, PlannedHost, RootHost
 from manifestctl.kubelet.releases import NEWEST_RECORDED
 from manifestctl.node.discovery.kubelet import Kubelet
@@ -87,6 +87,6 @@ def test_the_node_knows_its_addresses_interfaces_and_listeners():
 def test_a_priority_class_alone_is_a_warning_only_with_graceful_shutdown(tmp_path, config, severity):
     (tmp_path / "config.yaml").write_text(config)
     kubelet = Kubelet(0, str(tmp_path), 20, "node1", "1.34.3", "", config_files=(str(tmp_path / "config.yaml"),))
-    policy = Policy(NEWEST_RECORDED, "node1", 20, NodeHost(kubelet))
+    policy = CheckSettings(NEWEST_RECORDED, "node1", 20, NodeHost(kubelet))
     findings = check_content("a.yaml", f"{pod()}  priorityClassName: a\n".encode(), policy).findings
     assert [(finding.rule, finding.severity) for finding in findings] == [("priority-class-only", severity)]

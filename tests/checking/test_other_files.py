@@ -4,7 +4,7 @@ import json
 
 from manifestctl import api
 from manifestctl.checking.batch import Validation
-from manifestctl.checking.file import FileReport, Policy, placed, read_manifest
+from manifestctl.checking.file import CheckSettings, FileReport, placed, read_manifest
 from manifestctl.checking.hosts import RootHost
 from manifestctl.findings import Finding
 from manifestctl.kubelet.releases import NEWEST_RECORDED
@@ -23,7 +23,7 @@ CONFIG = "kind: Config\nuser:\n  name: a\n  token: hunter2\n"
 
 def place(root, config=CONFIG, manifest=MANIFEST):
     (root / "a.conf").write_text(config)
-    policy = Policy(NEWEST_RECORDED, "node1", 20, RootHost(str(root)))
+    policy = CheckSettings(NEWEST_RECORDED, "node1", 20, RootHost(str(root)))
     return placed([THEIRS, OURS], read_manifest(manifest.encode(), policy), policy)
 
 

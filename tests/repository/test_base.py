@@ -4,6 +4,7 @@ import subprocess
 
 import pytest
 
+from manifestctl import would_restart
 from tests.repository.wrappers.samples import POD, files, kubeadm
 from tests.support import CASES, manifestctl, pod
 
@@ -69,6 +70,28 @@ def test_a_rename_restarts_and_a_broken_file_stops(repository):
         ("./store.yaml", "etcd", "restart"),
         ("./kube-scheduler.yaml", "kube-scheduler", "stop"),
     ]
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "release", "restarts"),
+    [
+        ("sleep 1000", "sleep 5", "1.29", True),
+        ("sleep 1000", "sleep 5", "1.30", True),
+        ("sleep 1000", "sleep 5", "1.31", False),
+        ("sleep 1000", "sleep 5", "1.34", False),
+        ("busybox:1", "busybox:2", "1.34", True),
+        ("metadata:", "metadata:\n  labels: {a: b}", "1.29", False),
+    ],
+)
+def test_a_fixed_uid_restarts_as_the_kubelet_of_the_release_does(repository, old, new, release, restarts):
+    path, before = repository / "manifests/web.yaml", pod().replace("metadata:", "metadata:\n  uid: fixed")
+    path.write_text(before)
+    for words in (["add", "."], ["commit", "--quiet", "-m", "web"]):
+        subprocess.run([*GIT, *words], cwd=repository, check=True)
+    change(path, old, new)
+    changes, _ = compared(repository, "-k", release, "manifests")
+    assert [action for _, _, action in changes] == ["restart" if restarts else "none"]
+    assert would_restart(before, path.read_text(), kubernetes_version=release) is restarts
 
 
 def test_pods_in_wrappers(repository):

@@ -4,7 +4,7 @@ from itertools import pairwise
 
 import pytest
 
-from manifestctl.checking.file import Policy, check_content, read_manifest
+from manifestctl.checking.file import CheckSettings, check_content, read_manifest
 from manifestctl.kubelet.releases import NEWEST_RECORDED
 from manifestctl.output.style import Style
 from manifestctl.output.watch import difference_lines
@@ -14,7 +14,7 @@ from manifestctl.secrets.fields import redacted_differences
 from manifestctl.secrets.findings import LARGEST, FindingFilter
 from tests.support import CASES
 
-POLICY = Policy(NEWEST_RECORDED, "node1", 20)
+POLICY = CheckSettings(NEWEST_RECORDED, "node1", 20)
 HEAD = "apiVersion: v1\nkind: Pod\nmetadata:\n  name: web\nspec:\n  containers:\n  - name: main\n    image: a:1\n"
 
 

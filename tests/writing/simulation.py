@@ -4,7 +4,7 @@ import json
 import math
 from datetime import datetime
 
-from manifestctl.checking.file import Policy
+from manifestctl.checking.file import CheckSettings
 from manifestctl.kubelet.manifest import Manifest
 from manifestctl.kubelet.releases import NEWEST_RECORDED
 from manifestctl.node.cri import Container, ContainerState, Image, RuntimeUnavailable, Sandbox
@@ -100,7 +100,7 @@ class SimulatedNode:
 
     def run(self, old, new, swapped=None, restarts=False, effects=None, worked=(), **options):
         site = Site(self.kubelet.directory, NEWEST_RECORDED, "node1", 20, self.kubelet)
-        workspace = Workspace(site, Policy(NEWEST_RECORDED, "node1", 20), None, Options(**options))
+        workspace = Workspace(site, CheckSettings(NEWEST_RECORDED, "node1", 20), None, Options(**options))
         observer = self.observer(old, new, restarts, effects)
         self.rollout = Rollout(workspace, observer, swapped or Swapped(SWAP), self, self, frozenset(worked))
         return self.rollout.run()

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from manifestctl.checking.file import Policy
+from manifestctl.checking.file import CheckSettings
 from manifestctl.commands.export import documents
 from manifestctl.commands.export.caveats import caveats, next_release_faults
 from manifestctl.commands.export.outline import Outline
@@ -20,7 +20,7 @@ class Patches(NamedTuple):
     notes: list[str]
 
 
-def patches_for(base: Outline, edited: Outline, baseline: str, policy: Policy) -> Patches:
+def patches_for(base: Outline, edited: Outline, baseline: str, policy: CheckSettings) -> Patches:
     flags = documents.flag_changes(base, edited)
     # kubeadm applies files in the order of their names.
     files = {

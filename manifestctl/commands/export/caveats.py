@@ -4,7 +4,7 @@ import json
 import re
 from collections.abc import Iterator
 
-from manifestctl.checking.file import Policy, check_content
+from manifestctl.checking.file import CheckSettings, check_content
 from manifestctl.checking.hosts import NO_HOST
 from manifestctl.commands.export.baseline import is_other_release
 from manifestctl.commands.export.documents import FlagChanges
@@ -42,7 +42,7 @@ def _addresses(outline: Outline) -> set[str]:
     return {re.sub(r"^\w+://\[?(.*?)\]?:\d+$", r"\1", word) for word in words if word}
 
 
-def next_release_faults(edited: Outline, flags: FlagChanges, policy: Policy) -> Iterator[str]:
+def next_release_faults(edited: Outline, flags: FlagChanges, policy: CheckSettings) -> Iterator[str]:
     """Reports the exported flags that the program's next release does not accept."""
     tag = re.fullmatch(r"(.*:v?\d+\.)(\d{1,4})\.\d+(?:-\d+)?", edited.image)
     if not tag or not flags.added:

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from manifestctl.checking.directory import hint_for
-from manifestctl.checking.file import Policy, read_manifest
+from manifestctl.checking.file import CheckSettings, read_manifest
 from manifestctl.checking.names import NotFound, resolve
 from manifestctl.commands.export import Patches, patches_for
 from manifestctl.commands.export.baseline import FileContent, baseline_of
@@ -21,7 +21,9 @@ from manifestctl.store.state import Store
 GIVE_BASE = "give the manifest as kubeadm wrote it with --base FILE"
 
 
-def export(site: Site, policy: Policy, store: Store, name: str | None, base_paths: Sequence[str]) -> list[Patches]:
+def export(
+    site: Site, policy: CheckSettings, store: Store, name: str | None, base_paths: Sequence[str]
+) -> list[Patches]:
     """Builds patches for the pod `name`, else those in `base_paths`, else each of kubeadm's that has a history."""
     bases = {outline.target: (path, outline) for path in base_paths for outline in [_read(path, policy)]}
     if len(bases) < len(base_paths):
@@ -49,7 +51,7 @@ def _with_history(site: Site, store: Store) -> Iterator[str]:
             yield file
 
 
-def _read(path: str, policy: Policy) -> Outline:
+def _read(path: str, policy: CheckSettings) -> Outline:
     try:
         entry = read_entry(path)
     except OSError as error:
@@ -66,7 +68,7 @@ def _read(path: str, policy: Policy) -> Outline:
     return outline
 
 
-def _by_history(store: Store, file: str, edited: Outline, policy: Policy) -> Patches:
+def _by_history(store: Store, file: str, edited: Outline, policy: CheckSettings) -> Patches:
     history, steps, first = History(store, file), [], None
     for revision in history.revisions():
         outline = outline_of(read_manifest(history.content(revision) or b"", policy))

@@ -7,7 +7,7 @@ from contextlib import closing, suppress
 from queue import Empty, SimpleQueue
 
 from manifestctl.checking.directory import hint_for, listing
-from manifestctl.checking.file import Policy, check_content
+from manifestctl.checking.file import CheckSettings, check_content
 from manifestctl.commands.watch.notifier import FileEvent
 from manifestctl.commands.watch.recorder import Recorder
 from manifestctl.commands.watch.report import WatchReport
@@ -38,7 +38,7 @@ class Daemon:
     def __init__(
         self,
         locate: Callable[[], Site],
-        policy_for: Callable[[Site], Policy],
+        policy_for: Callable[[Site], CheckSettings],
         is_wanted: Callable[[], bool],
         store_for: Callable[[Site], Store] | None,
     ) -> None:

@@ -5,12 +5,13 @@ from collections.abc import Iterator
 from functools import cached_property
 
 from manifestctl.checking.directory import check_member, read_member, relate
-from manifestctl.checking.file import FileReport, Policy, check_entry, read_manifest
+from manifestctl.checking.file import CheckSettings, FileReport, check_entry, read_manifest
 from manifestctl.commands.watch.listings import Listings
 from manifestctl.commands.watch.watched_file import WatchedFile, read_watched, stamp_of
 from manifestctl.findings import Json
 from manifestctl.kubelet.directory import Pod, Reading
 from manifestctl.kubelet.globbing import has_wildcard
+from manifestctl.kubelet.manifest_set import PodFile, in_reading_order
 from manifestctl.rules.catalog import summary_of
 from manifestctl.rules.entries import is_swap_file
 from manifestctl.secrets.findings import FindingFilter
@@ -20,7 +21,7 @@ from manifestctl.store.reading import Entry, is_visible
 class FileVersion:
     """One content of one file, with the result of checking it."""
 
-    def __init__(self, name: str, path: str, entry: Entry, policy: Policy) -> None:
+    def __init__(self, name: str, path: str, entry: Entry, policy: CheckSettings) -> None:
         self.name, self.entry, self._policy = name, entry, policy
         self.report = check_entry(path, entry, policy)
 
@@ -39,14 +40,14 @@ class FileVersion:
             return "fifo" if self.entry.kind == "fifo" else None
         metadata = self.decoded["metadata"]
         body = (self.decoded["spec"], metadata.get("labels") or {}, metadata.get("annotations") or {})
-        uid = report.claims.uid or f"{report.fingerprint} {self.name}"
+        uid = PodFile(self.name, self.decoded, self._policy.release).uid
         return Pod(report.pod, self.name, uid, body, runs=report.verdict == "accepted", decoded=self.decoded)
 
 
 class ManifestFiles:
     """The files by name, relative to the directory. If the kubelet's path is a file, that is the only name."""
 
-    def __init__(self, path: str, policy: Policy) -> None:
+    def __init__(self, path: str, policy: CheckSettings) -> None:
         self.path, self.policy = os.path.abspath(path), policy
         self.is_single = os.path.isfile(path)
         self.states: dict[str, WatchedFile] = {}
@@ -129,7 +130,7 @@ class ManifestFiles:
 
     def reports(self) -> dict[str, FileReport]:
         """Returns what `validate` says about the directory."""
-        names = sorted((name for name in self.states if "/" not in name), key=os.fsencode)
+        names = in_reading_order(name for name in self.states if "/" not in name)
         own = {name: report for name in names if (report := self._report(name))}
         contents = {name: version.entry.content for name, version in self.versions.items()}
         return dict(zip(own, relate(list(own.values()), self.policy, contents), strict=True))

@@ -6,7 +6,7 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
-from manifestctl.checking.file import Policy, read_manifest
+from manifestctl.checking.file import CheckSettings, read_manifest
 from manifestctl.commands.watch.host_file_watch import DISK, host_stamp, input_files
 from manifestctl.commands.watch.report import WatchReport
 from manifestctl.commands.watch.watched_file import Stamp
@@ -45,7 +45,7 @@ class Recorder:
     Creating one records the present state, so that the first change has something to go back to.
     """
 
-    def __init__(self, site: Site, policy: Policy, store: Store, report: Callable[[WatchReport], None]) -> None:
+    def __init__(self, site: Site, policy: CheckSettings, store: Store, report: Callable[[WatchReport], None]) -> None:
         self.site, self._policy, self._store, self._report = site, policy, store, report
         self._manifests: dict[str, TrackedManifest] = {}
         self._working = WorkingRevisions(store)

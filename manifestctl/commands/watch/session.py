@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from queue import SimpleQueue
 from typing import TYPE_CHECKING, Any
 
-from manifestctl.checking.file import Policy
+from manifestctl.checking.file import CheckSettings
 from manifestctl.commands.watch import messages
 from manifestctl.commands.watch.event_batch import USUAL_WAIT, EventBatch
 from manifestctl.commands.watch.host_file_report import host_file_report
@@ -35,7 +35,7 @@ Timer = tuple[float, Callable[[float], Iterator[WatchReport]]]
 class WatchSession:
     """Turns events and timers into reports. Times are those of `time.monotonic`."""
 
-    def __init__(self, site: Site, policy: Policy, inbox: "SimpleQueue[Any]") -> None:
+    def __init__(self, site: Site, policy: CheckSettings, inbox: "SimpleQueue[Any]") -> None:
         self.site, self.files = site, ManifestFiles(site.directory, policy)
         self._runtime_check = _runtime_check(site, inbox) if site.is_live else None
         self._notifier, self._poller = Notifier(self.files, inbox, report_opens=site.is_live), Poller(self.files)

@@ -5,13 +5,13 @@ import re
 from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple
 
-from manifestctl.checking.file import Policy, check_manifest, read_manifest
+from manifestctl.checking.file import CheckSettings, check_manifest, read_manifest
 from manifestctl.checking.hosts import NO_HOST
 from manifestctl.findings import Finding
 from manifestctl.kubelet.manifest import Manifest
 from manifestctl.kubelet.releases import NEWEST, OLDEST, Release
 from manifestctl.node.discovery.site import DEFAULT_DIRECTORY
-from manifestctl.pod.launch import Component
+from manifestctl.pod.launch import ProgramVersion
 from manifestctl.repository.wrappers.excerpt import WrapperFile
 from manifestctl.repository.wrappers.extra_args import VersionChoice, version_numbers
 from manifestctl.repository.wrappers.located import Located, Unreadable
@@ -38,11 +38,11 @@ class FoundPod(NamedTuple):
 class WrapperCheck:
     """Checks one file. Placeholders in `findings` and `pods` are masked."""
 
-    def __init__(self, path: str, file: WrapperFile, policy: Policy, versions: VersionChoice) -> None:
+    def __init__(self, path: str, file: WrapperFile, policy: CheckSettings, versions: VersionChoice) -> None:
         self._path, self._file, self._policy, self._versions = path, file, policy, versions
         self._written_paths: set[str] = set()
         self.pods: list[FoundPod] = []
-        self.components: list[Component] = []
+        self.program_versions: list[ProgramVersion] = []
         parts = list(parts_of(path, file.masked, versions))
         self.findings = list(dict.fromkeys(self._check_parts(parts, policy.release, 0)))
 
@@ -90,7 +90,7 @@ class WrapperCheck:
         manifest = read_manifest(part.content, policy)
         self.pods.append(FoundPod(manifest, part.moved, is_generated))
         report = check_manifest(self._path, manifest, policy)
-        self.components += report.claims.components
+        self.program_versions += report.summary.versions
         for finding in report.findings:
             if not self._is_written_here(finding, manifest) and (outer := part.moved(finding)):
                 yield outer

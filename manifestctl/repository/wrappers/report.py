@@ -3,7 +3,7 @@
 import os
 from collections.abc import Iterator
 
-from manifestctl.checking.file import Claims, FileReport, Policy, check_content
+from manifestctl.checking.file import CheckSettings, FileReport, PodSummary, check_content
 from manifestctl.findings import Finding, Verdict, position
 from manifestctl.kubelet.releases import NEWEST_RECORDED, OLDEST
 from manifestctl.repository.wrappers.check import TEMPLATE_NAME, WrapperCheck
@@ -14,7 +14,7 @@ from manifestctl.repository.wrappers.recognition import file_kind
 from manifestctl.rules.silence import unsilenced
 
 
-def discovered_report(path: str, content: bytes, policy: Policy, versions: VersionChoice) -> FileReport | None:
+def discovered_report(path: str, content: bytes, policy: CheckSettings, versions: VersionChoice) -> FileReport | None:
     """Returns None for a file that holds nothing to check."""
     file, where = WrapperFile(content), os.path.abspath(path)
     if not (kind := file_kind(where, file)):
@@ -36,12 +36,12 @@ def discovered_report(path: str, content: bytes, policy: Policy, versions: Versi
     ):
         kind = WrapperKind.TEMPLATE
     report = FileReport(
-        path, verdict, findings=tuple(findings), claims=Claims(components=tuple(check.components)), kind=kind
+        path, verdict, findings=tuple(findings), summary=PodSummary(versions=tuple(check.program_versions)), kind=kind
     )
     if kind is WrapperKind.POD and verdict == "accepted":
         # A script's variable looks like a placeholder, and the file may be a manifest as it stands.
         plain = check_content(path, content, policy)
-        return report._replace(pod=plain.pod, fingerprint=plain.fingerprint, claims=plain.claims)
+        return report._replace(pod=plain.pod, fingerprint=plain.fingerprint, summary=plain.summary)
     return report
 
 
@@ -51,7 +51,9 @@ def unmasked(findings: list[Finding], file: WrapperFile) -> Iterator[Finding]:
         yield finding._replace(message=unmask(finding.message), fix=unmask(finding.fix), effect=unmask(finding.effect))
 
 
-def _with_sure_errors(findings: list[Finding], path: str, file: WrapperFile, policy: Policy) -> Iterator[Finding]:
+def _with_sure_errors(
+    findings: list[Finding], path: str, file: WrapperFile, policy: CheckSettings
+) -> Iterator[Finding]:
     """Without a version, a rule only warns. What both the oldest and the newest release refuse is an error anyway.
 
     A name that resembles no known one may be that of a release which is yet to come.

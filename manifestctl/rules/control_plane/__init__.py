@@ -6,10 +6,10 @@ The rules and their tables are loaded only for a pod that runs one of those prog
 from collections.abc import Iterator, Sequence
 
 from manifestctl.findings import Finding
-from manifestctl.pod.launch import Component, build_of, program_of
+from manifestctl.pod.launch import ProgramVersion, build_of, program_of
 from manifestctl.rules.subject import Subject
 
-__all__ = ["Component", "change_advice", "command_lines", "components", "version_skew"]
+__all__ = ["ProgramVersion", "change_advice", "command_lines", "version_skew", "versions"]
 
 
 def command_lines(subject: Subject) -> Iterator[Finding]:
@@ -19,16 +19,16 @@ def command_lines(subject: Subject) -> Iterator[Finding]:
         yield from review.review(inspection.Inspection(subject, line))
 
 
-def components(subject: Subject) -> tuple[Component, ...]:
+def versions(subject: Subject) -> tuple[ProgramVersion, ...]:
     found = []
     for field, container in subject.containers:
         if (program := program_of(container)) and (build := build_of(program, container.get("image", ""))):
             version = (1, subject.upgrade_to.minor) if subject.upgrade_to and program != "etcd" else build.version
-            found.append(Component(program, version, (*field, "image")))
+            found.append(ProgramVersion(program, version, (*field, "image")))
     return tuple(found)
 
 
-def version_skew(files: Sequence[tuple[str, Component]]) -> Iterator[tuple[str, Finding]]:
+def version_skew(files: Sequence[tuple[str, ProgramVersion]]) -> Iterator[tuple[str, Finding]]:
     """Compares the versions of the components in one directory, and yields findings by file name."""
     if files:
         from manifestctl.rules.control_plane.skew import skewed

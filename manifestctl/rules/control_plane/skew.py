@@ -4,14 +4,14 @@ from collections.abc import Iterator, Sequence
 
 from manifestctl.components.table import version_text
 from manifestctl.findings import Finding
-from manifestctl.pod.launch import Component
+from manifestctl.pod.launch import ProgramVersion
 
 # How many minor releases a program may be behind kube-apiserver. None may be ahead of it.
 MOST_BEHIND = {"kube-controller-manager": 1, "kube-scheduler": 1, "kube-proxy": 3, "kubelet": 3}
 EFFECT = "both start, but this is not supported, and one may use APIs that the other lacks"
 
 
-def skewed(files: Sequence[tuple[str, Component]]) -> Iterator[tuple[str, Finding]]:
+def skewed(files: Sequence[tuple[str, ProgramVersion]]) -> Iterator[tuple[str, Finding]]:
     servers = {component.version: name for name, component in files if component.program == "kube-apiserver"}
     # With servers of several versions in one directory, it cannot be told which a component talks to.
     if len(servers) == 1:

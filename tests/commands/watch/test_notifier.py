@@ -6,7 +6,7 @@ from queue import Empty, SimpleQueue
 
 import pytest
 
-from manifestctl.checking.file import Policy
+from manifestctl.checking.file import CheckSettings
 from manifestctl.commands.watch import notifier
 from manifestctl.commands.watch.manifest_files import ManifestFiles
 from manifestctl.kubelet.releases import NEWEST_RECORDED
@@ -15,7 +15,7 @@ from manifestctl.kubelet.releases import NEWEST_RECORDED
 @contextmanager
 def events_of(directory):
     inbox = SimpleQueue()
-    source = notifier.Notifier(ManifestFiles(str(directory), Policy(NEWEST_RECORDED, "node1", 20)), inbox, False)
+    source = notifier.Notifier(ManifestFiles(str(directory), CheckSettings(NEWEST_RECORDED, "node1", 20)), inbox, False)
     source.attach()
     try:
         yield inbox

@@ -5,12 +5,12 @@ import json
 from textwrap import indent
 from urllib.parse import quote
 
-from manifestctl.checking.file import Policy
+from manifestctl.checking.file import CheckSettings
 from manifestctl.kubelet.releases import NEWEST_RECORDED
 from manifestctl.repository.wrappers.extra_args import VersionChoice
 from manifestctl.repository.wrappers.report import discovered_report
 
-POLICY = Policy(NEWEST_RECORDED, "node1", 20)
+POLICY = CheckSettings(NEWEST_RECORDED, "node1", 20)
 MANIFEST = "/etc/kubernetes/manifests/scheduler.yaml"
 POD = """\
 apiVersion: v1

@@ -5,12 +5,12 @@ from functools import cache
 
 import yaml
 
-from manifestctl.checking.file import Policy, check_content, read_manifest, subject_of
+from manifestctl.checking.file import CheckSettings, check_content, read_manifest, subject_of
 from manifestctl.checking.hosts import NodeHost
 from manifestctl.kubelet.releases import NEWEST_RECORDED
 from tests.support import CASES
 
-POLICY = Policy(NEWEST_RECORDED, "node1", 20)
+POLICY = CheckSettings(NEWEST_RECORDED, "node1", 20)
 SHORT = {"api": "kube-apiserver", "manager": "kube-controller-manager", "scheduler": "kube-scheduler", "etcd": "etcd"}
 
 
