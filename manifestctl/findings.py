@@ -3,12 +3,12 @@
 from collections.abc import Iterable
 from typing import Any, Literal, NamedTuple
 
+from manifestctl.enums import StrEnum
+
 Json = dict[str, Any]
 FieldPath = tuple[str | int, ...]
 Severity = Literal["error", "warning", "note"]
 SEVERITIES: tuple[Severity, ...] = ("error", "warning", "note")
-# Every rule words the effect of such an error with one of these.
-NO_START = ("exits at start", "no container starts", "container cannot start", "container never starts")
 Verdict = Literal["accepted", "rejected", "shadowed", "ignored"]
 
 
@@ -22,8 +22,61 @@ class Place(NamedTuple):
     skipped: int = 0
 
 
+class Consequence(StrEnum):
+    """What a fault does to its pod, as far as a decision depends on that."""
+
+    REJECTED = "the kubelet refuses the file"
+    NO_START = "a new container does not start, or exits before it serves"
+    OTHER = "anything else"
+
+
+class Certainty(StrEnum):
+    """Whether a finding holds for sure, and else what could disprove it."""
+
+    SURE = "sure"
+    UNKNOWN_BUILD = "the program's release or build is not known well enough"
+    UNSEEN = "a file, flag or patch cannot be seen"
+
+
+class AddFlag(NamedTuple):
+    """`name` has no dashes. Without a `value`, the user has to choose one."""
+
+    name: str
+    value: str = ""
+
+
+class AddMount(NamedTuple):
+    source: str
+    target: str
+    is_read_only: bool
+
+
+class AddHostAlias(NamedTuple):
+    hostname: str
+
+
+class ChangeProbe(NamedTuple):
+    key: str
+
+
+class SetVolumeType(NamedTuple):
+    type: str
+
+
+class Respell(NamedTuple):
+    """`name` is the known one that was probably meant. A flag's has no dashes."""
+
+    name: str
+
+
+Remedy = AddFlag | AddMount | AddHostAlias | ChangeProbe | SetVolumeType | Respell
+
+
 class Finding(NamedTuple):
     """One fault or piece of advice.
+
+    `message`, `fix`, `effect` and `unless` are for people. Code decides by `consequence`, `certainty`, `remedy`, which
+    is the fix as a value, and `flags`, which names the flags that may have caused it, the likeliest first.
 
     A check names the `field`, and the place is looked up afterwards: that of the value, that of the key with
     `at_key`, and that of the nearest ancestor where the field is absent. `path` is set where the finding lies in
@@ -36,22 +89,57 @@ class Finding(NamedTuple):
     field: FieldPath = ()
     fix: str = ""
     effect: str = ""
+    consequence: Consequence = Consequence.OTHER
+    certainty: Certainty = Certainty.SURE
+    unless: str = ""
+    remedy: Remedy | None = None
+    flags: tuple[str, ...] = ()
     at_key: bool = False
-    rejects: bool = False
+    # The last step of `field` is no word, so it may be a secret that a slip has made a key.
+    has_odd_key: bool = False
     place: Place | None = None
     path: str = ""
 
     @property
+    def rejects(self) -> bool:
+        return self.consequence is Consequence.REJECTED
+
+    @property
     def prevents_start(self) -> bool:
-        """Whether it is an error at which a new container does not start, or exits at once."""
-        return self.severity == "error" and any(phrase in self.effect for phrase in NO_START)
+        """Whether it is an error at which a new container does not start, or exits before it serves."""
+        return self.severity == "error" and self.consequence is not Consequence.OTHER
+
+    @property
+    def full_effect(self) -> str:
+        """The effect as it is shown, with its condition."""
+        return f"{self.effect}, unless {self.unless}" if self.effect and self.unless else self.effect
+
+    def doubted(self, unless: str, certainty: Certainty = Certainty.UNSEEN) -> "Finding":
+        """Turns an error into a warning that holds `unless` something is so."""
+        if self.severity != "error":
+            return self
+        consequence = Consequence.NO_START if self.rejects else self.consequence
+        return self._replace(severity="warning", consequence=consequence, certainty=certainty, unless=unless)
+
+    def confirmed(self) -> "Finding":
+        """Turns a doubted finding back into an error."""
+        return self._replace(severity="error", certainty=Certainty.SURE, unless="")
+
+    def starts_but(self, effect: str) -> "Finding":
+        """Returns the finding for a case in which the container does start, with this effect."""
+        return self._replace(consequence=Consequence.OTHER, effect=effect)
 
 
 def rejection(
     rule: str, message: str, field: FieldPath = (), fix: str = "", *, at_key: bool = False, place: Place | None = None
 ) -> Finding:
-    """A reason for which the kubelet refuses the whole file. Nothing can silence or force it."""
-    return Finding(rule, "error", message, field, fix, at_key=at_key, rejects=True, place=place)
+    """Makes the error for which the kubelet refuses the whole file. Nothing can silence or force it."""
+    return Finding(rule, "error", message, field, fix, "", Consequence.REJECTED, at_key=at_key, place=place)
+
+
+def start_failure(rule: str, message: str, field: FieldPath, fix: str, effect: str) -> Finding:
+    """Makes an error at which a new container does not start."""
+    return Finding(rule, "error", message, field, fix, effect, Consequence.NO_START)
 
 
 def position(finding: Finding) -> tuple[str, tuple[object, ...]]:

@@ -113,11 +113,12 @@ def check_manifest(path: str, manifest: Manifest, policy: CheckSettings) -> File
     findings = [rejection._replace(effect=rejection.effect or effect) for rejection in manifest.rejections]
     summary = PodSummary()
     if subject := subject_of(manifest, policy):
-        findings += [finding for finding in advise(subject) if finding.path or manifest.is_decoded(finding.field)]
+        advice = advise(subject)
+        findings += [finding for finding in advice.findings if finding.path or manifest.is_decoded(finding.field)]
         for schema in policy.schemas:
             findings += schema.violations(subject.document.value)
         uid = manifest.pod["metadata"].get("uid", "")
-        summary = PodSummary(uid, ports.host_ports(subject), control_plane.versions(subject), tuple(subject.endpoints))
+        summary = PodSummary(uid, ports.host_ports(subject), control_plane.versions(subject), tuple(advice.endpoints))
     fingerprint = manifest.fingerprint if policy.fingerprints else None
     shown = placed(findings, manifest, policy) if findings else ()
     return FileReport(path, manifest.verdict, manifest.name, fingerprint, shown, summary)

@@ -15,7 +15,7 @@ def finding_lines(path: str, finding: Finding, style: Style) -> Iterator[str]:
     if place and place.source:
         yield from _excerpt(place, style, colour)
     if finding.effect:
-        yield f"  effect: {style(finding.effect)}"
+        yield f"  effect: {style(finding.full_effect)}"
     if finding.fix:
         yield f"  fix:    {style(finding.fix)}"
 
@@ -32,7 +32,7 @@ def _excerpt(place: Place, style: Style, colour: str) -> Iterator[str]:
 
 def finding_prose(finding: Finding) -> str:
     """Joins the message, the effect and the fix, one a line, for formats that have a single text field."""
-    labelled = (("", finding.message), ("Effect: ", finding.effect), ("Fix: ", finding.fix))
+    labelled = (("", finding.message), ("Effect: ", finding.full_effect), ("Fix: ", finding.fix))
     return "\n".join(label + safe(text) for label, text in labelled if text)
 
 
@@ -45,7 +45,7 @@ def finding_json(finding: Finding) -> Json:
         "column": place.column if place else None,
         "field": dotted(finding.field) or None,
         "message": finding.message,
-        "effect": finding.effect or None,
+        "effect": finding.full_effect or None,
         "fix": finding.fix or None,
         "path": finding.path or None,
     }

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from functools import cache
 
 from manifestctl.checking.batch import BaseComparison, Validation
-from manifestctl.findings import SEVERITIES, Finding
+from manifestctl.findings import SEVERITIES, Finding, Respell
 from manifestctl.output.comparison import VERBS
 from manifestctl.output.differences import difference_lines
 from manifestctl.output.style import Style, safe
@@ -63,7 +63,7 @@ def _secrets_of(path: str) -> FindingFilter:
 
 def _row(path: str, finding: Finding, secrets: FindingFilter) -> str:
     # The filter takes every word of an embedded file for a secret, but a near miss of a flag's name is none.
-    if not (finding.rule == "unknown-flag" and finding.fix.startswith("did you mean")):
+    if not (finding.rule == "unknown-flag" and isinstance(finding.remedy, Respell)):
         finding = secrets.redacted(finding)
     where = f"{path}:{finding.place.line}" if finding.place else path
     cells = (finding.severity, where, finding.rule, finding.message, finding.fix)

@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterator, Sequence
 from itertools import combinations, product
 
 from manifestctl.components.addresses import EVERYWHERE, Listener, canonical, is_loopback, split_address
-from manifestctl.findings import FieldPath, Finding
+from manifestctl.findings import Consequence, FieldPath, Finding, start_failure
 from manifestctl.pod.launch import PROGRAMS
 from manifestctl.rules.endpoints import ClientEndpoint, Endpoint, ServerEndpoint
 from manifestctl.rules.ports import HostPort
@@ -92,10 +92,10 @@ def _connection(
     # A server whose listeners are not known may be the one that is meant.
     for message in problems if all(server.listeners for _, server in servers) else ():
         effect = f"{client.program} cannot reach {client.target}"
-        finding = Finding("server-mismatch", "error", message, client.field, "make the two agree", effect)
+        finding = start_failure("server-mismatch", message, client.field, "make the two agree", effect)
         # A proxy on the node often stands before the API server, and etcd's other members may answer.
         if client.target != "etcd" or len(problems) < len(client.urls):
-            finding = finding._replace(severity="warning", effect=f"{effect} there, unless something forwards it")
+            finding = finding.starts_but(f"{effect} there").doubted("something forwards it")
         yield name, finding
 
 
@@ -126,15 +126,18 @@ def _handshake(
     file, server = target
     if scheme != "https" or not _listener(server, "https", host, port):
         return
+    # The API server exits when it cannot reach its only etcd.
+    consequence = Consequence.NO_START if client.target == "etcd" and len(client.urls) == 1 else Consequence.OTHER
     if server.needs_client_certificate and not client.has_certificate:
         message = f"{server.program} in {file} demands a client certificate, and {client.program} has none"
         fix, effect = "add --etcd-certfile and --etcd-keyfile", f"{client.program} cannot connect to {server.program}"
-        yield name, Finding("server-mismatch", "error", message, client.field, fix, effect)
+        yield name, Finding("server-mismatch", "error", message, client.field, fix, effect, consequence)
     if server.certificate or server.client_ca:
         from manifestctl.rules.certificates import trust
 
         # A fault in the server's certificate is the server's finding.
-        yield from ((file if finding.path else name, finding) for finding in trust.handshake(client, server, host))
+        for finding in trust.handshake(client, server, host):
+            yield (file, finding) if finding.path else (name, finding._replace(consequence=consequence))
 
 
 def _virtual_address(

@@ -1,11 +1,8 @@
 """Runs every rule about a single pod."""
 
-from collections.abc import Iterator
-
-from manifestctl.findings import Finding
 from manifestctl.rules import control_plane, dropped, kube_vip, load_balancers, ports, runtime, slips, static
 from manifestctl.rules.host import FileKind
-from manifestctl.rules.subject import Rule, Subject
+from manifestctl.rules.subject import Advice, Rule, Subject
 
 RULES: tuple[Rule, ...] = (
     dropped.unknown_fields,
@@ -22,22 +19,23 @@ RULES: tuple[Rule, ...] = (
     runtime.images,
     runtime.untyped_host_files,
     ports.probe_port_names,
-    control_plane.command_lines,
     kube_vip.faults,
 )
 
 
-def advise(subject: Subject) -> Iterator[Finding]:
-    for rule in RULES:
-        yield from rule(subject)
+def advise(subject: Subject) -> Advice:
+    programs = control_plane.command_lines(subject)
+    findings, endpoints = [found for rule in RULES for found in rule(subject)] + programs.findings, programs.endpoints
     if subject.host.status("/").kind is FileKind.UNKNOWN:
-        return
+        return Advice(findings, endpoints)
     if subject.pod["spec"].get("hostNetwork"):
-        subject.endpoints += load_balancers.servers(subject)
+        endpoints += load_balancers.servers(subject)
     if subject.command_lines or _may_mount_a_file(subject):
         from manifestctl.rules.certificates.review import review
 
-        yield from review(subject)
+        certificate_findings, endpoints = review(subject, endpoints)
+        findings += certificate_findings
+    return Advice(findings, endpoints)
 
 
 def _may_mount_a_file(subject: Subject) -> bool:

@@ -3,7 +3,7 @@
 import posixpath
 from collections.abc import Iterator
 
-from manifestctl.findings import FieldPath, Finding, Json
+from manifestctl.findings import Consequence, FieldPath, Finding, Json, start_failure
 from manifestctl.pod.command_line import read_command_line
 from manifestctl.pod.containers import containers_of
 from manifestctl.rules.control_plane.listeners import listeners_of
@@ -69,7 +69,7 @@ def _absent_host_path(path: str, wanted: str, host: Host) -> Finding | None:
 
 def _unmountable(message: str, fix: str) -> Finding:
     effect = "the volume cannot be mounted, so no container starts and there is no log"
-    return Finding("host-path-type", "error", message, fix=fix, effect=effect)
+    return start_failure("host-path-type", message, (), fix, effect)
 
 
 def images(pod: Json, host: Host) -> Iterator[Finding]:
@@ -85,7 +85,8 @@ def images(pod: Json, host: Host) -> Iterator[Finding]:
             effect="the pod is down while the kubelet pulls it, and stays down if the pull fails",
         )
         if container.get("imagePullPolicy") == "Never":
-            yield finding._replace(severity="error", effect="with imagePullPolicy Never, the container cannot start")
+            effect = "with imagePullPolicy Never, the container cannot start"
+            yield finding._replace(severity="error", effect=effect, consequence=Consequence.NO_START)
         else:
             yield finding
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from manifestctl.components.addresses import canonical
 from manifestctl.components.forms import ip_version
-from manifestctl.findings import FieldPath, Finding, Json, quoted
+from manifestctl.findings import AddHostAlias, FieldPath, Finding, Json, quoted, start_failure
 from manifestctl.pod.command_line import FALSE, TRUE
 from manifestctl.pod.launch import image_name
 from manifestctl.pod.mounts import Mounts
@@ -74,7 +74,7 @@ def _interfaces(subject: Subject, vip: KubeVip) -> Iterator[Finding]:
         ):
             message = f"{name} names {quoted(value)}, but this node's interfaces are {', '.join(sorted(present)[:12])}"
             fix = "name one of them, or remove the variable"
-            yield Finding("interface-absent", "error", message, vip.settings[name][0], fix, "kube-vip exits at start")
+            yield start_failure("interface-absent", message, vip.settings[name][0], fix, "kube-vip exits at start")
 
 
 def _api_access(subject: Subject, vip: KubeVip) -> Iterator[Finding]:
@@ -83,7 +83,7 @@ def _api_access(subject: Subject, vip: KubeVip) -> Iterator[Finding]:
         if not any(map(mounts.covering, HOME_KUBECONFIGS)) and vip.settings.keys().isdisjoint(OTHER_KUBECONFIG):
             message = f"kube-vip has no kubeconfig at {KUBECONFIG}, and a static pod gets no service account token"
             fix = f"mount {KUBECONFIG} from the node"
-            yield Finding("kube-vip-access", "error", message, vip.field, fix, "kube-vip exits at start")
+            yield start_failure("kube-vip-access", message, vip.field, fix, "kube-vip exits at start")
         return
     aliases = {name for alias in subject.pod["spec"].get("hostAliases", ()) for name in alias.get("hostnames", ())}
     has_address = any(vip.value(name) not in ("", *FALSE) for name in OTHER_ADDRESS) or mounts.covering("/etc/hosts")
@@ -98,4 +98,5 @@ def _api_access(subject: Subject, vip: KubeVip) -> Iterator[Finding]:
             vip.field,
             "add hostAliases: [{ip: 127.0.0.1, hostnames: [kubernetes]}]",
             "unless the node resolves the name, kube-vip never gets its lease, and the address stays down",
+            remedy=AddHostAlias("kubernetes"),
         )

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from functools import lru_cache
 
-from manifestctl.findings import Finding, quoted
+from manifestctl.findings import Finding, SetVolumeType, quoted, start_failure
 from manifestctl.kubelet.images import LONGEST_NAME, PATH_STEP, REGISTRY
 from manifestctl.rules.host import FileKind
 from manifestctl.rules.slips import find_marker
@@ -24,11 +24,11 @@ def images(subject: Subject) -> Iterator[Finding]:
         if image and image == image.strip() and (fault := _image_fault(image)) and not find_marker(image):
             message = f"{quoted(image, 120)} is not an image reference: {fault}"
             effect = "the container never starts, with InvalidImageName"
-            yield Finding("invalid-image", "error", message, (*field, "image"), "write registry/name:tag", effect)
+            yield start_failure("invalid-image", message, (*field, "image"), "write registry/name:tag", effect)
 
 
 @lru_cache(maxsize=256)
-def _image_fault(image: str) -> str:
+def _image_fault(image: str) -> str | None:
     rest, has_digest, digest = image.partition("@")
     folder, slash, last = rest.rpartition("/")
     last, has_tag, tag = last.partition(":")
@@ -44,7 +44,7 @@ def _image_fault(image: str) -> str:
         del parts[0]
     if not all(re.fullmatch(PATH_STEP, part) for part in parts):
         return "it must have no scheme" if "://" in image else "the name takes only lower-case letters, digits and ._-/"
-    return f"the name is longer than {LONGEST_NAME} characters" if len("/".join(parts)) > LONGEST_NAME else ""
+    return f"the name is longer than {LONGEST_NAME} characters" if len("/".join(parts)) > LONGEST_NAME else None
 
 
 def untyped_host_files(subject: Subject) -> Iterator[Finding]:
@@ -65,4 +65,5 @@ def untyped_host_files(subject: Subject) -> Iterator[Finding]:
                 ("spec", "volumes", index, "hostPath", "path"),
                 f'add "type: {kind}"' + (", and create the file" if on_node and kind == "File" else ""),
                 "where the file is missing, the runtime makes a directory in its place",
+                remedy=SetVolumeType(kind),
             )

@@ -4,12 +4,13 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from manifestctl.findings import FieldPath, Finding, Json, quoted
+from manifestctl.findings import Consequence, FieldPath, Finding, Json, quoted
 from manifestctl.rules.subject import Subject
 
 SHELLS = frozenset(("sh", "bash", "ash", "dash", "zsh", "ksh", "pwsh", "powershell", "powershell.exe"))
+DASH = r"^-?[\u2010-\u2015\u2212]+-?[a-zA-Z]|^--[\w-]*[\u2010-\u2015\u2212]"
 TYPOGRAPHY = (
-    (r"^-?[\u2010-\u2015\u2212]+-?[a-zA-Z]|^--[\w-]*[\u2010-\u2015\u2212]", "a typographic dash", "type plain hyphens"),
+    (DASH, "a typographic dash", "type plain hyphens"),
     (
         r"(?:^|=)[\u2018\u2019\u201c-\u201e]",
         "typographic quotes",
@@ -45,6 +46,7 @@ def _folded(subject: Subject, field: FieldPath, item: str) -> Iterator[Finding]:
             field,
             'start it with a "- " in line with the other items',
             f"the program gets one argument, {quoted(item, 120)}",
+            Consequence.NO_START if field[-2:] == ("command", 0) else Consequence.OTHER,
             place=subject.document.source.place(*match.span(1)),
         )
 
@@ -56,8 +58,10 @@ def typography(subject: Subject) -> Iterator[Finding]:
     for field, value in _strings(subject.pod["spec"], ("spec",)):
         for pattern, what, fix in TYPOGRAPHY if not value.isascii() else ():
             is_argument = field[-2] in ("command", "args")
-            is_dash = "dash" in what
+            is_dash = pattern is DASH
             if (is_argument or not is_dash) and re.search(pattern, value):
+                # Other programs may pass over an argument that they do not know.
+                is_fatal = is_dash and any(line.field == field[:-2] for line in subject.command_lines)
                 yield Finding(
                     "typographic-character",
                     "error" if is_dash else "warning",
@@ -65,6 +69,7 @@ def typography(subject: Subject) -> Iterator[Finding]:
                     field,
                     fix,
                     "the program does not know it as a flag" if is_dash else "they become part of the value",
+                    Consequence.NO_START if is_fatal else Consequence.OTHER,
                 )
 
 
@@ -88,6 +93,7 @@ def template_markers(subject: Subject) -> Iterator[Finding]:
                 field,
                 "render the template first" + ("; the kubelet expands only $(NAME)" if marker[0][0] == "$" else ""),
                 "the kubelet takes the marker literally",
+                Consequence.NO_START if field[-1] == "image" else Consequence.OTHER,
             )
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from manifestctl.findings import Finding
+from manifestctl.findings import Consequence, Finding
 from manifestctl.kubelet.manifest import MIRROR_ANNOTATION
 from manifestctl.kubelet.references import api_references
 from manifestctl.rules.subject import Subject
@@ -19,6 +19,7 @@ def mirror_annotation(subject: Subject) -> Iterator[Finding]:
             ("metadata", "annotations", MIRROR_ANNOTATION),
             "remove it, and with it metadata.uid, status and the node's suffix on the name",
             "the kubelet never runs the pod, and logs no error",
+            Consequence.NO_START,
             at_key=True,
         )
 

@@ -1,6 +1,7 @@
 """Defines a rule, and the pod and host that it is given."""
 
 from collections.abc import Callable, Iterator, Sequence
+from typing import NamedTuple
 
 from manifestctl.document.document import Document
 from manifestctl.findings import Finding, Json
@@ -32,8 +33,13 @@ class Subject:
         self.upgrade_to = upgrade_to
         self.containers = containers_of(pod)
         self.command_lines = list(command_lines_of(self.containers))
-        # The rules fill this in, for the comparison with the directory's other pods.
-        self.endpoints: list[Endpoint] = []
+
+
+class Advice(NamedTuple):
+    """What the rules find in one pod. `endpoints` are for the comparison with the directory's other pods."""
+
+    findings: list[Finding]
+    endpoints: list[Endpoint]
 
 
 Rule = Callable[[Subject], Iterator[Finding]]

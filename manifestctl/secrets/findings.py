@@ -59,7 +59,9 @@ class FindingFilter:
         is_about_name = finding.rule in ABOUT_NAMES and not self._is_huge
         if not (is_public or is_about_name) or self._quotes_secret(f"{finding.message} {finding.fix}"):
             return _withheld(finding, self._summary_of(finding.rule))
-        return finding._replace(effect="") if self._quotes_secret(finding.effect) and not finding.rejects else finding
+        return (
+            finding._replace(effect="") if self._quotes_secret(finding.full_effect) and not finding.rejects else finding
+        )
 
     def _quotes_secret(self, text: str) -> bool:
         return not self._secret_words.isdisjoint(_words(text))

@@ -24,7 +24,7 @@ LOOKS_AT = {
 }
 
 
-class Certainty:
+class TemplateFilter:
     """`document` is the value, with its placeholders masked, that the findings are about."""
 
     def __init__(self, document: Any, has_statements: bool) -> None:

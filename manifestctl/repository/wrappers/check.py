@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from manifestctl.checking.file import CheckSettings, check_manifest, read_manifest
 from manifestctl.checking.hosts import NO_HOST
-from manifestctl.findings import Finding
+from manifestctl.findings import AddHostAlias, Finding
 from manifestctl.kubelet.manifest import Manifest
 from manifestctl.kubelet.releases import NEWEST, OLDEST, Release
 from manifestctl.node.discovery.site import DEFAULT_DIRECTORY
@@ -97,7 +97,7 @@ class WrapperCheck:
 
     def _is_written_here(self, finding: Finding, manifest: Manifest) -> bool:
         """Whether the wrapper itself puts on the node what the finding fears to be missing."""
-        if finding.rule == "kube-vip-access" and "hostAliases" in finding.message:
+        if isinstance(finding.remedy, AddHostAlias):
             return "/etc/hosts" in self._file.source.text
         if finding.rule != "untyped-host-file":
             return False

@@ -3,29 +3,24 @@
 import posixpath
 import re
 
-from manifestctl.findings import Finding
+from manifestctl.findings import AddFlag, AddMount, ChangeProbe, Finding, Respell, SetVolumeType
+from manifestctl.kubelet.validation.review import label
 from manifestctl.repository.wrappers.located import Located, Origin
 from manifestctl.repository.wrappers.parts import ExtraArgsForm, GeneratedPod
 
 ABOUT_THE_NAME = ("unknown-flag", "deprecated-flag", "flag-dashes", "repeated-flag", "missing-flag", "idle-audit")
 # What is absent here may be added by whatever completes the pod.
 ABOUT_THE_WHOLE = ("unmounted-path", "missing-flag", "probe-mismatch", "unknown-volume", "conflicting-flags")
-# The flags that can put a program out of a probe's reach, by the probe's field.
-PROBED_FLAGS = {
-    "host": ("bind-address", "listen-metrics-urls"),
-    "port": ("secure-port", "listen-metrics-urls"),
-    "path": ("anonymous-auth", "authorization-mode"),
+FIXES = {
+    "literal-quotes": "remove the inner quotes",
+    "flag-with-space": "give each flag an entry of its own, with its name and its value apart",
 }
-POD_FIELD = re.compile(r"^\w+(?:\[\d+\])?\.\w+(?= must )")
-MOUNT_FIX = re.compile(
-    r"mount the node's (?P<source>.+) at (?P<target>.+?)(?P<read_only>, read-only)?, with a hostPath .*"
-)
 
 
 def about_settings(finding: Finding, generated: GeneratedPod) -> Finding | None:
     if generated.completed_by and finding.rule in ABOUT_THE_WHOLE and finding.severity == "error":
-        effect = f"{finding.effect or 'the pod does not run'}, unless {generated.completed_by} mends this"
-        finding = finding._replace(severity="warning", effect=effect, rejects=False)
+        finding = finding._replace(effect=finding.effect or "the pod does not run")
+        finding = finding.doubted(f"{generated.completed_by} mends this")
     if generated.form:
         # Talos has no setting for a volume's type.
         if generated.form.is_talos and finding.rule == "untyped-host-file":
@@ -33,9 +28,9 @@ def about_settings(finding: Finding, generated: GeneratedPod) -> Finding | None:
         finding = _reworded(finding, generated.form)
     if not (origin := _origin(finding, generated)):
         return None
-    if generated.form and origin.field and isinstance(key := origin.field[-1], str):
-        # The kubelet's complaints start with the field of the pod.
-        finding = finding._replace(message=POD_FIELD.sub(lambda _: key, finding.message))
+    if generated.form and finding.rejects and finding.field and origin.field and isinstance(origin.field[-1], str):
+        # The kubelet names the field of the pod, which the user has not written.
+        finding = finding._replace(message=finding.message.replace(label(finding.field), origin.field[-1], 1))
     return origin.placed(finding)
 
 
@@ -48,38 +43,39 @@ def _origin(finding: Finding, generated: GeneratedPod) -> Origin | None:
         origin = own.name_origin
     if origin and finding.rule != "probe-mismatch":
         return origin
-    names = [*re.findall(r"--([a-z][\w-]+)", finding.message)]
-    names += PROBED_FLAGS.get(str(finding.field[-1]), ()) if finding.rule == "probe-mismatch" else ()
     containers = generated.pod.at("spec", "containers").items
     words = [word for container in containers for word in container["command"].items if word.origin]
-    causes = (word.origin for name in names for word in words if word.text.startswith(f"--{name}="))
+    causes = (word.origin for name in finding.flags for word in words if word.text.startswith(f"--{name}="))
     return next(causes, None) or origin or generated.section.origin
 
 
 def _reworded(finding: Finding, form: ExtraArgsForm) -> Finding:
-    fix = finding.fix
     if finding.rule == "flag-dashes":
         return finding._replace(message="the two dashes are added to this name anyway", fix="write it without dashes")
-    if finding.rule == "probe-mismatch" and fix.startswith("set "):
-        is_port = form.section == "apiServer" and finding.field[-1] == "port"
-        fix = "set localAPIEndpoint.bindPort instead" if is_port else f"remove the flag, or in a kubeadm patch {fix}"
-    elif match := re.fullmatch(r"(?:add|write) --([\w-]+)(?:=(\S+))?", fix):
-        name, value = match[1], match[2] or "VALUE"
-        entry = f'- {{name: {name}, value: "{value}"}}' if form.is_list else f'{name}: "{value}"'
-        fix = f"in {form.section}.extraArgs, write {entry}"
-    elif match := MOUNT_FIX.fullmatch(fix):
-        fix = _mount_fix(match["source"], match["target"], bool(match["read_only"]), form)
-    elif finding.rule == "literal-quotes":
-        fix = "remove the inner quotes"
-    elif finding.rule == "flag-with-space":
-        fix = "give each flag an entry of its own, with its name and its value apart"
-    else:
-        fix = (
-            re.sub(r"(?<=did you mean )--", "", fix)
-            .replace('"type: ', '"pathType: ')
-            .replace("the type ", "the pathType ")
-        )
-    return finding._replace(fix=fix)
+    return finding._replace(fix=_fix(finding, form))
+
+
+def _fix(finding: Finding, form: ExtraArgsForm) -> str:
+    """Words the finding's remedy in terms of the wrapper's settings."""
+    match finding.remedy:
+        case ChangeProbe("port") if form.section == "apiServer":
+            return "set localAPIEndpoint.bindPort instead"
+        case ChangeProbe():
+            return f"remove the flag, or in a kubeadm patch {finding.fix}"
+        case AddFlag(name, value):
+            value = value or "VALUE"
+            entry = f'- {{name: {name}, value: "{value}"}}' if form.is_list else f'{name}: "{value}"'
+            return f"in {form.section}.extraArgs, write {entry}"
+        case AddMount(source, target, is_read_only):
+            return _mount_fix(source, target, is_read_only, form)
+        case Respell(name):
+            return f"did you mean {name}?"
+        case SetVolumeType(kind) if finding.rule == "path-is-directory":
+            return f"name a file inside it, or give the volume the pathType {kind}"
+        case SetVolumeType(kind):
+            return f'add "pathType: {kind}"'
+        case _:
+            return FIXES.get(finding.rule, finding.fix)
 
 
 def _mount_fix(source: str, target: str, is_read_only: bool, form: ExtraArgsForm) -> str:

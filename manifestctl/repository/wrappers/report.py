@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterator
 
 from manifestctl.checking.file import CheckSettings, FileReport, PodSummary, check_content
-from manifestctl.findings import Finding, Verdict, position
+from manifestctl.findings import Certainty, Finding, Respell, Verdict, position
 from manifestctl.kubelet.releases import NEWEST_RECORDED, OLDEST
 from manifestctl.repository.wrappers.check import TEMPLATE_NAME, WrapperCheck
 from manifestctl.repository.wrappers.excerpt import WrapperFile
@@ -58,14 +58,11 @@ def _with_sure_errors(
 
     A name that resembles no known one may be that of a release which is yet to come.
     """
-    doubtful = [finding for finding in findings if finding.effect.endswith("unless this build differs")]
-    doubtful = [each for each in doubtful if not each.rule.startswith("unknown-") or "did you mean" in each.fix]
+    doubtful = [finding for finding in findings if finding.certainty is Certainty.UNKNOWN_BUILD]
+    doubtful = [each for each in doubtful if not each.rule.startswith("unknown-") or isinstance(each.remedy, Respell)]
     for release in (OLDEST, NEWEST_RECORDED) if doubtful else ():
         found = WrapperCheck(path, file, policy, VersionChoice(str(release))).findings
         errors = {(finding.rule, finding.place) for finding in found if finding.severity == "error"}
         doubtful = [finding for finding in doubtful if (finding.rule, finding.place) in errors]
     sure = set(doubtful)
-    for finding in findings:
-        yield (
-            finding._replace(severity="error", effect=finding.effect.rpartition(",")[0]) if finding in sure else finding
-        )
+    yield from (finding.confirmed() if finding in sure else finding for finding in findings)

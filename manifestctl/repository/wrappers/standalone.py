@@ -6,7 +6,7 @@ from functools import partial
 from typing import NamedTuple
 
 from manifestctl.findings import Finding
-from manifestctl.repository.wrappers.certainty import Certainty
+from manifestctl.repository.wrappers.certainty import TemplateFilter
 from manifestctl.repository.wrappers.excerpt import Excerpt
 from manifestctl.repository.wrappers.generated import about_settings
 from manifestctl.repository.wrappers.located import Located, read
@@ -15,21 +15,23 @@ from manifestctl.repository.wrappers.parts import GeneratedPod
 
 class Standalone(NamedTuple):
     content: bytes
-    certainty: Certainty
+    template_filter: TemplateFilter
     move: Callable[[Finding], Finding | None]
 
     def moved(self, finding: Finding) -> Finding | None:
         """Makes a finding about `content` one about the wrapper. Returns None for one that is uncertain."""
         if finding.path:
             return finding
-        return self.move(finding) if self.certainty.holds(finding) else None
+        return self.move(finding) if self.template_filter.holds(finding) else None
 
 
 def standalone(written: Excerpt | Located | GeneratedPod) -> Standalone:
     """Raises Unreadable."""
     match written:
         case Excerpt():
-            return Standalone(written.content, Certainty(read(written).plain, written.has_statements), written.moved)
+            return Standalone(
+                written.content, TemplateFilter(read(written).plain, written.has_statements), written.moved
+            )
         case Located():
             return _as_json(written, written, partial(_at_origin, written))
         case GeneratedPod():
@@ -38,7 +40,7 @@ def standalone(written: Excerpt | Located | GeneratedPod) -> Standalone:
 
 def _as_json(value: Located, holder: Located, move: Callable[[Finding], Finding | None]) -> Standalone:
     plain, has_statements = value.plain, holder.origin is not None and holder.origin.excerpt.has_statements
-    return Standalone(json.dumps(plain).encode(), Certainty(plain, has_statements), move)
+    return Standalone(json.dumps(plain).encode(), TemplateFilter(plain, has_statements), move)
 
 
 def _at_origin(root: Located, finding: Finding) -> Finding | None:

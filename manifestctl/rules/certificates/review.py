@@ -14,7 +14,7 @@ from manifestctl.rules.config_files.host_files import HostFile, host_files
 from manifestctl.rules.config_files.kinds import FileRole
 from manifestctl.rules.endpoints import ClientEndpoint, Endpoint, PemFile
 from manifestctl.rules.host import Host
-from manifestctl.rules.subject import Subject
+from manifestctl.rules.subject import Advice, Subject
 
 # The flags of a server's certificate, and of the CA for its clients.
 SERVER_FLAGS = {"kube-apiserver": ("tls-cert-file", "client-ca-file"), "etcd": ("cert-file", "trusted-ca-file")}
@@ -23,13 +23,14 @@ API_KUBECONFIGS = ("kubeconfig", "authentication-kubeconfig", "authorization-kub
 NODE_KUBECONFIGS = ("/etc/kubernetes/admin.conf", "/etc/kubernetes/kubelet.conf")
 
 
-def review(subject: Subject) -> Iterator[Finding]:
+def review(subject: Subject, endpoints: Sequence[Endpoint]) -> Advice:
+    """Returns the findings, and `endpoints` with their certificates and the clients that kubeconfigs describe."""
     host, files = subject.host, host_files(subject.pod, subject.host)
-    subject.endpoints[:] = [_with_certificates(endpoint, files, host) for endpoint in subject.endpoints]
+    completed = [_with_certificates(endpoint, files, host) for endpoint in endpoints]
     if subject.pod["spec"].get("hostNetwork"):
-        subject.endpoints += _api_clients(subject, files)
+        completed += _api_clients(subject, files)
     if not any(file.role in (FileRole.CERTIFICATE, FileRole.PRIVATE_KEY, FileRole.KUBECONFIG) for file in files):
-        return
+        return Advice([], completed)
     from manifestctl.rules.certificates import validity
 
     found = [*validity.faults(list(certificate_uses(files, host)), host.now()), *validity.oversized(files, host)]
@@ -37,7 +38,8 @@ def review(subject: Subject) -> Iterator[Finding]:
     for line in subject.command_lines:
         found += _served_names(line, [file for file in files if file.container == line.container.get("name")], host)
     # Several flags often name one file.
-    yield from {(finding.path, finding.rule, finding.message): finding for finding in reversed(found)}.values()
+    distinct = {(finding.path, finding.rule, finding.message): finding for finding in reversed(found)}
+    return Advice(list(distinct.values()), completed)
 
 
 def _with_certificates(endpoint: Endpoint, files: Sequence[HostFile], host: Host) -> Endpoint:

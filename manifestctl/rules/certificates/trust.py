@@ -28,18 +28,18 @@ def own_authority(certificate: PemFile, ca: PemFile, field: FieldPath) -> Iterat
         yield _untrusted(problem, field, "members that trust the same CA refuse this one")._replace(severity="warning")
 
 
-def distrust(certificate: PemFile, ca: PemFile, is_server: bool = False) -> str:
+def distrust(certificate: PemFile, ca: PemFile, is_server: bool = False) -> str | None:
     """Says why a peer that trusts `ca` refuses the certificate. Files that cannot be parsed give no reason."""
     chain, roots = _parsed(certificate), _parsed(ca)
     if not chain or not roots:
-        return ""
+        return None
     if not pem.leads_to(chain, roots):
         return f"{certificate} was issued by {chain[0].issuer}, and its chain leads to no CA of {ca}"
     if is_server and not chain[0].serves:
         return f"{certificate} was not issued for a server: it lacks the usage serverAuth"
     if not is_server and not chain[0].identifies_client:
         return f"{certificate} was not issued for a client: it lacks the usage clientAuth"
-    return ""
+    return None
 
 
 def is_issued_by(certificate: PemFile, ca: PemFile) -> bool:

@@ -5,7 +5,7 @@ import time
 from collections.abc import Iterator, Sequence
 
 from manifestctl.components import pem
-from manifestctl.findings import Finding, Severity
+from manifestctl.findings import Consequence, Finding, Severity
 from manifestctl.rules.certificates.sources import CertificateUse, read_pem
 from manifestctl.rules.config_files.host_files import HostFile
 from manifestctl.rules.config_files.kinds import FileRole
@@ -150,4 +150,7 @@ def _reader(use: CertificateUse) -> str:
 def _finding(use: CertificateUse, source: PemFile, rule: str, message: str, fix: str, effect: str) -> Finding:
     is_only_mounted = not use.file.flag and not use.is_identity
     severity: Severity = "warning" if is_only_mounted or use.file.flag.endswith(OPTIONAL) else "error"
-    return Finding(rule, severity, message, source.field, fix, effect, path=source.path)
+    # A program loads the files that its flags name before it serves. Of a file that is only mounted, nothing is known.
+    is_fatal = rule in ("certificate-unreadable", "key-mismatch") and bool(use.file.flag)
+    consequence = Consequence.NO_START if is_fatal else Consequence.OTHER
+    return Finding(rule, severity, message, source.field, fix, effect, consequence, path=source.path)

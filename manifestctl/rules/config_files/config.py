@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
-from manifestctl.findings import FieldPath, Finding, dotted
+from manifestctl.findings import FieldPath, Finding, dotted, start_failure
 from manifestctl.kubelet.releases import NEWEST
 from manifestctl.pod.command_line import TRUE, CommandLine
 from manifestctl.rules.config_files.kinds import ConfigKind
@@ -65,23 +65,16 @@ class ConfigValue(NamedTuple):
     def fatal(self, field: FieldPath, problem: str, fix: str = "", rule: str = "config-value") -> Finding:
         """Returns a fault at which the program exits. `problem` completes a sentence about the field."""
         message = f"{dotted(field) or 'the file'} {problem}"
-        return Finding(rule, "error", message, field, fix, f"{self.reader.program} exits at start")
+        return start_failure(rule, message, field, fix, f"{self.reader.program} exits at start")
 
     def needs_gate(self, field: FieldPath, what: str, gate: str, default: bool = False) -> Iterator[Finding]:
         is_on = self.reader.has_gate(gate, default)
         problem = f"{what}, which {self.reader.label} takes only with the feature gate {gate}"
         finding = self.fatal(field, problem, f"add {gate}=true to --feature-gates", "config-flag")
         if is_on is None:
-            yield unsure(finding, "the gate is on")
+            yield finding.doubted("the gate is on")
         elif not is_on:
             yield finding
-
-
-def unsure(finding: Finding, unless: str) -> Finding:
-    """Turns an error that rests on something unseen into a warning."""
-    if finding.severity != "error":
-        return finding
-    return finding._replace(severity="warning", effect=f"{finding.effect}, unless {unless}")
 
 
 def select(value: Any, path: str, field: FieldPath = ()) -> Iterator[tuple[FieldPath, Any]]:

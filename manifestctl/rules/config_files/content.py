@@ -6,7 +6,7 @@ from typing import Any
 
 from manifestctl.findings import Finding, Json
 from manifestctl.rules.config_files import access, admission, egress, encryption, kubeconfig, scheduler
-from manifestctl.rules.config_files.config import ConfigValue, unsure
+from manifestctl.rules.config_files.config import ConfigValue
 from manifestctl.rules.config_files.file import ConfigFile
 from manifestctl.rules.config_files.formats import FORMATS
 from manifestctl.rules.config_files.kinds import ConfigKind
@@ -37,7 +37,7 @@ def content_faults(file: ConfigFile) -> list[Finding]:
     for plugin, config in file.configs():
         found = _faults(config)
         if plugin and admission.is_enabled(file.reader, plugin) is None:
-            found = [unsure(finding, f"{plugin} is not enabled") for finding in found]
+            found = [finding.doubted(f"{plugin} is not enabled") for finding in found]
         findings += found
     if file.document:
         strict = is_strict(file.kind, file.reader.modelled_minor)

@@ -8,7 +8,7 @@ from typing import Any
 
 from manifestctl.document.document import Document
 from manifestctl.document.source import Refused
-from manifestctl.findings import Finding, Json
+from manifestctl.findings import Finding, Json, start_failure
 from manifestctl.rules.config_files import admission
 from manifestctl.rules.config_files.config import ConfigReader, ConfigValue
 from manifestctl.rules.config_files.kinds import ConfigKind, recognise
@@ -19,6 +19,8 @@ MAX_CONFIG_BYTES = 1 << 20
 HEADER = {"apiversion": "apiVersion", "kind": "kind"}
 HIDDEN = "<hidden>"
 SECRET_SIGN = rb"""(?i)(?:secret|token|password|key-?data)["']?\s*[:=]|PRIVATE KEY|://[^/\s]{0,300}@|[\w+/]{40}"""
+# What a parser's message takes from the file: an anchor's name, or text in quotes other than YAML's own signs.
+ANCHOR, QUOTED, YAML_SIGNS = r"(?<=&)\S+", r'(?s:".*")', r'"(?:[-: ]{1,3}|key: value)"'
 SECRET_KINDS = (ConfigKind.ENCRYPTION, ConfigKind.KUBECONFIG)
 
 
@@ -65,25 +67,28 @@ class ConfigFile:
             place = self.document.locate(finding.field, finding.at_key)
         if not self.may_hold_secrets:
             return finding._replace(place=place)
-        # A slip can turn a secret into a key.
-        is_key_hidden = finding.at_key and f'"{finding.field[-1]}"' not in finding.message
-        field = finding.field[:-1] if is_key_hidden else finding.field
+        field = finding.field[:-1] if finding.has_odd_key else finding.field
         return finding._replace(field=field, place=place and place._replace(source=""))
 
     def _reworded(self, finding: Finding) -> Finding:
-        """The parser's findings speak of manifests, and a few of them quote the text."""
+        """Makes the parser's finding, which speaks of manifests, one about this config."""
         message, fix = (self._for_config(text) for text in (finding.message, finding.fix))
         if finding.rule == "too-complex":
             return too_large()._replace(message=message, place=finding.place)
         effect = f"{self.reader.program} exits at start"
-        return Finding("config-syntax", "error", message, (), fix or "correct the file", effect, place=finding.place)
+        return start_failure("config-syntax", message, (), fix or "correct the file", effect)._replace(
+            place=finding.place
+        )
 
     def _for_config(self, text: str) -> str:
-        text = text.replace("the kubelet", self.reader.program).replace("manifest", "config").replace("pod", "config")
-        text = text.replace("configctl", "manifestctl")
-        if not self.may_hold_secrets:
-            return text
-        return re.sub(r'(?<=&)\S+|(?<=^write )".*|^".*"(?= is not a )', HIDDEN, text, flags=re.DOTALL)
+        """Rewords our part of the text. What it quotes from the file stays as it is, or is hidden."""
+        has_quote = '"' in re.sub(YAML_SIGNS, "", text)
+        parts = re.split(f"({QUOTED}|{ANCHOR})" if has_quote else f"({ANCHOR})", text)
+        ours = (part.replace("the kubelet", self.reader.program) for part in parts[::2])
+        parts[::2] = [re.sub(r"\b(?:manifest|pod)\b", "config", part) for part in ours]
+        if self.may_hold_secrets:
+            parts[1::2] = [HIDDEN] * (len(parts) // 2)
+        return "".join(parts)
 
 
 def too_large() -> Finding:

@@ -2,16 +2,15 @@
 
 from collections.abc import Iterator
 
-from manifestctl.findings import Finding, dotted, quoted
-from manifestctl.rules.config_files.config import unsure
+from manifestctl.findings import Finding, Json, dotted, fails, quoted
 from manifestctl.rules.config_files.content import content_faults
 from manifestctl.rules.config_files.file import MAX_CONFIG_BYTES, too_large
 from manifestctl.rules.config_files.kinds import ConfigKind, FileRole
 from manifestctl.rules.config_files.overrides import overridden_flags
 from manifestctl.rules.config_files.walk import NamedFile, named_files
-from manifestctl.rules.control_plane.host_files import ABSENT, NEVER_EMPTY, absent_from_root, file_state
+from manifestctl.rules.control_plane.host_files import NEVER_EMPTY, absent_from_root, why_unreadable
 from manifestctl.rules.control_plane.inspection import Inspection
-from manifestctl.rules.control_plane.paths import IN_EVERY_IMAGE, has_unclear_mount, may_be_filled, mount_command
+from manifestctl.rules.control_plane.paths import IN_EVERY_IMAGE, has_unclear_mount, may_be_filled, with_mount_fix
 from manifestctl.rules.host import FileKind
 
 SOCKET_EFFECTS = {
@@ -21,11 +20,13 @@ SOCKET_EFFECTS = {
 }
 
 
-def config_faults(inspection: Inspection) -> Iterator[Finding]:
-    """Yields each finding once, although several flags may name one file."""
+def config_faults(inspection: Inspection) -> tuple[list[Finding], dict[str, Json]]:
+    """Returns each finding once, although several flags may name one file, and the sound configs by their flags."""
+    findings: list[Finding] = []
+    configs: dict[str, Json] = {}
     # The schemas do not describe older releases.
     if inspection.table.version and not inspection.table.covers:
-        return
+        return findings, configs
     checked: set[tuple[object, ...]] = set()
     for named in named_files(inspection):
         if _is_unread(inspection, named):
@@ -34,10 +35,15 @@ def config_faults(inspection: Inspection) -> Iterator[Finding]:
         if parent and parent.file and (place := (parent.host_path, named.reference.field)) not in checked:
             checked.add(place)
             if finding := _unreachable(inspection, named, parent):
-                yield parent.file.placed(finding)._replace(path=parent.host_path or "")
+                findings.append(parent.file.placed(finding)._replace(path=parent.host_path or ""))
         if named.reference.kind and named.host_path and key not in checked:
             checked.add(key)
-            yield from _content(inspection, named, named.host_path)
+            found = list(_content(inspection, named, named.host_path))
+            findings += found
+            if named.file and named.file.config and named.file.content and parent is None and not fails(found):
+                configs[named.flag.name] = named.file.config.value
+                findings += overridden_flags(inspection, named.file.config)
+    return findings, configs
 
 
 def _is_unread(inspection: Inspection, named: NamedFile) -> bool:
@@ -61,11 +67,7 @@ def _content(inspection: Inspection, named: NamedFile, path: str) -> Iterator[Fi
     # The flag has a finding for this.
     if not file.content and named.parent is None and named.flag.name.endswith(NEVER_EMPTY):
         return
-    findings = content_faults(file)
-    yield from (file.placed(finding)._replace(path=path) for finding in findings)
-    if file.config and named.parent is None and not any(finding.severity == "error" for finding in findings):
-        inspection.configs[named.flag.name] = file.config.value
-        yield from overridden_flags(inspection, file.config)
+    yield from (file.placed(finding)._replace(path=path) for finding in content_faults(file))
 
 
 def _unreachable(inspection: Inspection, named: NamedFile, parent: NamedFile) -> Finding | None:
@@ -87,21 +89,21 @@ def _unreachable(inspection: Inspection, named: NamedFile, parent: NamedFile) ->
         # Without the plugin no secret can be read or written, which is as bad as an exit.
         is_outage = parent.reference.kind is ConfigKind.ENCRYPTION and named.mount is None
         effect = SOCKET_EFFECTS[parent.reference.kind]
-        return finding._replace(severity="error" if is_outage else "warning", effect=effect)
+        return finding.starts_but(effect)._replace(severity="error" if is_outage else "warning")
     if not parent.reference.is_in_use:
-        return finding._replace(severity="warning", effect="calls to the webhooks of this user fail")
+        return finding.starts_but("calls to the webhooks of this user fail")._replace(severity="warning")
     is_stock = inspection.table.is_exact or inspection.program in inspection.line.container.get("image", "")
-    return finding if is_stock or named.mount else unsure(finding, "its image holds the file")
+    return finding if is_stock or named.mount else finding.doubted("its image holds the file")
 
 
 def _unmounted(inspection: Inspection, named: NamedFile) -> Finding:
     reference = named.reference
     message = f"{dotted(reference.field)} leads to {quoted(named.path, 200)}, which no volumeMount covers"
-    # A socket is made anew at each start of its server, so its directory is mounted.
-    fix = mount_command(inspection, "writes" if reference.role is FileRole.SOCKET else "reads", named.path)
+    finding = inspection.fatal("unmounted-path", message, reference.field)
     if not reference.path.startswith("/") and not reference.is_beside:
-        fix = "write the whole path, from /"
-    return inspection.fatal("unmounted-path", message, reference.field, fix)
+        return finding._replace(fix="write the whole path, from /")
+    # A socket is made anew at each start of its server, so its directory is mounted.
+    return with_mount_fix(finding, inspection, "writes" if reference.role is FileRole.SOCKET else "reads", named.path)
 
 
 def _missing(inspection: Inspection, named: NamedFile) -> Finding | None:
@@ -113,8 +115,8 @@ def _missing(inspection: Inspection, named: NamedFile) -> Finding | None:
             return None
         message = f"{dotted(field)} leads to {quoted(path, 200)}, where this node has no socket"
         return inspection.fatal("flag-file-missing", message, field, "start its server first, or correct the path")
-    state = file_state(host, path)
-    if state == ABSENT and not host.is_node:
+    state = why_unreadable(host, path)
+    if host.status(path).kind is FileKind.ABSENT and not host.is_node:
         return absent_from_root(dotted(field), path, field)
     message = f"{dotted(field)} leads to {quoted(path, 200)}, which {state}"
     fix = "put the file there, or correct the path"

@@ -8,7 +8,7 @@ from manifestctl.components.forms import seconds
 from manifestctl.findings import FieldPath, Finding, Json, quoted
 from manifestctl.kubelet.releases import NEWEST_RECORDED
 from manifestctl.pod.command_line import FALSE
-from manifestctl.rules.config_files.config import ConfigValue, nearest, select, unsure
+from manifestctl.rules.config_files.config import ConfigValue, nearest, select
 
 FILTERS, SCORES = "preFilter filter", "preScore score"
 # Each plugin's extension points, as of NEWEST_RECORDED.
@@ -83,7 +83,7 @@ def _arguments(config: ConfigValue, field: FieldPath, entry: Json) -> Iterator[F
         if name == "VolumeBinding":
             gate = "StorageCapacityScoring" if minor >= 33 else "VolumeCapacityPriority"
             for finding in config.needs_gate(shape_field, "is set", gate):
-                yield finding if minor <= NEWEST_RECORDED.minor else unsure(finding, "it is on by default by now")
+                yield finding if minor <= NEWEST_RECORDED.minor else finding.doubted("it is on by default by now")
 
 
 def _connection(config: ConfigValue) -> Iterator[Finding]:
@@ -144,7 +144,7 @@ def _misplaced(config: ConfigValue, field: FieldPath, name: str, point: str) -> 
             return None
         fix = f"enable it under multiPoint, or one of {', '.join(PLUGINS[name].split())}"
         finding = config.fatal(field, f"is {name}, which is no {point} plugin", fix)
-        return finding if reader.minor <= NEWEST_RECORDED.minor else unsure(finding, "this release made it one")
+        return finding if reader.minor <= NEWEST_RECORDED.minor else finding.doubted("this release made it one")
     last, successor = REMOVED.get(name, (0, ""))
     if reader.minor <= last:
         return None
@@ -153,4 +153,4 @@ def _misplaced(config: ConfigValue, field: FieldPath, name: str, point: str) -> 
     finding = config.fatal(field, f"is {quoted(name)}, which is no plugin of {reader.label}", fix)
     if successor or (reader.is_stock and reader.minor <= NEWEST_RECORDED.minor):
         return finding
-    return unsure(finding, "this build has such a plugin")
+    return finding.doubted("this build has such a plugin")

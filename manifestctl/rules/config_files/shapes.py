@@ -8,7 +8,7 @@ from typing import Any, cast
 
 from manifestctl.findings import FieldPath, Finding, Json, dotted, quoted
 from manifestctl.kubelet.releases import NEWEST
-from manifestctl.rules.config_files.config import ConfigValue, nearest, unsure
+from manifestctl.rules.config_files.config import ConfigValue, nearest
 from manifestctl.rules.config_files.keywords import violations
 from manifestctl.rules.config_files.schemas import is_strict
 from manifestctl.rules.json_schema import ValidationError
@@ -108,9 +108,11 @@ def _unknown_key(config: ConfigValue, field: FieldPath, part: Json, root: Json) 
         message, fix = f"{message}does not know: it arrives in 1.{since}", "remove it until then"
     else:
         message += "does not know"
-    finding = config.fatal(field, "", fix, "config-unknown-key")._replace(message=message, at_key=True)
+    finding = config.fatal(field, "", fix, "config-unknown-key")._replace(
+        message=message, at_key=True, has_odd_key=not is_shown
+    )
     if not is_strict(config.kind, config.reader.modelled_minor):
-        return finding._replace(severity="warning", effect=_ignored(root, config))
+        return finding.starts_but(_ignored(root, config))._replace(severity="warning")
     return _if_modelled(config, finding)
 
 
@@ -120,7 +122,7 @@ def _ignored(schema: Json, config: ConfigValue) -> str:
 
 
 def _if_modelled(config: ConfigValue, finding: Finding) -> Finding:
-    return unsure(finding, "it is new in this release") if config.reader.minor > NEWEST.minor else finding
+    return finding.doubted("it is new in this release") if config.reader.minor > NEWEST.minor else finding
 
 
 def _owners(part: Json, key: str, name: str) -> Iterator[str]:

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 from manifestctl.document.document import Document
-from manifestctl.findings import Finding
+from manifestctl.findings import Finding, start_failure
 from manifestctl.rules.config_files.config import ConfigReader
 
 if TYPE_CHECKING:
@@ -25,7 +25,9 @@ def unread_text(document: Document, reader: ConfigReader, is_strict: bool) -> It
             message = f"this key is already set on line {source.place(earlier.start).line}"
             fix, place = 'set it once, or add the "- " that starts a new item', source.place(key.start, key.end)
             if is_strict:
-                yield Finding("config-syntax", "error", message, (), fix, f"{program} exits at start", place=place)
+                yield start_failure("config-syntax", message, (), fix, f"{program} exits at start")._replace(
+                    place=place
+                )
             else:
                 effect = f"{program} ignores the earlier one"
                 yield Finding("config-ignored", "warning", message, (), fix, effect, place=place)

@@ -7,16 +7,20 @@ from collections.abc import Iterator, Sequence
 
 from manifestctl.findings import Finding
 from manifestctl.pod.launch import ProgramVersion, build_of, program_of
-from manifestctl.rules.subject import Subject
+from manifestctl.rules.subject import Advice, Subject
 
 __all__ = ["ProgramVersion", "change_advice", "command_lines", "version_skew", "versions"]
 
 
-def command_lines(subject: Subject) -> Iterator[Finding]:
+def command_lines(subject: Subject) -> Advice:
+    advice = Advice([], [])
     for line in subject.command_lines:
         from manifestctl.rules.control_plane import inspection, review
 
-        yield from review.review(inspection.Inspection(subject, line))
+        findings, endpoints = review.review(inspection.Inspection(subject, line))
+        advice.findings.extend(findings)
+        advice.endpoints.extend(endpoints)
+    return advice
 
 
 def versions(subject: Subject) -> tuple[ProgramVersion, ...]:

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 
 from manifestctl.components.forms import FORMS
-from manifestctl.findings import FieldPath, Finding, quoted
+from manifestctl.findings import AddFlag, FieldPath, Finding, quoted, start_failure
 from manifestctl.pod.command_line import FALSE, TRUE, Flag
 from manifestctl.pod.words import Word
 from manifestctl.rules.control_plane import names, values
@@ -16,27 +16,24 @@ FREE_TEXT = ("string", "list", "repeated")
 SWITCHES = ("bool", "switch")
 
 
-def arguments(inspection: Inspection) -> Iterator[Finding]:
-    line = inspection.line
+def arguments(inspection: Inspection) -> tuple[list[Finding], set[str]]:
+    """Returns the findings, and the flags and words that are faulty. Some of those are reported by other rules."""
+    line, findings = inspection.line, []
+    faulty = {word.text for word in (*line.strays, *line.launch.lost)}
     for flag in _doubtful(inspection):
         found = _flag_faults(inspection, flag)
         if any(finding.severity != "note" for finding in found):
-            inspection.faulty.add(flag.name)
+            faulty.add(flag.name)
         if found and not _is_general_slip(inspection, flag):
-            yield from found
-    for word in line.strays:
-        # Also one that another family reports, such as an item that YAML made a mapping.
-        inspection.faulty.add(word.text)
-        if word.known and (stray := _stray(inspection, word)):
-            yield stray
-    for word in line.launch.lost:
-        inspection.faulty.add(word.text)
-        yield _lost(inspection, word)
+            findings += found
+    findings += [stray for word in line.strays if word.known and (stray := _stray(inspection, word))]
+    findings += [_lost(inspection, word) for word in line.launch.lost]
     if first := line.launch.bad_start:
-        inspection.faulty.add(first.text)
-        yield from _bad_start(inspection, first)
+        faulty.add(first.text)
+        findings += _bad_start(inspection, first)
     if line.has_repeats:
-        yield from _repeats(inspection)
+        findings += _repeats(inspection)
+    return findings, faulty
 
 
 def _doubtful(inspection: Inspection) -> Iterator[Flag]:
@@ -103,15 +100,16 @@ def _value_form(inspection: Inspection, flag: Flag, kind: str) -> Finding | None
     if " --" in value and re.search(r"\s--[a-z]", value):
         message = f"no shell splits this item, so the second flag becomes part of the value of --{flag.name}"
         finding = inspection.fatal("flag-with-space", message, flag.value_field, "give each flag an item of its own")
-        return finding._replace(effect=f"{inspection.program} gets a wrong value, and not the second flag")
+        return finding.starts_but(f"{inspection.program} gets a wrong value, and not the second flag")
     return literal_quotes(inspection, flag, kind)
 
 
 def _missing_value(inspection: Inspection, flag: Flag) -> Finding:
     finding = inspection.fatal("flag-value", f"--{flag.name} needs a value", flag.field, f"write --{flag.name}=VALUE")
+    finding = finding._replace(remedy=AddFlag(flag.name))
     if flag.field == inspection.line.launch.arguments[-1].field:
         return finding
-    return finding._replace(effect=f"{inspection.program} takes the next flag for its value")
+    return finding.starts_but(f"{inspection.program} takes the next flag for its value")
 
 
 def _stray(inspection: Inspection, word: Word) -> Finding | None:
@@ -136,7 +134,7 @@ def _bad_start(inspection: Inspection, word: Word) -> Iterator[Finding]:
     if not _is_folded(inspection, word.field):
         message = f"the first item of command must be the program alone, not {quoted(word.text)}"
         fix = f"make {inspection.program} the first item, and give each flag an item after it"
-        yield Finding("stray-argument", "error", message, word.field, fix, "the container cannot start")
+        yield start_failure("stray-argument", message, word.field, fix, "the container cannot start")
 
 
 def _lost(inspection: Inspection, word: Word) -> Finding:
@@ -154,11 +152,11 @@ def _repeats(inspection: Inspection) -> Iterator[Finding]:
             continue
         if last.value == flag.value:
             message = f"--{flag.name} is given again below, with the same value"
-            yield Finding("repeated-flag", "note", message, flag.field, "keep one")
+            yield Finding("repeated-flag", "note", message, flag.field, "keep one", flags=(flag.name,))
         else:
             message = f"--{flag.name} is given again below, and only the last counts"
             effect = f"{inspection.program} uses {quoted('true' if last.value is None else last.value)}"
-            yield Finding("repeated-flag", "warning", message, flag.field, "keep one", effect)
+            yield Finding("repeated-flag", "warning", message, flag.field, "keep one", effect, flags=(flag.name,))
 
 
 def _is_general_slip(inspection: Inspection, flag: Flag) -> bool:

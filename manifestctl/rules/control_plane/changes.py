@@ -81,11 +81,15 @@ def _stored_data(old: Inspection, new: Inspection) -> Iterator[Finding]:
     if given(old, "encryption-provider-config") and not given(new, "encryption-provider-config"):
         fix = "first put the identity provider on top, and rewrite every encrypted object"
         message, effect = "--encryption-provider-config is taken away", "what is stored encrypted cannot be read"
-        yield Finding("stored-data-cut-off", "warning", message, field, fix, effect)
+        yield Finding(
+            "stored-data-cut-off", "warning", message, field, fix, effect, flags=("encryption-provider-config",)
+        )
     before, after = (side.line.value("etcd-prefix") or "/registry" for side in (old, new))
     if before.strip("/") != after.strip("/"):
         message, effect = f"--etcd-prefix changes from {before} to {after}", "the cluster appears to be empty"
-        yield Finding("stored-data-cut-off", "warning", message, field, "keep the prefix", effect)
+        yield Finding(
+            "stored-data-cut-off", "warning", message, field, "keep the prefix", effect, flags=("etcd-prefix",)
+        )
     issuers = [[flag.value for flag in side.line.uses("service-account-issuer")] for side in (old, new)]
     if all(issuers) and issuers[0][0] not in issuers[1]:
         fix = "keep the old issuer as a second --service-account-issuer until its tokens have expired"

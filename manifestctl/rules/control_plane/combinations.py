@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from manifestctl.components import forms
-from manifestctl.findings import Finding
+from manifestctl.findings import AddFlag, Finding
 from manifestctl.pod.command_line import FALSE, Flag
 from manifestctl.rules.control_plane.inspection import Inspection
 
@@ -35,7 +35,8 @@ def combinations(inspection: Inspection) -> Iterator[Finding]:
                 yield from needs(inspection, flag, partner)
     for name, rivals in RIVALS.items():
         if line.value(name) and (rival := next((one for one in line.flags if one.name.startswith(rivals)), None)):
-            yield conflict(inspection, rival, f"--{rival.name} cannot be used together with --{name}", "remove one")
+            message = f"--{rival.name} cannot be used together with --{name}"
+            yield conflict(inspection, rival, message, "remove one")._replace(flags=(name,))
     yield from _http2_ciphers(inspection)
     if inspection.program == "kube-apiserver":
         for rule in (_required, _oidc, _authorization, _admission, _encryption, _audit):
@@ -54,7 +55,8 @@ def given(inspection: Inspection, name: str) -> Flag | None:
 def needs(inspection: Inspection, flag: Flag, partner: str, what: str = "") -> Iterator[Finding]:
     if not given(inspection, partner):
         message = f"{what or '--' + flag.name} needs --{partner}"
-        yield inspection.refused("missing-flag", message, flag.field, f"add --{partner}")
+        finding = inspection.refused("missing-flag", message, flag.field, f"add --{partner}")
+        yield finding._replace(remedy=AddFlag(partner), flags=(partner,))
 
 
 def conflict(inspection: Inspection, flag: Flag, message: str, fix: str) -> Finding:
@@ -68,7 +70,9 @@ def absent_required(inspection: Inspection) -> list[str]:
 
 def lacks(inspection: Inspection, name: str) -> Finding:
     message, field = f"{inspection.program} needs --{name}", (*inspection.line.field, "command")
-    return inspection.refused("missing-flag", message, field, f"add --{name}")
+    return inspection.refused("missing-flag", message, field, f"add --{name}")._replace(
+        remedy=AddFlag(name), flags=(name,)
+    )
 
 
 def _required(inspection: Inspection) -> Iterator[Finding]:
@@ -120,9 +124,9 @@ def _audit(inspection: Inspection) -> Iterator[Finding]:
     policy = given(inspection, "audit-policy-file")
     backend = given(inspection, "audit-log-path") or given(inspection, "audit-webhook-config-file")
     if (flag := policy or backend) and not (policy and backend):
-        partner = "--audit-log-path" if policy else "--audit-policy-file"
-        message, effect = f"--{flag.name} does nothing without {partner}", "no audit event is recorded"
-        yield Finding("idle-audit", "note", message, flag.field, f"add {partner}", effect)
+        partner = "audit-log-path" if policy else "audit-policy-file"
+        message, effect = f"--{flag.name} does nothing without --{partner}", "no audit event is recorded"
+        yield Finding("idle-audit", "note", message, flag.field, f"add --{partner}", effect, remedy=AddFlag(partner))
 
 
 def _http2_ciphers(inspection: Inspection) -> Iterator[Finding]:

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from manifestctl.components import forms
 from manifestctl.components.addresses import EVERYWHERE, canonical, is_loopback
-from manifestctl.findings import FieldPath, Finding
+from manifestctl.findings import ChangeProbe, FieldPath, Finding
 from manifestctl.rules.control_plane.inspection import Inspection
 from manifestctl.rules.control_plane.probes import port_number
 from manifestctl.rules.endpoints import ClientEndpoint, Endpoint, ServerEndpoint
@@ -94,7 +94,10 @@ def _probed_elsewhere(inspection: Inspection) -> Iterator[Finding]:
         if address not in (advertised, *EVERYWHERE) and not is_loopback(address) and forms.ip_version(address):
             message = f"{field[3]} asks {address}, but --advertise-address is {advertised}"
             effect = f"unless the node has both addresses, the kubelet kills {inspection.program} again and again"
-            yield Finding("probe-mismatch", "warning", message, field, f"set each probe's host to {advertised}", effect)
+            finding = Finding(
+                "probe-mismatch", "warning", message, field, f"set each probe's host to {advertised}", effect
+            )
+            yield finding._replace(remedy=ChangeProbe("host"), flags=("advertise-address",))
             return
 
 

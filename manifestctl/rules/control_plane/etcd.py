@@ -71,6 +71,7 @@ def _data_directory(inspection: Inspection) -> Iterator[Finding]:
             (*line.field, "command"),
             "add --data-dir, with a hostPath volume mounted there",
             "etcd starts empty, and all that it stores is lost with the container",
+            flags=("data-dir",),
         )
 
 
@@ -115,6 +116,5 @@ def _renamed(inspection: Inspection) -> Iterator[Finding]:
     for flag in inspection.line.flags:
         name = flag.name.removeprefix("experimental-")
         if name != flag.name and inspection.line.flag(name):
-            yield conflict(
-                inspection, flag, f"--{flag.name} is the old name of --{name}, which is set too", "remove it"
-            )
+            message = f"--{flag.name} is the old name of --{name}, which is set too"
+            yield conflict(inspection, flag, message, "remove it")._replace(flags=(name,))

@@ -2,14 +2,13 @@
 
 import posixpath
 
-from manifestctl.findings import FieldPath, Finding, quoted
+from manifestctl.findings import FieldPath, Finding, quoted, start_failure
 from manifestctl.pod.command_line import Flag
 from manifestctl.pod.mounts import Mount, Mounts, clean
 from manifestctl.rules.control_plane.inspection import Inspection
 from manifestctl.rules.host import FileKind, Host
 
 MOST_LINKS = 16
-ABSENT = "does not exist"
 # An empty one of these is fatal. An empty token file or CA bundle can be meant.
 NEVER_EMPTY = ("kubeconfig", "audit-policy-file", "encryption-provider-config", "cert-file", "key-file")
 
@@ -24,16 +23,16 @@ def missing_on_host(inspection: Inspection, flag: Flag, path: str, mounts: Mount
             "flag-file-missing", message, flag.value_field, "copy the file there, or mount the target"
         )
     host = mount.on_host(reached)
-    state = file_state(node, host, flag.name.endswith(NEVER_EMPTY)) if host else ""
-    if not host or not state:
+    if not host or not (state := why_unreadable(node, host, flag.name.endswith(NEVER_EMPTY))):
         return None
-    if state == ABSENT and not node.is_node:
+    is_absent = node.status(host).kind is FileKind.ABSENT
+    if is_absent and not node.is_node:
         return absent_from_root(f"--{flag.name}", host, flag.value_field)
     message = f"--{flag.name} reads {quoted(host, 200)}, which {state}" + " on this node" * node.is_node
-    if state == ABSENT and _is_checked_by_kubelet(node, mount):
+    if is_absent and _is_checked_by_kubelet(node, mount):
         message = f"{quoted(mount.source, 200)} does not exist on this node, and --{flag.name} needs it"
         effect = "the volume cannot be mounted, so no container starts"
-        return Finding("flag-file-missing", "error", message, (*mount.field, "hostPath", "path"), "create it", effect)
+        return start_failure("flag-file-missing", message, (*mount.field, "hostPath", "path"), "create it", effect)
     return inspection.fatal("flag-file-missing", message, flag.value_field, "put the file there, or correct the path")
 
 
@@ -53,20 +52,20 @@ def _first_link(node: Host, path: str, mount: Mount) -> str | None:
     return next((path[:end] for end in ends if node.link(mount.on_host(path[:end]) or "")), None)
 
 
-def file_state(node: Host, path: str, needs_content: bool = False) -> str:
+def why_unreadable(node: Host, path: str, needs_content: bool = False) -> str | None:
     """Says why a program cannot read the path as a file, or nothing if it can or if that is not known."""
     status = node.status(path)
     match status.kind:
         case FileKind.ABSENT:
-            return ABSENT
+            return "does not exist"
         case FileKind.UNREACHABLE:
             return f"cannot be reached ({status.reason})"
         case FileKind.FILE:
-            return "is empty" if needs_content and not status.size else ""
+            return "is empty" if needs_content and not status.size else None
         case FileKind.UNKNOWN:
-            return ""
+            return None
         case _:
-            return "" if path == "/dev/null" else f"is {status.kind}"
+            return None if path == "/dev/null" else f"is {status.kind}"
 
 
 def absent_from_root(name: str, path: str, field: FieldPath) -> Finding:

@@ -1,10 +1,12 @@
 """Holds a command line with its pod and its table of flags, for the rules of this package."""
 
+from collections.abc import Iterable, Mapping
 from copy import copy
+from functools import cached_property
 
 from manifestctl.components.forms import list_items
 from manifestctl.components.table import PRE_RELEASES, table_for, version_text
-from manifestctl.findings import FieldPath, Finding, Json, Severity
+from manifestctl.findings import Certainty, FieldPath, Finding, Json, start_failure
 from manifestctl.kubelet.releases import Release
 from manifestctl.pod.command_line import TRUE, CommandLine
 from manifestctl.pod.launch import Build
@@ -19,7 +21,11 @@ ADDING = ("list", "repeated", "gates", "component-gates")
 
 
 class Inspection:
-    """`faulty` are the flags that have a finding already, so that one slip is reported once."""
+    """One command line, with what earlier rules have found out about it. No rule changes it.
+
+    `faulty` are the flags and words that have a finding already, so that one slip is reported once. `configs` has the
+    value of each config file that was read and has no error, by its flag.
+    """
 
     def __init__(self, subject: Subject, line: CommandLine) -> None:
         self.is_upgraded = False
@@ -27,13 +33,26 @@ class Inspection:
             line, self.is_upgraded = _upgraded(line, subject.upgrade_to), True
         self.subject, self.line, self.program = subject, line, line.program
         self.table = table_for(line.program, line.build)
-        self.faulty: set[str] = set()
-        self.searches = 0
+        self.faulty: frozenset[str] = frozenset()
         self.listeners = listeners_of(line)
-        # The config files that were read and have no error, by flag.
-        self.configs: dict[str, Json] = {}
+        self.configs: Mapping[str, Json] = {}
         self.sees_files = subject.host.status("/").kind is not FileKind.UNKNOWN
         self.config_flag = next(filter(line.flag, (OPENSHIFT_CONFIG, CONFIG_FILES.get(line.program, ""))), None)
+
+    def with_faulty(self, faulty: Iterable[str]) -> "Inspection":
+        other = copy(self)
+        other.faulty = frozenset(faulty)
+        return other
+
+    def with_configs(self, configs: Mapping[str, Json]) -> "Inspection":
+        other = copy(self)
+        other.configs = configs
+        return other
+
+    @cached_property
+    def item_count(self) -> int:
+        """The number of flags, with each item of a list counted as one."""
+        return sum(1 + (flag.value or "").count(",") for flag in self.line.flags)
 
     @property
     def label(self) -> str:
@@ -74,11 +93,8 @@ class Inspection:
 
     def fatal(self, rule: str, message: str, field: FieldPath, fix: str = "", *, is_sure: bool = True) -> Finding:
         """Makes the finding for a fault at which the program exits. It is a warning unless `is_sure`."""
-        severity: Severity = "error" if is_sure else "warning"
-        effect = f"{self.program} exits at start"
-        return Finding(
-            rule, severity, message, field, fix, effect if is_sure else f"{effect}, unless this build differs"
-        )
+        finding = start_failure(rule, message, field, fix, f"{self.program} exits at start")
+        return finding if is_sure else finding.doubted("this build differs", Certainty.UNKNOWN_BUILD)
 
     def refused(self, rule: str, message: str, field: FieldPath, fix: str = "") -> Finding:
         """Makes a fatal finding, which is a warning where we have no table for the program's release."""

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from manifestctl.components.table import table_for
-from manifestctl.findings import FieldPath, Finding, Severity, quoted
+from manifestctl.findings import FieldPath, Finding, Respell, Severity, quoted
 from manifestctl.pod.command_line import Flag
 from manifestctl.pod.launch import PROGRAMS
 from manifestctl.rules.control_plane.inspection import Inspection
@@ -19,13 +19,13 @@ SECTIONS = {
 }
 NEAR, MISSPELT = 0.75, 0.9
 # A search for the nearest name takes milliseconds, and a file can hold any number of unknown ones.
-MOST_SEARCHES = 50
+MOST_ITEMS = 300
 
 
 def unknown_flag(inspection: Inspection, flag: Flag) -> Iterator[Finding]:
     for finding in unknown_name(inspection, "flags", flag.name, flag.field):
         owner = next(_other_owners(inspection, flag.name), None)
-        yield finding._replace(fix=f"remove it: it is a flag of {owner}") if owner else finding
+        yield finding._replace(fix=f"remove it: it is a flag of {owner}", remedy=None) if owner else finding
 
 
 def unknown_name(inspection: Inspection, section: str, name: str, field: FieldPath) -> Iterator[Finding]:
@@ -35,8 +35,7 @@ def unknown_name(inspection: Inspection, section: str, name: str, field: FieldPa
         return
     arrival = table.arrival(section, name)
     removal = "" if arrival else table.removal(section, name)
-    inspection.searches += 1
-    near, likeness = _nearest(name, table.names(section)) if inspection.searches <= MOST_SEARCHES else ("", 0)
+    near, likeness = _nearest(name, table.names(section)) if inspection.item_count <= MOST_ITEMS else ("", 0)
     # A new name often extends an old one by a word.
     is_typo = likeness >= MISSPELT and abs(len(near) - len(name)) <= 2 and not arrival
     severity = _severity(inspection, section, name, bool(removal), is_typo)
@@ -50,7 +49,8 @@ def unknown_name(inspection: Inspection, section: str, name: str, field: FieldPa
     is_successor = near == name.removeprefix("experimental-")
     is_offered = near and (is_successor or not history) and not _is_there(inspection, section, near, field)
     fix = f"did you mean {dashes}{near}?" if is_offered else "remove it"
-    yield inspection.fatal(rule, message, field, fix, is_sure=severity == "error")._replace(severity=severity)
+    finding = inspection.fatal(rule, message, field, fix, is_sure=severity == "error")
+    yield finding._replace(severity=severity, remedy=Respell(near) if is_offered else None)
 
 
 def _is_there(inspection: Inspection, section: str, name: str, field: FieldPath) -> bool:

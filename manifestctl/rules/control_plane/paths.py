@@ -5,7 +5,7 @@ import shlex
 from collections.abc import Iterator
 from itertools import islice
 
-from manifestctl.findings import Finding, Severity, quoted
+from manifestctl.findings import AddMount, Finding, SetVolumeType, Severity, quoted
 from manifestctl.pod.command_line import Flag
 from manifestctl.pod.mounts import Mount, Mounts
 from manifestctl.rules.control_plane.inspection import Inspection
@@ -63,23 +63,26 @@ def _unmounted(inspection: Inspection, flag: Flag, role: str, written: str, moun
     is_made = role == "reads" and _script_may_make(inspection, written)
     if is_made or path.startswith(IN_EVERY_IMAGE) or has_unclear_mount(inspection):
         return None
-    fix = mount_command(inspection, role, path) if written[:1] == "/" else "write the whole path, from /"
     message = f"--{flag.name} names {quoted(written, 200)}, which no volumeMount covers{_elsewhere(path, mounts)}"
     if role == "reads":
-        return _absent_file(inspection, flag, inspection.fatal("unmounted-path", message, flag.value_field, fix))
-    if inspection.line.container.get("securityContext", {}).get("readOnlyRootFilesystem"):
-        return inspection.fatal("read-only-path", f"{message}, and the root is read-only", flag.value_field, fix)
-    severity: Severity = "error" if role == "keeps" else "warning"
-    return Finding("unmounted-path", severity, message, flag.value_field, fix, LOSSES[role])
+        finding = _absent_file(inspection, flag, inspection.fatal("unmounted-path", message, flag.value_field))
+    elif inspection.line.container.get("securityContext", {}).get("readOnlyRootFilesystem"):
+        finding = inspection.fatal("read-only-path", f"{message}, and the root is read-only", flag.value_field)
+    else:
+        severity: Severity = "error" if role == "keeps" else "warning"
+        finding = Finding("unmounted-path", severity, message, flag.value_field, effect=LOSSES[role])
+    if written[:1] != "/":
+        return finding._replace(fix="write the whole path, from /")
+    return with_mount_fix(finding, inspection, role, path)
 
 
 def _absent_file(inspection: Inspection, flag: Flag, finding: Finding) -> Finding:
     if flag.name.endswith("crl-file"):
-        finding = finding._replace(effect="etcd refuses every connection that it would check against the list")
+        finding = finding.starts_but("etcd refuses every connection that it would check against the list")
     # Only the stock images are known to hold no files of their own.
     if inspection.table.is_exact or inspection.program in inspection.line.container.get("image", ""):
         return finding
-    return finding._replace(severity="warning", effect=f"{finding.effect}, unless its image holds the file")
+    return finding.doubted("its image holds the file")
 
 
 def has_unclear_mount(inspection: Inspection) -> bool:
@@ -103,12 +106,13 @@ def _misshapen(inspection: Inspection, flag: Flag, role: str, written: str, moun
     if written[-1] in " \t\n\\,\xa0":
         message, fix = f"the path of --{flag.name} ends with {quoted(written[-1])}", "remove that character"
         finding = inspection.fatal("flag-value", message, flag.value_field, fix)
-        return finding if role == "reads" else finding._replace(effect="it is not the path that was meant")
+        return finding if role == "reads" else finding.starts_but("it is not the path that was meant")
     is_mount = path == mount.target
     if role != "keeps" and (written[-1] == "/" or (is_mount and mount.source_type.startswith("Directory"))):
         message = f"--{flag.name} needs a file, but {quoted(written, 200)} is a directory"
         fix = "name a file inside it" + (", or give the volume the type File" if is_mount else "")
-        return inspection.fatal("path-is-directory", message, flag.value_field, fix)
+        finding = inspection.fatal("path-is-directory", message, flag.value_field, fix)
+        return finding._replace(remedy=SetVolumeType("File") if is_mount else None)
     if not is_mount and mount.source_type.startswith("File"):
         message = f"--{flag.name} names {quoted(written, 200)}, but a single file is mounted at {mount.target}"
         fix = f"mount the file at {path}, or its directory at {mount.target}"
@@ -127,39 +131,43 @@ def _unreadable(inspection: Inspection, flag: Flag, path: str, mount: Mount, mou
     if not _is_written_as_empty(inspection, mount):
         return None
     message = f"--{flag.name} names {quoted(path, 200)} in an emptyDir, and no container puts a file there"
-    return inspection.fatal("unmounted-path", message, flag.value_field, mount_command(inspection, "reads", path))
+    return with_mount_fix(inspection.fatal("unmounted-path", message, flag.value_field), inspection, "reads", path)
 
 
 def _unwritable(inspection: Inspection, flag: Flag, path: str, mount: Mount, _: Mounts) -> Finding | None:
     role = inspection.table.paths[flag.name]
     if mount.entry.get("readOnly"):
         message = f"--{flag.name} writes to {quoted(path, 200)}, but {mount.target or '/'} is mounted read-only"
-        return inspection.fatal(
-            "read-only-path", message, flag.value_field, mount_command(inspection, role, path, mount)
+        return with_mount_fix(
+            inspection.fatal("read-only-path", message, flag.value_field), inspection, role, path, mount
         )
     is_shipped = role == "writes" and may_be_filled(inspection, flag, mount)
     if "emptyDir" in mount.volume and not is_shipped and _is_written_as_empty(inspection, mount):
         message = f"--{flag.name} writes to {quoted(path, 200)} in an emptyDir, which a change to the manifest empties"
-        fix = mount_command(inspection, role, path)
-        return Finding("unmounted-path", "warning", message, flag.value_field, fix, LOSSES[role])
+        finding = Finding("unmounted-path", "warning", message, flag.value_field, effect=LOSSES[role])
+        return with_mount_fix(finding, inspection, role, path)
     return None
 
 
-def mount_command(inspection: Inspection, role: str, path: str, mount: Mount | None = None) -> str:
-    """A log's directory is mounted, because rotation renames the file."""
+def with_mount_fix(
+    finding: Finding, inspection: Inspection, role: str, path: str, mount: Mount | None = None
+) -> Finding:
+    """Adds the fix that mounts `path`. A log's directory is mounted, because rotation renames the file."""
     is_file_mount = mount is not None and mount.target == path
     target = posixpath.dirname(path) if role == "writes" and not is_file_mount else path
     target = path if target == "/" else target
     source = (mount and mount.on_host(target)) or target
+    finding = finding._replace(remedy=AddMount(source, target, is_read_only=role == "reads"))
     if not inspection.subject.host.is_node:
         access = ", read-only" if role == "reads" else ""
-        return f"mount the node's {source} at {target}{access}, with a hostPath volume and a volumeMount"
+        fix = f"mount the node's {source} at {target}{access}, with a hostPath volume and a volumeMount"
+        return finding._replace(fix=fix)
     spec = (target if source == target else f"{source}:{target}") + ("" if role == "reads" else ":rw")
     pod = inspection.subject.pod
     is_one_of_several = len(inspection.subject.containers) > 1
     choice = ["--container", inspection.line.container.get("name", "")] if is_one_of_several else []
     words = ["manifestctl", "set", pod["metadata"].get("name") or "NAME", *choice, "--mount", spec]
-    return shlex.join(words)
+    return finding._replace(fix=shlex.join(words))
 
 
 def may_be_filled(inspection: Inspection, flag: Flag, mount: Mount) -> bool:

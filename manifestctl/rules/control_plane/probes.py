@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from manifestctl.components import forms
 from manifestctl.components.addresses import EVERYWHERE, Listener, is_loopback
-from manifestctl.findings import FieldPath, Finding, Json
+from manifestctl.findings import AddFlag, ChangeProbe, FieldPath, Finding, Json, Remedy
 from manifestctl.pod.command_line import FALSE
 from manifestctl.rules.control_plane.inspection import Inspection
 from manifestctl.rules.control_plane.listeners import DEFAULT_PORTS, ETCD_LISTENERS
@@ -15,6 +15,12 @@ ETCD_LIVEZ = {(3, 4): 29, (3, 5): 11}
 # The first release that takes an anonymous block without a feature gate.
 ANONYMOUS_BLOCK = (1, 32)
 USE_RBAC = "use --authorization-mode=Node,RBAC, or tcpSocket probes"
+# The flags that can put a program out of a probe's reach, by the probe's field.
+PROBED_FLAGS = {
+    "host": ("bind-address", "listen-metrics-urls"),
+    "port": ("secure-port", "listen-metrics-urls"),
+    "path": ("anonymous-auth", "authorization-mode"),
+}
 
 
 class ProbeFault(NamedTuple):
@@ -23,6 +29,7 @@ class ProbeFault(NamedTuple):
     key: str
     problem: str
     fix: str
+    remedy: Remedy | None = None
 
 
 def probes(inspection: Inspection) -> Iterator[Finding]:
@@ -39,11 +46,11 @@ def probes(inspection: Inspection) -> Iterator[Finding]:
     for fault, fields in found.items():
         names = [str(field[3]) for field in fields]
         message = f"{', '.join(names[:-2] + [' and '.join(names[-2:])])} cannot succeed: {fault.problem}"
+        effect = f"{inspection.program} starts, and the kubelet then kills it again and again"
+        finding = Finding("probe-mismatch", "error", message, fields[0], fault.fix, effect)
         if names == ["readinessProbe"]:
-            yield Finding("probe-mismatch", "warning", message, fields[0], fault.fix, "the pod never becomes ready")
-        else:
-            effect = f"{inspection.program} starts, and the kubelet then kills it again and again"
-            yield Finding("probe-mismatch", "error", message, fields[0], fault.fix, effect)
+            finding = finding._replace(severity="warning", effect="the pod never becomes ready")
+        yield finding._replace(remedy=fault.remedy, flags=PROBED_FLAGS.get(fault.key, ()))
 
 
 def _fault(inspection: Inspection, action: Json, listeners: list[Listener], is_http: bool) -> ProbeFault | None:
@@ -56,11 +63,14 @@ def _fault(inspection: Inspection, action: Json, listeners: list[Listener], is_h
     reached = [listener for listener in at_port if _reaches(host, listener.host)]
     if not reached:
         problem = f"{inspection.program} listens on {at_port[0].host}, not on {host or 'the address of the pod'}"
-        return ProbeFault("host", problem, f"set the host to {at_port[0].host}, or listen on 0.0.0.0")
+        return ProbeFault(
+            "host", problem, f"set the host to {at_port[0].host}, or listen on 0.0.0.0", ChangeProbe("host")
+        )
     scheme = action.get("scheme", "HTTP").lower()
     if is_http and all(listener.scheme != scheme for listener in reached):
         served = reached[0].scheme.upper()
-        return ProbeFault("scheme", f"port {port} speaks {served}, not {scheme.upper()}", f"set the scheme to {served}")
+        problem = f"port {port} speaks {served}, not {scheme.upper()}"
+        return ProbeFault("scheme", problem, f"set the scheme to {served}", ChangeProbe("scheme"))
     return _refusal(inspection, action, reached[0]) if is_http else None
 
 
@@ -82,12 +92,11 @@ def _wrong_port(inspection: Inspection, written: object, port: int, listener: Li
     if listener.port == 0:
         return ProbeFault("port", f"--{listener.flag}=0 turns the server off", "remove the flag, or the probes")
     if inspection.program == "etcd" and not inspection.line.value(ETCD_LISTENERS[0]):
-        return ProbeFault(
-            "port", f"etcd does not listen on port {port}", f"add --{ETCD_LISTENERS[0]}=http://127.0.0.1:{port}"
-        )
+        flag = AddFlag(ETCD_LISTENERS[0], f"http://127.0.0.1:{port}")
+        return ProbeFault("port", f"etcd does not listen on port {port}", f"add --{flag.name}={flag.value}", flag)
     problem = f"{inspection.program} listens on port {listener.port} (--{listener.flag}), not on {port}"
     place = f"the containerPort named {written}" if isinstance(written, str) else "the port of each probe"
-    return ProbeFault("port", problem, f"set {place} to {listener.port}")
+    return ProbeFault("port", problem, f"set {place} to {listener.port}", ChangeProbe("port"))
 
 
 def _reaches(host: str, bound: str) -> bool:
@@ -145,5 +154,6 @@ def _etcd_refusal(inspection: Inspection, path: str, listener: Listener) -> Prob
             "port", f"port {listener.port} wants a client certificate", "probe an http URL of --listen-metrics-urls"
         )
     if build and path in ("/livez", "/readyz") and build.patch < ETCD_LIVEZ.get(build.version, 0):
-        return ProbeFault("path", f"{inspection.label} has neither /livez nor /readyz", "set the paths to /health")
+        problem = f"{inspection.label} has neither /livez nor /readyz"
+        return ProbeFault("path", problem, "set the paths to /health", ChangeProbe("path"))
     return None

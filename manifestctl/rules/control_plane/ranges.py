@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from ipaddress import IPv4Network, IPv6Network, ip_network
 
-from manifestctl.findings import Finding
+from manifestctl.findings import Consequence, Finding
 from manifestctl.rules.control_plane.inspection import Inspection
 from manifestctl.rules.host import Allocation
 
@@ -46,7 +46,8 @@ def range_moved(old: Inspection, new: Inspection) -> Iterator[Finding]:
     if lost:
         more = f" and {len(lost) - MOST_SHOWN} more" if len(lost) > MOST_SHOWN else ""
         message = f"--{name}={written} leaves out the {allocation} {', '.join(lost[:MOST_SHOWN])}{more}"
-        yield Finding("range-moved", "error", message, field, fix, effect)
+        consequence = Consequence.NO_START if allocation is Allocation.NODES else Consequence.OTHER
+        yield Finding("range-moved", "error", message, field, fix, effect, consequence)
 
 
 def _allocates(inspection: Inspection) -> bool:

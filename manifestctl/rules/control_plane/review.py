@@ -1,40 +1,44 @@
 """Runs every rule about one command line, in an order that reports each mistake once."""
 
-from collections.abc import Iterator
-
-from manifestctl.findings import Finding
 from manifestctl.rules.control_plane import clients, connections, etcd
 from manifestctl.rules.control_plane.arguments import arguments
 from manifestctl.rules.control_plane.combinations import combinations
 from manifestctl.rules.control_plane.inspection import Inspection
 from manifestctl.rules.control_plane.paths import paths
 from manifestctl.rules.control_plane.probes import probes
-from manifestctl.rules.endpoints import ServerEndpoint
+from manifestctl.rules.endpoints import Endpoint, ServerEndpoint
+from manifestctl.rules.subject import Advice
 
 
-def review(inspection: Inspection) -> Iterator[Finding]:
+def review(inspection: Inspection) -> Advice:
     is_etcd = inspection.program == "etcd"
-    yield from arguments(inspection)
-    yield from paths(inspection)
+    endpoints: list[Endpoint] = []
+    findings, faulty = arguments(inspection)
+    if faulty:
+        inspection = inspection.with_faulty(faulty)
+    findings += paths(inspection)
     if inspection.sees_files and not is_etcd:
         from manifestctl.rules.config_files.review import config_faults
 
-        yield from config_faults(inspection)
+        found, configs = config_faults(inspection)
+        findings += found
+        inspection = inspection.with_configs(configs)
     if is_etcd:
-        yield from etcd.shadowed_variables(inspection)
-        yield from etcd.new_cluster(inspection)
+        findings += etcd.shadowed_variables(inspection)
+        findings += etcd.new_cluster(inspection)
     # The rest reasons from flags that are absent, and from defaults that older releases did not have.
     if inspection.is_whole and not inspection.is_garbled and (inspection.table.covers or _is_modern(inspection)):
-        yield from etcd.etcd_combinations(inspection) if is_etcd else combinations(inspection)
-        yield from probes(inspection)
+        findings += etcd.etcd_combinations(inspection) if is_etcd else combinations(inspection)
+        findings += probes(inspection)
         if inspection.program == "kube-apiserver":
-            yield from clients.node_authorizer(inspection)
-            yield from clients.proxied_webhooks(inspection)
+            findings += clients.node_authorizer(inspection)
+            findings += clients.proxied_webhooks(inspection)
         if inspection.subject.pod["spec"].get("hostNetwork"):
-            yield from connections.absent_addresses(inspection)
-            inspection.subject.endpoints += connections.endpoints_of(inspection)
+            findings += connections.absent_addresses(inspection)
+            endpoints += connections.endpoints_of(inspection)
     elif is_etcd:
-        inspection.subject.endpoints.append(ServerEndpoint("etcd", inspection.line.field, ()))
+        endpoints.append(ServerEndpoint("etcd", inspection.line.field, ()))
+    return Advice(findings, endpoints)
 
 
 def _is_modern(inspection: Inspection) -> bool:

@@ -22,9 +22,10 @@ def skewed(files: Sequence[tuple[str, ProgramVersion]]) -> Iterator[tuple[str, F
                 yield name, Finding("version-skew", "warning", f"{problem} in {holder}", component.field, fix, EFFECT)
 
 
-def skew(program: str, version: tuple[int, int], server: tuple[int, int]) -> str:
+def skew(program: str, version: tuple[int, int], server: tuple[int, int]) -> str | None:
+    """Says how the version is out of the range that the API server supports, if it is."""
     behind = server[1] - version[1]
     if program not in MOST_BEHIND or 0 <= behind <= MOST_BEHIND[program]:
-        return ""
+        return None
     relation = "newer than" if behind < 0 else f"{behind} minor releases behind"
     return f"{program} {version_text(version)} is {relation} kube-apiserver {version_text(server)}"

@@ -163,3 +163,23 @@ def test_a_damaged_certificate_or_key_never_crashes_the_check(plane):
         plane.put_pair("apiserver", Pair(ssl.DER_cert_to_PEM_cert(bytes(der)).encode(), key))
         rules |= {finding.rule for finding in plane.findings()}
     assert {"certificate-unreadable", "certificate-untrusted"} <= rules
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "rule", "prevents_start"),
+    [
+        ("apiserver.key", issue("other").key, "key-mismatch", True),
+        ("apiserver.key", "text", "certificate-unreadable", True),
+        ("etcd/server.crt", "text", "certificate-unreadable", True),
+        ("sa.key", issue("other").key, "key-mismatch", False),
+    ],
+    ids=["another key", "no key", "no certificate", "another signing key"],
+)
+def test_a_pair_that_cannot_be_loaded_keeps_the_pod_from_starting(plane, name, content, rule, prevents_start):
+    plane.put(f"pki/{name}", content)
+    assert [(one.rule, one.prevents_start) for one in plane.findings()] == [(rule, prevents_start)]
+
+
+def test_an_api_server_that_its_only_etcd_refuses_does_not_start(plane):
+    plane.put_pair("apiserver-etcd-client", issue("client", plane.ca))
+    assert [(one.rule, one.prevents_start) for one in plane.findings()] == [("certificate-untrusted", True)]

@@ -218,3 +218,12 @@ def test_the_schemas_serve_an_editor_as_they_are():
     for value in map(yaml.safe_load, [*good, KUBECONFIG, samples.KMS, ANONYMOUS]):
         validator = Draft202012Validator(schemas[f"{recognise(value)}.json"], registry=registry)
         assert (validator.is_valid(value), validator.is_valid(value | {"surplus": 1})) == (True, False)
+
+
+@pytest.mark.parametrize("name", ["pods", "pod", "manifest"])
+def test_a_syntax_error_quotes_the_file_as_it_is(name):
+    text = f"apiVersion: audit.k8s.io/v1\nkind: Policy\nrules:\n- level: None\n  verbs:\n  - *{name}\n"
+    [finding] = check_alone(text.encode(), NEWEST_RECORDED, ConfigKind.AUDIT_POLICY)
+    assert finding.message == f"no anchor &{name} comes before this alias"
+    [finding] = check_alone(text.encode(), NEWEST_RECORDED, ConfigKind.ENCRYPTION)
+    assert finding.message == "no anchor &<hidden> comes before this alias"

@@ -58,7 +58,7 @@ def test_public_manifests_have_only_the_findings_that_were_read_and_found_true()
         f"{path.name.partition('--')[0]} {finding.severity} {finding.rule}"
         for path in folder.iterdir()
         if (subject := subject_of(read_manifest(path.read_bytes(), POLICY), POLICY))
-        for finding in command_lines(subject)
+        for finding in command_lines(subject).findings
     )
     assert found == {
         # An audit log, and etcd's data, that never reach the host.
