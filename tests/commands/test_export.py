@@ -19,7 +19,7 @@ from manifestctl.store.revisions import History
 from manifestctl.store.state import Store
 from tests.lab.machine import RELEASES
 from tests.rules.control_plane.manifests import POLICY
-from tests.support import CASES, manifestctl, missing, pod
+from tests.support import CASES, manifestctl, missing, pod, validated
 
 ADDRESS = "192.0.2.10"
 EDITS = {
@@ -282,3 +282,28 @@ def test_a_history_that_begins_with_a_fault(directory):
 def test_what_kubeadm_writes_is_not_taken_for_an_older_edit(path):
     outline = outline_of(read_manifest(path.read_bytes(), POLICY))
     assert older_edits(outline, outline, "revision 1") == []
+
+
+CLEAN_EDITS = {
+    "kube-apiserver": """--flag audit-policy-file=/etc/audit/policy.yaml --flag audit-log-path=/var/log/audit/audit.log
+        --mount /etc/audit/policy.yaml --mount /var/log/audit:rw --flag allow-privileged=false --env GOGC=50
+        --flag service-cluster-ip-range=10.96.0.0/11 --add-to-flag enable-admission-plugins=AlwaysPullImages""",
+    "kube-controller-manager": EDITS["kube-controller-manager"],
+    "kube-scheduler": "--flag leader-elect=false",
+    "etcd": f"--flag snapshot-count=5000 --flag listen-client-urls=https://127.0.0.1:2379,https://{ADDRESS}:2379,http://[::1]:2378",
+}
+
+
+@pytest.mark.parametrize("release", ["1.29", "1.34"])
+def test_what_is_exported_from_clean_manifests_has_no_finding(directory, tmp_path, release):
+    shutil.copytree(CASES / f"kubeadm/{release}", directory, dirs_exist_ok=True)
+    for name, options in CLEAN_EDITS.items():
+        change(directory, name, options)
+    scheduler = directory / "kube-scheduler.yaml"
+    text = scheduler.read_text().replace("10259", "10260")
+    scheduler.write_text(text.replace("    - kube-scheduler\n", "    - kube-scheduler\n    - --secure-port=10260\n"))
+    export(directory, "--to", tmp_path / "patches")
+    for options in ([], ["-k", release]):
+        code, files = validated("--discover", *options, tmp_path / "patches")
+        assert (code, len(files)) == (0, 8)
+        assert [finding for file in files.values() for finding in file["findings"]] == []

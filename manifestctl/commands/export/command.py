@@ -9,8 +9,9 @@ from manifestctl.checking.file import CheckSettings, read_manifest
 from manifestctl.checking.names import NotFound, resolve
 from manifestctl.commands.export import Patches, patches_for
 from manifestctl.commands.export.baseline import FileContent, baseline_of
-from manifestctl.commands.export.outline import TARGETS, Outline, outline_of
+from manifestctl.commands.export.outline import Outline, outline_of
 from manifestctl.commands.export.stock import older_edits
+from manifestctl.components.kubeadm import PODS
 from manifestctl.errors import ManifestctlError, UsageError, describe
 from manifestctl.node.discovery.site import Site
 from manifestctl.store.files import write_whole
@@ -42,7 +43,7 @@ def export(
 
 
 def _with_history(site: Site, store: Store) -> Iterator[str]:
-    for target in TARGETS:
+    for target in PODS:
         try:
             file = resolve(site, target)
         except NotFound:
@@ -64,7 +65,7 @@ def _read(path: str, policy: CheckSettings) -> Outline:
             f"{path} is not a valid pod: {manifest.rejections[0].message}", "see manifestctl validate"
         )
     if not (outline := outline_of(manifest)):
-        raise UsageError(f"{path} is none of the pods that kubeadm writes and patches ({', '.join(TARGETS)})")
+        raise UsageError(f"{path} is none of the pods that kubeadm writes and patches ({', '.join(PODS)})")
     return outline
 
 

@@ -6,7 +6,8 @@ append to it. Neither needs a flag's position, so both fit a release whose list 
 
 from typing import Any, NamedTuple
 
-from manifestctl.commands.export.outline import MERGE_KEYS, Keyed, Outline, plain
+from manifestctl.commands.export.outline import Keyed, Outline, plain
+from manifestctl.components.kubeadm import MERGE_KEYS
 from manifestctl.findings import Json
 
 CONTAINER = "/spec/containers/0"

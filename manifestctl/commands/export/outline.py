@@ -2,23 +2,12 @@
 
 from typing import Any, NamedTuple
 
+from manifestctl.components.kubeadm import MERGE_KEYS, PODS
 from manifestctl.findings import Json
 from manifestctl.kubelet.decode import Decoded
 from manifestctl.kubelet.manifest import Manifest
 from manifestctl.kubelet.schema import pod_shape
 from manifestctl.pod.command_line import CommandLine, Flag, read_command_line
-
-TARGETS = ("etcd", "kube-apiserver", "kube-controller-manager", "kube-scheduler")
-# The lists that a strategic merge patch changes item by item, and the key that names an item.
-MERGE_KEYS = {
-    **dict.fromkeys(("containers", "initContainers", "env", "volumes"), "name"),
-    **dict.fromkeys(("imagePullSecrets", "resourceClaims", "schedulingGates"), "name"),
-    "hostAliases": "ip",
-    "ports": "containerPort",
-    "topologySpreadConstraints": "topologyKey",
-    "volumeDevices": "devicePath",
-    "volumeMounts": "mountPath",
-}
 
 
 class Keyed(dict[Any, Any]):
@@ -45,7 +34,7 @@ def outline_of(manifest: Manifest) -> Outline | None:
     pod = Decoded(manifest.document.value, pod_shape(manifest.release)).pod
     target = pod["metadata"]["name"]
     container = next((one for one in pod["spec"]["containers"] if one["name"] == target), None)
-    if target not in TARGETS or container is None:
+    if target not in PODS or container is None:
         return None
     frame, flags = _command_line(container)
     image = container.pop("image")

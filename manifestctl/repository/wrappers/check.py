@@ -2,7 +2,7 @@
 
 import posixpath
 import re
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import NamedTuple
 
 from manifestctl.checking.file import CheckSettings, check_manifest, read_manifest
@@ -36,18 +36,30 @@ class FoundPod(NamedTuple):
 
 
 class WrapperCheck:
-    """Checks one file. Placeholders in `findings` and `pods` are masked."""
+    """Checks one file. Placeholders in `findings` and `pods` are masked.
 
-    def __init__(self, path: str, file: WrapperFile, policy: CheckSettings, versions: VersionChoice) -> None:
+    `patches` has the text of the files that kubeadm applies together with this one.
+    """
+
+    def __init__(
+        self,
+        path: str,
+        file: WrapperFile,
+        policy: CheckSettings,
+        versions: VersionChoice,
+        patches: Mapping[str, str] | None = None,
+    ) -> None:
         self._path, self._file, self._policy, self._versions = path, file, policy, versions
-        self._written_paths: set[str] = set()
+        # The text of each file that the wrapper writes on the node.
+        self._written: dict[str, str] = {}
         self.pods: list[FoundPod] = []
         self.program_versions: list[ProgramVersion] = []
-        parts = list(parts_of(path, file.masked, versions))
+        parts = list(parts_of(path, file.masked, versions, patches or {}))
         self.findings = list(dict.fromkeys(self._check_parts(parts, policy.release, 0)))
 
     def _check_parts(self, parts: list[Part], release: Release, depth: int) -> Iterator[Finding]:
-        self._written_paths.update(part.path for part in parts if isinstance(part, EmbeddedFile))
+        files = (part for part in parts if isinstance(part, EmbeddedFile))
+        self._written |= {file.path: file.excerpt.text if file.excerpt else "" for file in files}
         for part in parts:
             try:
                 yield from self._check_part(part, release, depth)
@@ -75,7 +87,7 @@ class WrapperCheck:
         folder, name = posixpath.split(file.path)
         is_read_by_kubelet = folder == DEFAULT_DIRECTORY and not name.startswith(".")
         is_filled_in = file.excerpt.has_statements or is_unknown(file.excerpt.text.strip()[:4])
-        parts = list(parts_of(file.path, file.excerpt, self._versions))
+        parts = list(parts_of(file.path, file.excerpt, self._versions, self._written))
         if is_read_by_kubelet and not is_filled_in:
             parts = [PodPart(file.excerpt)]
         numbers = version_numbers(self._versions.of(Located(file.version)).text)
@@ -101,7 +113,7 @@ class WrapperCheck:
             return "/etc/hosts" in self._file.source.text
         if finding.rule != "untyped-host-file":
             return False
-        return manifest.pod["spec"]["volumes"][finding.field[2]]["hostPath"]["path"] in self._written_paths
+        return manifest.pod["spec"]["volumes"][finding.field[2]]["hostPath"]["path"] in self._written
 
     def _unreadable(self, unreadable: Unreadable) -> Finding:
         """A slip in the YAML is an error, unless the template may be the cause."""

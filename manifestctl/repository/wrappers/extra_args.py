@@ -7,12 +7,6 @@ from typing import Any, NamedTuple
 from manifestctl.findings import Json
 from manifestctl.repository.wrappers.located import Located, Origin, built
 
-SECTIONS = {
-    "kube-apiserver": "apiServer",
-    "kube-controller-manager": "controllerManager",
-    "kube-scheduler": "scheduler",
-}
-
 
 class VersionChoice(NamedTuple):
     """Says which version of Kubernetes a tool installs: `forced`, else what the wrapper names, else `fallback`."""

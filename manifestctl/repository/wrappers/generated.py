@@ -26,7 +26,7 @@ def about_settings(finding: Finding, generated: GeneratedPod) -> Finding | None:
         if generated.form.is_talos and finding.rule == "untyped-host-file":
             return None
         finding = _reworded(finding, generated.form)
-    if not (origin := _origin(finding, generated)):
+    if not (origin := _origin(finding, generated)) or origin.excerpt in generated.elsewhere:
         return None
     if generated.form and finding.rejects and finding.field and origin.field and isinstance(origin.field[-1], str):
         # The kubelet names the field of the pod, which the user has not written.
@@ -46,7 +46,7 @@ def _origin(finding: Finding, generated: GeneratedPod) -> Origin | None:
     containers = generated.pod.at("spec", "containers").items
     words = [word for container in containers for word in container["command"].items if word.origin]
     causes = (word.origin for name in finding.flags for word in words if word.text.startswith(f"--{name}="))
-    return next(causes, None) or origin or generated.section.origin
+    return next(causes, None) or origin or (generated.section.origin if generated.is_last else None)
 
 
 def _reworded(finding: Finding, form: ExtraArgsForm) -> Finding:

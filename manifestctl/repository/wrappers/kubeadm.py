@@ -3,9 +3,9 @@
 from collections.abc import Iterator, Sequence
 from difflib import get_close_matches
 
+from manifestctl.components.kubeadm import PODS
 from manifestctl.findings import Finding, quoted
-from manifestctl.repository.wrappers.extra_args import SECTIONS, Argument, VersionChoice, is_open_ended
-from manifestctl.repository.wrappers.kubeadm_facts import PROGRAMS
+from manifestctl.repository.wrappers.extra_args import Argument, VersionChoice, is_open_ended
 from manifestctl.repository.wrappers.kubeadm_pods import KubeadmCluster
 from manifestctl.repository.wrappers.located import Located
 from manifestctl.repository.wrappers.parts import ExtraArgsForm, GeneratedPod, Part
@@ -39,10 +39,10 @@ def patched_by(init: Located) -> str:
 def cluster_parts(
     cluster: KubeadmCluster, is_list: bool | None, completed_by: str = "", server_arguments: Sequence[Argument] = ()
 ) -> Iterator[Part]:
-    for program in PROGRAMS:
+    for program in PODS:
         if program == "etcd" and cluster.config.at("etcd", "external").exists:
             continue
-        section, name = cluster.section(program), SECTIONS.get(program, "etcd.local")
+        section, name = cluster.section(program), PODS[program].section
         yield from _faults(section, name, is_list)
         pod = cluster.pod(program, server_arguments if program == "kube-apiserver" else ())
         form = ExtraArgsForm(name, bool(section["extraArgs"].items) if is_list is None else is_list)
@@ -53,7 +53,7 @@ def cluster_parts(
 def _faults(section: Located, name: str, is_list: bool | None) -> Iterator[Finding]:
     """Yields what kubeadm refuses or drops before it writes a pod."""
     arguments = section["extraArgs"]
-    yield from _misspelt_keys(section, name, SECTION_KEYS if name in SECTIONS.values() else ETCD_KEYS)
+    yield from _misspelt_keys(section, name, ETCD_KEYS if name == PODS["etcd"].section else SECTION_KEYS)
     for volume in section["extraVolumes"].items:
         yield from _misspelt_keys(volume, "a volume", VOLUME_KEYS)
     if not arguments.exists or arguments.is_unknown:

@@ -5,9 +5,18 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 from urllib.parse import urlsplit
 
+from manifestctl.components.kubeadm import (
+    AUTHORIZATION_MODES,
+    ETCD_CLIENT,
+    ETCD_VERSIONS,
+    FLEX_VOLUMES,
+    LOCAL_ETCD,
+    PKI,
+    PODS,
+    TRUST_STORES,
+)
 from manifestctl.findings import Json
 from manifestctl.repository.wrappers.extra_args import (
-    SECTIONS,
     Argument,
     extra_arguments,
     host_mount,
@@ -17,22 +26,15 @@ from manifestctl.repository.wrappers.extra_args import (
     stock_image,
     version_numbers,
 )
-from manifestctl.repository.wrappers.kubeadm_facts import (
-    AUTHORIZATION_MODES,
-    CERTIFICATES,
-    ETCD_CLIENT,
-    ETCD_VERSIONS,
-    FLEX_VOLUMES,
-    PROBE_PORTS,
-    SOME_ADDRESS,
-    TRUST_STORES,
-)
 from manifestctl.repository.wrappers.located import Located, built
 from manifestctl.repository.wrappers.placeholders import UNKNOWN
 
+# Stands for the node's address where the config leaves that to kubeadm.
+SOME_ADDRESS = "192.0.2.1"
+
 
 class KubeadmDefaults(NamedTuple):
-    """What kubeadm gives one program by itself."""
+    """What kubeadm gives one program in this cluster, besides what it gives it in every cluster."""
 
     flags: Json
     mounts: list[tuple[Json, Json]]
@@ -45,13 +47,13 @@ class KubeadmCluster:
     def __init__(self, config: Located, version: Located, endpoint: Located) -> None:
         self.config, self.version = config, version
         self.minor = (*version_numbers(version.text), 0, 0)[1]
-        self.pki = config["certificatesDir"].text or "/etc/kubernetes/pki"
-        self.port = endpoint["bindPort"] if endpoint["bindPort"].data else Located(6443)
+        self.pki = config["certificatesDir"].text or PKI
+        self.port = endpoint["bindPort"] if endpoint["bindPort"].data else Located(PODS["kube-apiserver"].probe_port)
         address = endpoint["advertiseAddress"]
         self.address = "" if address.is_unknown or address.text in ("0.0.0.0", "::") else address.text
 
     def section(self, program: str) -> Located:
-        return self.config.at("etcd", "local") if program == "etcd" else self.config[SECTIONS[program]]
+        return self.config.at(*PODS[program].section.split("."))
 
     def pod(self, program: str, more: Sequence[Argument] = ()) -> Located:
         section = self.section(program)
@@ -61,11 +63,16 @@ class KubeadmCluster:
             tag = section["imageTag"] if section["imageTag"].text else Located(ETCD_VERSIONS.get(self.minor))
             image, defaults = stock_image(program, tag), self._etcd(extra, version_numbers(tag.text))
         elif program == "kube-apiserver":
-            extra, defaults = [self._known_modes(argument) for argument in extra], self._api_server(extra)
+            extra, defaults = [self._known_modes(argument) for argument in extra], self._api_server()
         else:
             defaults = self._controller(program, extra)
-        files = {name: f"{self.pki}/{file}" for name, file in CERTIFICATES.get(program, {}).items()}
-        arguments = overridden(files | defaults.flags, extra)
+        files = {name: f"{self.pki}/{file}" for name, file in PODS[program].certificates.items()}
+        flags = {**PODS[program].fixed_flags, **files, **defaults.flags}
+        # The first releases that had --authorization-config still wrote the flag that rules it out.
+        is_early = (1, 29) < version_numbers(self.version.text) <= (1, 29, 4)
+        if last_value(extra, "authorization-config").exists and not is_early:
+            flags.pop("authorization-mode", None)
+        arguments = overridden(flags, extra)
         if self.minor < 35:
             arguments.sort(key=lambda argument: (argument.name, argument.value.text))
         # A volume replaces an earlier one of the same name, also one of kubeadm's.
@@ -78,39 +85,33 @@ class KubeadmCluster:
         return static_pod(program, image, arguments, list(mounts.values()), env=section["extraEnvs"], **container)
 
     def _shared_mounts(self) -> list[tuple[Json, Json]]:
-        folders = {"ca-certs": TRUST_STORES[0], "k8s-certs": self.pki}
-        folders |= {path[1:].replace("/", "-"): path for path in TRUST_STORES[1:]}
+        folders = {"k8s-certs": self.pki, **TRUST_STORES}
         return [host_mount(name, path, "DirectoryOrCreate") for name, path in folders.items()]
 
     def _setting(self, key: str, default: str) -> Located:
         value = self.config.at("networking", key)
         return value if value.text else Located(default)
 
-    def _api_server(self, extra: Sequence[Argument]) -> KubeadmDefaults:
+    def _api_server(self) -> KubeadmDefaults:
         domain = self._setting("dnsDomain", "cluster.local").text
         flags: Json = {
             "advertise-address": self.address or UNKNOWN,
-            "enable-admission-plugins": "NodeRestriction",
             "secure-port": self.port,
             "service-account-issuer": f"https://kubernetes.default.svc.{domain}",
             "service-cluster-ip-range": self._setting("serviceSubnet", "10.96.0.0/12"),
         }
-        # The first releases that had --authorization-config still wrote the flag that rules it out.
-        is_early = (1, 29) < version_numbers(self.version.text) <= (1, 29, 4)
-        if is_early or not last_value(extra, "authorization-config").exists:
-            flags["authorization-mode"] = "Node,RBAC"
         mounts = self._shared_mounts()
         if (external := self.config.at("etcd", "external")).exists:
             flags["etcd-servers"] = ",".join(item.text for item in external["endpoints"].items) or UNKNOWN
             files = {name: external[key] for name, (key, _) in ETCD_CLIENT.items() if external[key].text}
-            folders = {posixpath.dirname(file.text) for file in files.values()} - {self.pki, *TRUST_STORES, ""}
+            folders = {posixpath.dirname(file.text) for file in files.values()} - {self.pki, *TRUST_STORES.values(), ""}
             mounts += [
                 host_mount(f"etcd-certs-{n}", path, "DirectoryOrCreate") for n, path in enumerate(sorted(folders))
             ]
             flags |= files
         else:
             advertised = last_value(extra_arguments(self.section("etcd")), "advertise-client-urls")
-            flags["etcd-servers"] = advertised.text or "https://127.0.0.1:2379"
+            flags["etcd-servers"] = advertised.text or LOCAL_ETCD
             flags |= {name: f"{self.pki}/{file}" for name, (_, file) in ETCD_CLIENT.items()}
         return KubeadmDefaults(
             flags, mounts, {"host": self.address, "port": self.port, "path": "/livez", "scheme": "HTTPS"}
@@ -126,10 +127,8 @@ class KubeadmCluster:
     def _controller(self, program: str, extra: Sequence[Argument]) -> KubeadmDefaults:
         kubeconfig = f"/etc/kubernetes/{program.removeprefix('kube-')}.conf"
         flags: Json = dict.fromkeys(("kubeconfig", "authentication-kubeconfig", "authorization-kubeconfig"), kubeconfig)
-        flags |= {"bind-address": "127.0.0.1", "leader-elect": "true"}
         mounts = [host_mount("kubeconfig", kubeconfig, "FileOrCreate")]
         if program == "kube-controller-manager":
-            flags["controllers"] = "*,bootstrapsigner,tokencleaner"
             plugins = last_value(extra, "flex-volume-plugin-dir").text or FLEX_VOLUMES
             mounts += [*self._shared_mounts(), host_mount("flexvolume-dir", plugins, "DirectoryOrCreate", False)]
             if (pods := self._setting("podSubnet", "")).text:
@@ -138,7 +137,7 @@ class KubeadmCluster:
         bound = last_value(extra, "bind-address").text or "127.0.0.1"
         host = "" if bound in ("0.0.0.0", "::") else bound
         return KubeadmDefaults(
-            flags, mounts, {"host": host, "port": PROBE_PORTS[program], "path": "/healthz", "scheme": "HTTPS"}
+            flags, mounts, {"host": host, "port": PODS[program].probe_port, "path": "/healthz", "scheme": "HTTPS"}
         )
 
     def _etcd(self, extra: Sequence[Argument], version: tuple[int, ...]) -> KubeadmDefaults:
@@ -147,7 +146,6 @@ class KubeadmCluster:
         data = data if data.text else Located("/var/lib/etcd")
         flags: Json = {
             "advertise-client-urls": f"https://{address}:2379",
-            "client-cert-auth": "true",
             "data-dir": data,
             "listen-client-urls": f"https://127.0.0.1:2379,https://{address}:2379",
             "listen-metrics-urls": "http://127.0.0.1:2381",
@@ -172,7 +170,11 @@ def _metrics_endpoint(urls: str) -> Json:
         host, port, scheme = url.hostname, url.port, url.scheme
     except ValueError:
         host, port, scheme = None, None, ""
-    return {"host": host or "127.0.0.1", "port": port or 2381, "scheme": "HTTPS" if scheme == "https" else "HTTP"}
+    return {
+        "host": host or "127.0.0.1",
+        "port": port or PODS["etcd"].probe_port,
+        "scheme": "HTTPS" if scheme == "https" else "HTTP",
+    }
 
 
 def _extra_mount(item: Located) -> list[Located]:

@@ -2,16 +2,11 @@
 
 from collections.abc import Iterable
 
+from manifestctl.components.kubeadm import MERGE_KEYS
 from manifestctl.document.limits import MAX_DEPTH
 from manifestctl.repository.wrappers.located import Located
 
-# The key that tells apart the items of a list in a strategic merge, or in kind's. Other lists are replaced.
-MERGE_KEYS = {
-    **dict.fromkeys(("containers", "initContainers", "volumes", "env", "extraArgs"), "name"),
-    "volumeMounts": "mountPath",
-    "ports": "containerPort",
-    "hostAliases": "ip",
-}
+DELETE_FROM = "$deleteFromPrimitiveList/"
 
 
 def merged(base: Located, patch: Located, is_strategic: bool = False) -> Located:
@@ -24,9 +19,22 @@ def merged(base: Located, patch: Located, is_strategic: bool = False) -> Located
             entries.pop(key, None)
         elif is_strategic and key in MERGE_KEYS and isinstance(value.data, list):
             entries[key] = _merged_list(base[key], value, MERGE_KEYS[key])
-        elif not key.startswith(("$patch", "$setElementOrder/", "$retainKeys", "$deleteFromPrimitiveList/")):
+        elif not key.startswith(("$patch", "$setElementOrder/", "$retainKeys", DELETE_FROM)):
             entries[key] = merged(base[key], value, is_strategic)
+    for key, value in patch.mapping.items() if is_strategic else ():
+        if key.startswith(DELETE_FROM) and (name := key.removeprefix(DELETE_FROM)) in entries:
+            entries[name] = _without(entries[name], value)
     return Located(entries, patch.origin)
+
+
+def _without(base: Located, deleted: Located) -> Located:
+    """Takes items out by their text. The value of a flag that kubeadm writes is a guess, so there the name decides."""
+    texts = {item.text for item in deleted.items}
+    names = {text.partition("=")[0] for text in texts}
+    kept = [
+        one for one in base.items if one.text not in texts and (one.origin or one.text.partition("=")[0] not in names)
+    ]
+    return Located(kept, base.origin)
 
 
 def _merged_list(base: Located, patch: Located, key: str) -> Located:

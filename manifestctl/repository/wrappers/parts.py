@@ -1,5 +1,6 @@
 """What an adapter finds in a wrapper."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from manifestctl.enums import StrEnum
@@ -56,12 +57,16 @@ class GeneratedPod(NamedTuple):
     """The pod that a tool writes from the wrapper's settings.
 
     `section` is where those stand. `completed_by` names what else may add flags and mounts, if anything.
+    `elsewhere` are the texts of other files that went into the pod, and that get their own findings.
+    A finding that lies in no file goes to the one that `is_last`.
     """
 
     pod: Located
     section: Located
     form: ExtraArgsForm | None = None
     completed_by: str = ""
+    elsewhere: Sequence[Excerpt] = ()
+    is_last: bool = True
 
 
 Part = EmbeddedFile | PodPart | ConfigPart | GeneratedPod | Finding | Unreadable

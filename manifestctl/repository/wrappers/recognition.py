@@ -6,7 +6,7 @@ It goes by the top-level keys, which can be seen without parsing, so a broken fi
 import json
 import os
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 
 from manifestctl.document.syntax import ODD_SPACE
@@ -18,7 +18,7 @@ from manifestctl.repository.wrappers.kind import kind_parts
 from manifestctl.repository.wrappers.kubeadm import kubeadm_parts
 from manifestctl.repository.wrappers.located import Unreadable, read
 from manifestctl.repository.wrappers.parts import ConfigPart, Part, PodPart, WrapperKind
-from manifestctl.repository.wrappers.patches import patch_parts, patch_target
+from manifestctl.repository.wrappers.patches import patch_parts, program_in_name
 from manifestctl.repository.wrappers.static_pods import is_kubelet_folder, is_static_pod
 from manifestctl.repository.wrappers.talos import talos_parts
 from manifestctl.rules.config_files.kinds import recognise
@@ -85,7 +85,7 @@ def _header(text: str) -> Header:
 
 def _is_patch(path: str, document: Excerpt, header: Header) -> bool:
     folder, name = os.path.split(path)
-    if not (target := patch_target(name)) or is_kubelet_folder(folder):
+    if not (target := program_in_name(name)) or is_kubelet_folder(folder):
         return False
     is_named_so = re.search(r"\+(?:json|merge|strategic)\.", name) is not None
     is_filed_so = "patch" in f"{os.path.basename(folder)}/{name}".lower()
@@ -130,22 +130,24 @@ def _kind(text: str, header: Header) -> WrapperKind | None:
     return WrapperKind.TALOS if is_talos and re.search(rf"""\b{TALOS_SECTIONS}["']?:""", text) else None
 
 
-def parts_of(path: str, text: Excerpt, versions: VersionChoice) -> Iterator[Part]:
+def parts_of(path: str, text: Excerpt, versions: VersionChoice, other_files: Mapping[str, str]) -> Iterator[Part]:
+    """Yields what the file holds. `other_files` has the text of files that may be patches to the same pod."""
     for kind, documents in _recognised(path, text):
         try:
-            yield from _adapted(kind, path, documents, versions)
+            if kind is WrapperKind.PATCH:
+                yield from patch_parts(path, documents, versions, other_files)
+            else:
+                yield from _adapted(kind, documents, versions)
         except Unreadable as unreadable:
             yield unreadable
 
 
-def _adapted(kind: WrapperKind, path: str, documents: Sequence[Excerpt], versions: VersionChoice) -> Iterator[Part]:
+def _adapted(kind: WrapperKind, documents: Sequence[Excerpt], versions: VersionChoice) -> Iterator[Part]:
     if kind in (WrapperKind.POD, WrapperKind.CONFIG):
         yield PodPart(documents[0]) if kind is WrapperKind.POD else ConfigPart(documents[0])
         return
     roots = [read(document) for document in documents]
     match kind:
-        case WrapperKind.PATCH:
-            yield from patch_parts(path, roots, versions)
         case WrapperKind.KUBEADM:
             yield from kubeadm_parts(roots, versions)
         case WrapperKind.KIND:

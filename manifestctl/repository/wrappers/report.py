@@ -1,17 +1,21 @@
 """Makes the report of one discovered file."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
 
 from manifestctl.checking.file import CheckSettings, FileReport, PodSummary, check_content
+from manifestctl.document.source import Source
 from manifestctl.findings import Certainty, Finding, Respell, Verdict, position
 from manifestctl.kubelet.releases import NEWEST_RECORDED, OLDEST
 from manifestctl.repository.wrappers.check import TEMPLATE_NAME, WrapperCheck
 from manifestctl.repository.wrappers.excerpt import WrapperFile
 from manifestctl.repository.wrappers.extra_args import VersionChoice
 from manifestctl.repository.wrappers.parts import WrapperKind
+from manifestctl.repository.wrappers.patches import is_applied_with
 from manifestctl.repository.wrappers.recognition import file_kind
 from manifestctl.rules.silence import unsilenced
+from manifestctl.store.reading import read_entry
 
 
 def discovered_report(path: str, content: bytes, policy: CheckSettings, versions: VersionChoice) -> FileReport | None:
@@ -21,10 +25,11 @@ def discovered_report(path: str, content: bytes, policy: CheckSettings, versions
         return None
     if kind is WrapperKind.POD and file.masked.text == file.written.text:
         return check_content(path, content, policy)._replace(kind=kind)
-    check = WrapperCheck(where, file, policy, versions)
+    patches = _other_patches(where) if kind is WrapperKind.PATCH else {}
+    check = WrapperCheck(where, file, policy, versions, patches)
     findings = check.findings
     if not any(versions) and any(pod.is_generated for pod in check.pods):
-        findings = list(_with_sure_errors(findings, where, file, policy))
+        findings = list(_with_sure_errors(findings, where, file, policy, patches))
     findings = unsilenced(sorted(unmasked(findings, file), key=position), file, policy.ignore)
     first_unchecked = next((finding for finding in findings if finding.rule == "not-checked"), None)
     findings = [finding for finding in findings if finding.rule != "not-checked" or finding is first_unchecked]
@@ -45,6 +50,17 @@ def discovered_report(path: str, content: bytes, policy: CheckSettings, versions
     return report
 
 
+def _other_patches(path: str) -> dict[str, str]:
+    """Reads the files that kubeadm applies together with this one. One that cannot be read is reported by itself."""
+    folder, texts = os.path.dirname(path), {}
+    with suppress(OSError):
+        for other in (os.path.join(folder, name) for name in os.listdir(folder)):
+            with suppress(OSError):
+                if is_applied_with(path, other):
+                    texts[other] = Source(read_entry(other).content).text
+    return texts
+
+
 def unmasked(findings: list[Finding], file: WrapperFile) -> Iterator[Finding]:
     unmask = file.placeholders.unmask
     for finding in findings:
@@ -52,7 +68,7 @@ def unmasked(findings: list[Finding], file: WrapperFile) -> Iterator[Finding]:
 
 
 def _with_sure_errors(
-    findings: list[Finding], path: str, file: WrapperFile, policy: CheckSettings
+    findings: list[Finding], path: str, file: WrapperFile, policy: CheckSettings, patches: Mapping[str, str]
 ) -> Iterator[Finding]:
     """Without a version, a rule only warns. What both the oldest and the newest release refuse is an error anyway.
 
@@ -61,7 +77,7 @@ def _with_sure_errors(
     doubtful = [finding for finding in findings if finding.certainty is Certainty.UNKNOWN_BUILD]
     doubtful = [each for each in doubtful if not each.rule.startswith("unknown-") or isinstance(each.remedy, Respell)]
     for release in (OLDEST, NEWEST_RECORDED) if doubtful else ():
-        found = WrapperCheck(path, file, policy, VersionChoice(str(release))).findings
+        found = WrapperCheck(path, file, policy, VersionChoice(str(release)), patches).findings
         errors = {(finding.rule, finding.place) for finding in found if finding.severity == "error"}
         doubtful = [finding for finding in doubtful if (finding.rule, finding.place) in errors]
     sure = set(doubtful)

@@ -4,7 +4,6 @@ from collections.abc import Iterator
 
 from manifestctl.repository.wrappers.embedded import listed_files
 from manifestctl.repository.wrappers.extra_args import (
-    SECTIONS,
     Argument,
     VersionChoice,
     extra_arguments,
@@ -19,6 +18,14 @@ from manifestctl.repository.wrappers.merging import apply_operations
 from manifestctl.repository.wrappers.parts import ConfigPart, ExtraArgsForm, GeneratedPod, Part, PodPart
 from manifestctl.repository.wrappers.placeholders import UNKNOWN
 
+# Each program's section below `cluster`.
+TALOS_NAMES = {
+    "kube-apiserver": "apiServer",
+    "kube-controller-manager": "controllerManager",
+    "kube-scheduler": "scheduler",
+    "etcd": "etcd",
+    "kube-proxy": "proxy",
+}
 # The flags that Talos sets and that others depend on. Their values are its own affair.
 OWN_FLAGS = {
     "kube-apiserver": "admission-control-config-file audit-log-path audit-policy-file encryption-provider-config "
@@ -42,7 +49,7 @@ def talos_parts(root: Located, versions: VersionChoice) -> Iterator[Part]:
     if (policy := root.at("cluster", "apiServer", "auditPolicy"))["kind"].exists:
         yield ConfigPart(policy)
     is_whole = root["version"].exists or root.at("machine", "type").exists
-    for program, name in (*SECTIONS.items(), ("etcd", "etcd"), ("kube-proxy", "proxy")):
+    for program, name in TALOS_NAMES.items():
         if (section := root.at("cluster", name)).mapping:
             completed_by = "" if is_whole and not is_open_ended(section) else "another patch"
             # The version of etcd goes with that of Talos.

@@ -79,7 +79,7 @@ SAMPLES = {
         "apiVersion: kubeadm.k8s.io/v1beta4\nkind: InitConfiguration\n---\n" + kubeadm(NEW_FORM),
     ),
     "kube-scheduler+json.yaml": ("patch", OPERATION.format("/spec/containers/0/command/-", "--profiling=false")),
-    "kube-scheduler1.yaml": (
+    "kube-scheduler1.yml": (
         "patch",
         "spec:\n  containers:\n  - name: kube-scheduler\n    args:\n    - --profiling=false\n",
     ),

@@ -1,0 +1,154 @@
+"""What kubeadm writes for the control plane, and how it applies patches. Tests hold this against real kubeadm."""
+
+import re
+from collections.abc import Mapping
+from typing import NamedTuple
+
+
+class KubeadmPod(NamedTuple):
+    """What kubeadm does for one program, whose name is also that of the pod, the container and the patch target."""
+
+    # Where a ClusterConfiguration has its settings.
+    section: str
+    # The phase of `kubeadm init` that writes its manifest.
+    phase: str
+    # A file below /etc/kubernetes that shows that kubeadm has set it up on this node.
+    leftover: str
+    # The flags that have the same value in every cluster.
+    fixed_flags: Mapping[str, str]
+    # The flags that name a file in the certificates' directory.
+    certificates: Mapping[str, str]
+    # The flags whose value or presence depends on the cluster or the release, with spaces between.
+    other_flags: str
+    probe_port: int
+
+    def writes_flag(self, name: str) -> bool:
+        return name in self.fixed_flags or name in self.certificates or name in self.other_flags.split()
+
+
+PODS = {
+    "etcd": KubeadmPod(
+        section="etcd.local",
+        phase="etcd local",
+        leftover="pki/etcd/server.crt",
+        fixed_flags={"client-cert-auth": "true", "peer-client-cert-auth": "true", "snapshot-count": "10000"},
+        certificates={
+            "cert-file": "etcd/server.crt",
+            "key-file": "etcd/server.key",
+            "trusted-ca-file": "etcd/ca.crt",
+            "peer-cert-file": "etcd/peer.crt",
+            "peer-key-file": "etcd/peer.key",
+            "peer-trusted-ca-file": "etcd/ca.crt",
+        },
+        other_flags="""advertise-client-urls data-dir experimental-initial-corrupt-check feature-gates name
+            experimental-watch-progress-notify-interval initial-advertise-peer-urls initial-cluster listen-client-urls
+            initial-cluster-state listen-metrics-urls listen-peer-urls watch-progress-notify-interval""",
+        probe_port=2381,
+    ),
+    "kube-apiserver": KubeadmPod(
+        section="apiServer",
+        phase="control-plane apiserver",
+        leftover="pki/apiserver.crt",
+        fixed_flags={
+            "allow-privileged": "true",
+            "authorization-mode": "Node,RBAC",
+            "enable-admission-plugins": "NodeRestriction",
+            "enable-bootstrap-token-auth": "true",
+            "kubelet-preferred-address-types": "InternalIP,ExternalIP,Hostname",
+            "requestheader-allowed-names": "front-proxy-client",
+            "requestheader-extra-headers-prefix": "X-Remote-Extra-",
+            "requestheader-group-headers": "X-Remote-Group",
+            "requestheader-username-headers": "X-Remote-User",
+        },
+        certificates={
+            "client-ca-file": "ca.crt",
+            "kubelet-client-certificate": "apiserver-kubelet-client.crt",
+            "kubelet-client-key": "apiserver-kubelet-client.key",
+            "proxy-client-cert-file": "front-proxy-client.crt",
+            "proxy-client-key-file": "front-proxy-client.key",
+            "requestheader-client-ca-file": "front-proxy-ca.crt",
+            "service-account-key-file": "sa.pub",
+            "service-account-signing-key-file": "sa.key",
+            "tls-cert-file": "apiserver.crt",
+            "tls-private-key-file": "apiserver.key",
+        },
+        other_flags="""advertise-address etcd-cafile etcd-certfile etcd-keyfile etcd-servers secure-port
+            service-account-issuer service-cluster-ip-range""",
+        probe_port=6443,
+    ),
+    "kube-controller-manager": KubeadmPod(
+        section="controllerManager",
+        phase="control-plane controller-manager",
+        leftover="controller-manager.conf",
+        fixed_flags={
+            "bind-address": "127.0.0.1",
+            "controllers": "*,bootstrapsigner,tokencleaner",
+            "leader-elect": "true",
+            "use-service-account-credentials": "true",
+        },
+        certificates={
+            "client-ca-file": "ca.crt",
+            "cluster-signing-cert-file": "ca.crt",
+            "cluster-signing-key-file": "ca.key",
+            "requestheader-client-ca-file": "front-proxy-ca.crt",
+            "root-ca-file": "ca.crt",
+            "service-account-private-key-file": "sa.key",
+        },
+        other_flags="""allocate-node-cidrs authentication-kubeconfig authorization-kubeconfig cluster-cidr cluster-name
+            kubeconfig service-cluster-ip-range""",
+        probe_port=10257,
+    ),
+    "kube-scheduler": KubeadmPod(
+        section="scheduler",
+        phase="control-plane scheduler",
+        leftover="scheduler.conf",
+        fixed_flags={"bind-address": "127.0.0.1", "leader-elect": "true"},
+        certificates={},
+        other_flags="authentication-kubeconfig authorization-kubeconfig kubeconfig",
+        probe_port=10259,
+    ),
+}
+PKI = "/etc/kubernetes/pki"
+LOCAL_ETCD = "https://127.0.0.1:2379"
+# The API server's flags for etcd, each with its key under etcd.external and its file for a local etcd.
+ETCD_CLIENT = {
+    "etcd-cafile": ("caFile", "etcd/ca.crt"),
+    "etcd-certfile": ("certFile", "apiserver-etcd-client.crt"),
+    "etcd-keyfile": ("keyFile", "apiserver-etcd-client.key"),
+}
+# By the minor release of Kubernetes.
+ETCD_VERSIONS = {29: "3.5.12", 30: "3.5.12", 31: "3.5.15", 32: "3.5.16", 33: "3.5.21"}
+ETCD_VERSIONS |= dict.fromkeys((34, 35, 36), "3.6.5")
+AUTHORIZATION_MODES = ("Node", "RBAC", "Webhook", "ABAC", "AlwaysAllow", "AlwaysDeny")
+# From 1.34, probes name their port.
+PROBE_PORT_NAME = "probe-port"
+FLEX_VOLUMES = "/usr/libexec/kubernetes/kubelet-plugins/volume/exec"
+# By the name of their volume. All but the first are mounted only where the node has them.
+TRUST_STORES = {
+    "ca-certs": "/etc/ssl/certs",
+    "etc-pki": "/etc/pki",
+    "etc-pki-ca-trust": "/etc/pki/ca-trust",
+    "etc-pki-tls-certs": "/etc/pki/tls/certs",
+    "etc-ca-certificates": "/etc/ca-certificates",
+    "usr-share-ca-certificates": "/usr/share/ca-certificates",
+    "usr-local-share-ca-certificates": "/usr/local/share/ca-certificates",
+}
+VOLUMES = (*TRUST_STORES, "etcd-certs", "etcd-data", "flexvolume-dir", "k8s-certs", "kubeconfig")
+# The lists that a strategic merge patch changes item by item, and the key that names an item. Others are replaced.
+MERGE_KEYS = {
+    **dict.fromkeys(("containers", "initContainers", "env", "volumes"), "name"),
+    **dict.fromkeys(("imagePullSecrets", "resourceClaims", "schedulingGates"), "name"),
+    "hostAliases": "ip",
+    "ports": "containerPort",
+    "topologySpreadConstraints": "topologyKey",
+    "volumeDevices": "devicePath",
+    "volumeMounts": "mountPath",
+    # No pod has this list. kind merges it in a kubeadm config.
+    "extraArgs": "name",
+}
+
+
+def patch_target(name: str) -> str | None:
+    """Returns the pod to which kubeadm applies a file of this name. It applies them in the order of their names."""
+    match = re.fullmatch(rf"({'|'.join(PODS)})[^.+]*(?:\+(?:json|merge|strategic))?\.(?:json|yaml)", name)
+    return match[1] if match else None
