@@ -6,7 +6,7 @@ from collections import defaultdict
 from tests.support import CASES, ROOT
 
 LAYERS = [
-    "findings errors enums",
+    "findings errors enums suggestions",
     "document",
     "kubelet",
     "pod",

@@ -13,6 +13,7 @@ from manifestctl.node.discovery.site import Site, find_site, same_place
 from manifestctl.store.reading import is_visible, read_entry
 from manifestctl.store.state import Store
 from manifestctl.store.timeline import Timeline, removed_manifests, timeline_of
+from manifestctl.suggestions import nearest
 
 EXTENSIONS = (".yaml", ".yml", ".json", ".manifest")
 POD_KIND = re.compile(rb"""kind["']?\s*:\s*["']?Pod\b""")
@@ -160,10 +161,9 @@ def _scraped(content: bytes) -> dict[str, str]:
 
 
 def _not_found(site: Site, name: str, files: list[str]) -> NotFound:
-    from difflib import get_close_matches
 
     if _is_path(name):
         return NotFound(f"{name} is not in {site.directory}", "manifestctl apply -f installs a file from elsewhere")
-    near = get_close_matches(name, [*files, *filter(None, map(_stem, files))], 1)
+    near = nearest(name, [*files, *filter(None, map(_stem, files))], 0.6)
     there = f"there is {', '.join(files[:8])}{', ...' if files[8:] else ''}" if files else "the directory is empty"
-    return NotFound(f"no manifest or pod {name!r} in {site.directory}", f"did you mean {near[0]}?" if near else there)
+    return NotFound(f"no manifest or pod {name!r} in {site.directory}", f"did you mean {near}?" if near else there)

@@ -8,6 +8,7 @@ from manifestctl import __version__
 from manifestctl.cli.boundary import OutputLost, RunState
 from manifestctl.cli.repeats import refuse_repeats
 from manifestctl.errors import Exit, ManifestctlError
+from manifestctl.suggestions import nearest
 
 # Each is `command` in the module of its name, which is imported only when it is needed.
 SECTIONS = {
@@ -38,11 +39,9 @@ class Commands(click.Group):
     def resolve_command(
         self, ctx: click.Context, args: list[str]
     ) -> tuple[str | None, click.Command | None, list[str]]:
-        if args[0] not in self.list_commands(ctx) and not ctx.resilient_parsing:
-            from difflib import get_close_matches
-
-            if near := get_close_matches(args[0], self.list_commands(ctx), 1):
-                ctx.fail(f"No such command {args[0]!r}. Did you mean {near[0]!r}?")
+        is_unknown = args[0] not in self.list_commands(ctx) and not ctx.resilient_parsing
+        if is_unknown and (near := nearest(args[0], self.list_commands(ctx), 0.6)):
+            ctx.fail(f"No such command {args[0]!r}. Did you mean {near!r}?")
         name, command, words = super().resolve_command(ctx, args)
         if command and not ctx.resilient_parsing:
             refuse_repeats(ctx, command, words)

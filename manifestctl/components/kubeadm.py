@@ -4,6 +4,8 @@ import re
 from collections.abc import Mapping
 from typing import NamedTuple
 
+from manifestctl.findings import Json
+
 
 class KubeadmPod(NamedTuple):
     """What kubeadm does for one program, whose name is also that of the pod, the container and the patch target."""
@@ -134,6 +136,8 @@ TRUST_STORES = {
     "usr-local-share-ca-certificates": "/usr/local/share/ca-certificates",
 }
 VOLUMES = (*TRUST_STORES, "etcd-certs", "etcd-data", "flexvolume-dir", "k8s-certs", "kubeconfig")
+# The keys of a user in a kubeconfig.
+CREDENTIALS = ("client-certificate-data", "client-key-data", "token")
 # The lists that a strategic merge patch changes item by item, and the key that names an item. Others are replaced.
 MERGE_KEYS = {
     **dict.fromkeys(("containers", "initContainers", "env", "volumes"), "name"),
@@ -152,3 +156,15 @@ def patch_target(name: str) -> str | None:
     """Returns the pod to which kubeadm applies a file of this name. It applies them in the order of their names."""
     match = re.fullmatch(rf"({'|'.join(PODS)})[^.+]*(?:\+(?:json|merge|strategic))?\.(?:json|yaml)", name)
     return match[1] if match else None
+
+
+def stock_kubeconfig(cluster: str, server: str, ca: str, user: str, credentials: Json, context: str) -> Json:
+    """Returns a kubeconfig as kubeadm writes it. Older releases add empty `preferences`."""
+    return {
+        "apiVersion": "v1",
+        "kind": "Config",
+        "clusters": [{"name": cluster, "cluster": {"server": server, "certificate-authority-data": ca}}],
+        "users": [{"name": user, "user": credentials}],
+        "contexts": [{"name": context, "context": {"cluster": cluster, "user": user}}],
+        "current-context": context,
+    }

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from manifestctl.errors import UsageError
+from manifestctl.suggestions import nearest
 
 EXAMPLE = r"^```(\w+) (bad|good)([^\n]*)\n(.*?)^```$"
 
@@ -47,11 +48,9 @@ def pages() -> dict[str, Page]:
 
 def page(rule: str) -> Page:
     if rule not in pages():
-        from difflib import get_close_matches
-
-        near = get_close_matches(rule, pages(), 1)
+        near = nearest(rule, pages(), 0.6)
         raise UsageError(
-            f"there is no rule {rule!r}", f"did you mean {near[0]}?" if near else "manifestctl explain lists them"
+            f"there is no rule {rule!r}", f"did you mean {near}?" if near else "manifestctl explain lists them"
         )
     return pages()[rule]
 

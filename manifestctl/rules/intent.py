@@ -1,7 +1,6 @@
 """Guesses what an unknown key was meant to be: misspelt, at the wrong depth, or from another release."""
 
 from collections.abc import Iterator
-from difflib import get_close_matches
 from typing import Any
 
 from manifestctl.findings import FieldPath, dotted
@@ -9,6 +8,7 @@ from manifestctl.kubelet.decode import Misfit
 from manifestctl.kubelet.releases import RELEASES, Release
 from manifestctl.kubelet.schema import Shape, pod_shape
 from manifestctl.rules.subject import Subject
+from manifestctl.suggestions import nearest
 
 Hint = tuple[str, str]
 NEARBY_LEVELS = 3
@@ -31,8 +31,8 @@ def _guesses(misfit: Misfit, subject: Subject) -> Iterator[Hint]:
         yield _spelling(key, known[letters])
     yield from _other_release(parent, key, subject.release)
     yield from _other_place(parent, key, subject)
-    for near in get_close_matches(letters, known, 1, 0.75):
-        yield _spelling(key, known[near])
+    if near := nearest(letters, known.values()):
+        yield _spelling(key, near)
     # A pod's securityContext and resources have fewer fields than a container's.
     in_container = ("spec", "containers", 0, *parent[1:])
     if len(parent) == 2 and (shape := _shape_at(in_container, subject.release)) and key in shape.fields:

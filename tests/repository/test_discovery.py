@@ -119,7 +119,7 @@ def test_the_config_file_names_paths_and_turns_discovery_on(tmp_path):
     assert list(discovered(tmp_path, "other")[1]) == ["other/a.yaml"]
 
 
-@pytest.mark.parametrize("module", ["wrappers", "discovery", "checking.base", "pathspec", "markdown"])
+@pytest.mark.parametrize("module", ["wrappers", "repository.discovery", "repository.base", "pathspec", "markdown"])
 def test_plain_validate_loads_none_of_this(module, loaded_by_validate):
     assert [name for name in loaded_by_validate if module in name] == []
 

@@ -6,6 +6,7 @@ from typing import Any
 
 from manifestctl.findings import FieldPath, Finding, Json, dotted, rejection
 from manifestctl.kubelet.releases import Release
+from manifestctl.suggestions import nearest
 
 MAX_FAULTS = 1000
 # Guessing what was meant is slow, so it is done for the first faults and candidates only.
@@ -40,16 +41,11 @@ class Review:
 
     def nearest(self, word: str, candidates: Iterable[str]) -> str:
         """Returns the candidate that was probably meant, or an empty string."""
-        from difflib import get_close_matches
 
         if len(self.faults) >= MAX_GUESSES:
             return ""
-        by_lower = {candidate[:63].lower(): candidate[:63] for candidate in islice(candidates, MAX_CANDIDATES)}
-        start = word[:63].lower()
-        matches = get_close_matches(start, by_lower, 1, 0.7) or [
-            it for it in by_lower if start and it.startswith(start)
-        ]
-        return by_lower[matches[0]] if matches else ""
+        known, start = [candidate[:63] for candidate in islice(candidates, MAX_CANDIDATES)], word[:63].lower()
+        return nearest(start, known, 0.7) or next((it for it in known if start and it.lower().startswith(start)), "")
 
     def reject(self, rule: str, field: FieldPath, message: str, fix: str = "", at_key: bool = False) -> None:
         self.faults.append(rejection(rule, message, field, fix, at_key=at_key))

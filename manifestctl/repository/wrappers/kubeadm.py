@@ -1,7 +1,6 @@
 """kubeadm's ClusterConfiguration, which kind and Cluster API hold too."""
 
 from collections.abc import Iterator, Sequence
-from difflib import get_close_matches
 
 from manifestctl.components.kubeadm import PODS
 from manifestctl.findings import Finding, quoted
@@ -10,6 +9,7 @@ from manifestctl.repository.wrappers.kubeadm_pods import KubeadmCluster
 from manifestctl.repository.wrappers.located import Located
 from manifestctl.repository.wrappers.parts import ExtraArgsForm, GeneratedPod, Part
 from manifestctl.repository.wrappers.placeholders import is_unknown
+from manifestctl.suggestions import nearest
 
 SECTION_KEYS = ("extraArgs", "extraVolumes", "extraEnvs")
 ETCD_KEYS = ("extraArgs", "extraEnvs")
@@ -80,10 +80,9 @@ def _faults(section: Located, name: str, is_list: bool | None) -> Iterator[Findi
 
 def _misspelt_keys(mapping: Located, holder: str, keys: Sequence[str]) -> Iterator[Finding]:
     """A key that resembles none of `keys` may be one of a later release."""
-    by_letters = {key.lower(): key for key in keys}
     for key, value in mapping.mapping.items():
-        near = [] if key in SECTION_KEYS + tuple(keys) else get_close_matches(key[:50].lower(), by_letters, 1, 0.85)
+        near = None if key in SECTION_KEYS + tuple(keys) else nearest(key, keys, 0.85)
         if near and not is_unknown(key):
-            message, fix = f"{quoted(key)} is not a field of {holder}", f"did you mean {by_letters[near[0]]}?"
+            message, fix = f"{quoted(key)} is not a field of {holder}", f"did you mean {near}?"
             effect = "the pod is written without it"
             yield from value.fault(Finding("unknown-field", "error", message, (), fix, effect, at_key=True))

@@ -1,6 +1,6 @@
 """What the checks of a config file share: its value, and the program that reads it."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from manifestctl.findings import FieldPath, Finding, dotted, start_failure
@@ -88,11 +88,3 @@ def select(value: Any, path: str, field: FieldPath = ()) -> Iterator[tuple[Field
             yield from select(item, rest, (*field, index))
     elif isinstance(value, dict):
         yield from select(value.get(step), rest, (*field, step))
-
-
-def nearest(word: str, known: Iterable[str]) -> str:
-    """Returns the known word that was probably meant, if any."""
-    from difflib import get_close_matches
-
-    by_letters = {name.lower(): name for name in known}
-    return next((by_letters[near] for near in get_close_matches(word[:80].lower(), by_letters, 1, 0.75)), "")

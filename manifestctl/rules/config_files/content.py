@@ -2,13 +2,11 @@
 
 from collections.abc import Callable, Iterator
 from itertools import islice
-from typing import Any
 
-from manifestctl.findings import Finding, Json
+from manifestctl.findings import Finding
 from manifestctl.rules.config_files import access, admission, egress, encryption, kubeconfig, scheduler
 from manifestctl.rules.config_files.config import ConfigValue
 from manifestctl.rules.config_files.file import ConfigFile
-from manifestctl.rules.config_files.formats import FORMATS
 from manifestctl.rules.config_files.kinds import ConfigKind
 from manifestctl.rules.config_files.schemas import is_strict, schema_for
 from manifestctl.rules.config_files.unread import unread_text
@@ -24,7 +22,6 @@ RULES: dict[ConfigKind, Callable[[ConfigValue], Iterator[Finding]]] = {
     ConfigKind.SCHEDULER: scheduler.faults,
     ConfigKind.KUBECONFIG: kubeconfig.faults,
 }
-PLAIN_TYPES = {"object": "dict", "array": "list", "string": "str", "boolean": "bool"}
 
 
 def content_faults(file: ConfigFile) -> list[Finding]:
@@ -46,12 +43,13 @@ def content_faults(file: ConfigFile) -> list[Finding]:
 
 
 def _faults(config: ConfigValue) -> list[Finding]:
-    schema = schema_for(config.kind, config.reader.modelled_minor)
-    is_plain = config.kind is ConfigKind.KUBECONFIG and fits_plainly(config.value, schema)
+    # Loading jsonschema takes longer than all the rest, and a healthy node has no other config.
+    is_stock = config.kind is ConfigKind.KUBECONFIG and kubeconfig.is_as_kubeadm_writes(config.value)
     findings = []
-    if not is_plain and not admission.is_bare(config):
+    if not is_stock and not admission.is_bare(config):
         from manifestctl.rules.config_files.shapes import shape_faults
 
+        schema = schema_for(config.kind, config.reader.modelled_minor)
         findings = list(islice(shape_faults(config, schema), MOST_FINDINGS))
         # In a file of another kind, everything else is wrong as well.
         wrong_kind = [found for found in findings if found.field == (*config.field, "kind")]
@@ -62,18 +60,3 @@ def _faults(config: ConfigValue) -> list[Finding]:
     if is_typed and config.kind in RULES:
         findings += islice(RULES[config.kind](config), MOST_FINDINGS)
     return findings
-
-
-def fits_plainly(value: Any, schema: Json) -> bool:
-    """Whether a value surely fits the kubeconfig's schema, so that a healthy node need not load jsonschema."""
-    if value is None:
-        return True
-    if type(value).__name__ != PLAIN_TYPES[schema["type"]] or value not in schema.get("enum", (value,)):
-        return False
-    if "properties" in schema:
-        known = schema["properties"]
-        return all(key in known and fits_plainly(item, known[key]) for key, item in value.items())
-    if "items" in schema:
-        is_unique = len(value) < 2 or "x-unique" not in schema
-        return is_unique and all(fits_plainly(item, schema["items"]) for item in value)
-    return "format" not in schema or FORMATS[schema["format"]](value) is None

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
+from manifestctl.components.kubeadm import CREDENTIALS, stock_kubeconfig
 from manifestctl.findings import FieldPath, Finding, Json, dotted
 from manifestctl.rules.config_files.config import ConfigValue, select
 from manifestctl.rules.config_files.formats import decoded_base64, whole_certificates
@@ -18,6 +19,23 @@ FILE_KEYS = {
 }
 SERVER = r"([A-Za-z][\w+.-]*://)?([^/@\s]*@)?(\[[^\]]*\]|[^/:@\s]+)(:[0-9]*)?(?(1)([/?#].*)?|/?)"
 EXEC_VERSIONS = ("client.authentication.k8s.io/v1", "client.authentication.k8s.io/v1beta1")
+
+
+def is_as_kubeadm_writes(value: object) -> bool:
+    """Whether a kubeconfig has only the keys that kubeadm gives one, and so is known to fit the schema."""
+    match value:
+        case {
+            "clusters": [
+                {"name": str(cluster), "cluster": {"server": str(url), "certificate-authority-data": str(ca)}}
+            ],
+            "users": [{"name": str(user), "user": dict(credentials)}],
+            "current-context": str(context),
+        } if all(key in CREDENTIALS and isinstance(text, str) for key, text in credentials.items()):
+            stock = stock_kubeconfig(cluster, url, ca, user, credentials, context)
+            encoded = (ca, *(text for key, text in credentials.items() if key.endswith("-data")))
+            return value in (stock, stock | {"preferences": {}}) and None not in map(decoded_base64, encoded)
+        case _:
+            return False
 
 
 def named_files(config: ConfigValue) -> Iterator[tuple[FieldPath, str, FileRole]]:

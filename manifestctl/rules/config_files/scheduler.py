@@ -8,7 +8,8 @@ from manifestctl.components.forms import seconds
 from manifestctl.findings import FieldPath, Finding, Json, quoted
 from manifestctl.kubelet.releases import NEWEST_RECORDED
 from manifestctl.pod.command_line import FALSE
-from manifestctl.rules.config_files.config import ConfigValue, nearest, select
+from manifestctl.rules.config_files.config import ConfigValue, select
+from manifestctl.suggestions import nearest
 
 FILTERS, SCORES = "preFilter filter", "preScore score"
 # Each plugin's extension points, as of NEWEST_RECORDED.

@@ -8,10 +8,11 @@ from typing import Any, cast
 
 from manifestctl.findings import FieldPath, Finding, Json, dotted, quoted
 from manifestctl.kubelet.releases import NEWEST
-from manifestctl.rules.config_files.config import ConfigValue, nearest
+from manifestctl.rules.config_files.config import ConfigValue
 from manifestctl.rules.config_files.keywords import violations
 from manifestctl.rules.config_files.schemas import is_strict
 from manifestctl.rules.json_schema import ValidationError
+from manifestctl.suggestions import nearest
 
 TYPES = {
     "object": "a mapping",
@@ -100,7 +101,7 @@ def _unknown_key(config: ConfigValue, field: FieldPath, part: Json, root: Json) 
     siblings = reduce(getitem, field[len(config.field) : -1], config.value)
     fix = f"did you mean {near}?" if near and near not in siblings else "remove it"
     owner = next(_owners(root, key, ""), None)
-    if owner is not None and near.lower() != key.lower():
+    if owner is not None and (near or "").lower() != key.lower():
         fix = f"correct its indentation: it belongs {f'under {owner}' if owner else 'at the top'}"
     is_shown = owner is not None or _is_word(key)
     message = f"{holder} has {f'the key {quoted(key)}' if is_shown else 'a key'}, which {config.reader.label} "

@@ -7,6 +7,7 @@ from manifestctl.findings import FieldPath, Finding, Respell, Severity, quoted
 from manifestctl.pod.command_line import Flag
 from manifestctl.pod.launch import PROGRAMS
 from manifestctl.rules.control_plane.inspection import Inspection
+from manifestctl.suggestions import likeness, nearest
 
 # The section of the table, with its rule and its noun.
 SECTIONS = {
@@ -17,7 +18,7 @@ SECTIONS = {
     "ciphers": ("flag-value", "cipher suite"),
     "apis": ("flag-value", "API"),
 }
-NEAR, MISSPELT = 0.75, 0.9
+MISSPELT = 0.9
 # A search for the nearest name takes milliseconds, and a file can hold any number of unknown ones.
 MOST_ITEMS = 300
 
@@ -35,9 +36,9 @@ def unknown_name(inspection: Inspection, section: str, name: str, field: FieldPa
         return
     arrival = table.arrival(section, name)
     removal = "" if arrival else table.removal(section, name)
-    near, likeness = _nearest(name, table.names(section)) if inspection.item_count <= MOST_ITEMS else ("", 0)
+    near, similarity = _nearest(name, table.names(section)) if inspection.item_count <= MOST_ITEMS else ("", 0)
     # A new name often extends an old one by a word.
-    is_typo = likeness >= MISSPELT and abs(len(near) - len(name)) <= 2 and not arrival
+    is_typo = similarity >= MISSPELT and abs(len(near) - len(name)) <= 2 and not arrival
     severity = _severity(inspection, section, name, bool(removal), is_typo)
     if severity is None:
         return
@@ -78,15 +79,12 @@ def _severity(inspection: Inspection, section: str, name: str, is_removed: bool,
 
 
 def _nearest(name: str, known: list[str]) -> tuple[str, float]:
-    from difflib import SequenceMatcher, get_close_matches
-
-    by_letters = {candidate.lower(): candidate for candidate in known}
-    letters = name.strip().lower()[:100]
-    if (plain := letters.removeprefix("experimental-")) in by_letters:
-        return by_letters[plain], 1
-    for near in get_close_matches(letters, by_letters, 1, NEAR):
-        return by_letters[near], SequenceMatcher(None, letters, near).ratio()
-    return "", 0
+    """Returns the known name that was probably meant, if any, and how alike the two are."""
+    name = name.strip()
+    if successor := nearest(name.removeprefix("experimental-"), known, 1):
+        return successor, 1
+    near = nearest(name, known)
+    return (near, likeness(name, near)) if near else ("", 0)
 
 
 def _other_owners(inspection: Inspection, name: str) -> Iterator[str]:
