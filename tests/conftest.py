@@ -56,10 +56,10 @@ def start_node():
     """Starts nodes with a real kubelet, and ends them after the test."""
     with ExitStack() as nodes:
 
-        def start(release=machine.NEWEST, rescan="20s"):
-            if reason := machine.unavailable(release):
+        def start(release=machine.NEWEST, rescan="20s", suite=machine.SUITE):
+            if reason := machine.unavailable(release, suite):
                 missing(reason)
-            return nodes.enter_context(machine.started(release, rescan))
+            return nodes.enter_context(machine.started(release, rescan, suite=suite))
 
         yield start
 

@@ -12,7 +12,7 @@ import sys
 from collections import Counter
 from pathlib import Path
 
-from tests.lab import cluster, machine
+from tests.lab import control_plane, machine
 from tests.support import CASES
 from tests.writing.rehearsal.stage import EXTRA, component, live_containers, rehearse
 
@@ -30,7 +30,7 @@ def sweep(node, path):
     """Prints the figures, and returns whether they meet the targets."""
     counts = Counter()
     cases = [case for case in map(json.loads, path.read_text().splitlines()) if RELEASE in case["real"]]
-    with cluster.traffic(node) as traffic:
+    with control_plane.traffic(node) as traffic:
         before, earlier = live_containers(node), len(traffic.polls())
         for case in cases:
             verdict, seen = case["real"][RELEASE]["verdict"], rehearse_case(node, case, path.parent)

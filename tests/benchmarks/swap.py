@@ -16,7 +16,7 @@ import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
 
-from tests.lab import cluster, machine
+from tests.lab import control_plane, machine
 from tests.support import wait_until
 
 TARGET = 0.3
@@ -25,7 +25,7 @@ FLAGS = {"kube-apiserver": "--event-ttl={}h", "etcd": "--snapshot-count=1000{}"}
 
 def change(node, traffic, component, method, number):
     """Makes one change, and returns the seconds for which the API was away."""
-    text, since = cluster.with_flag(node, component, FLAGS[component].format(number)), time.time()
+    text, since = control_plane.with_flag(node, component, FLAGS[component].format(number)), time.time()
     reported = ""
     if method == "mv":
         node.put(f"{component}.yaml", text)
@@ -47,8 +47,8 @@ def measure(component, runs):
     # One pair of changes can take over five minutes on a loaded machine.
     with machine.started(seconds=600 * (runs + 1)) as node:
         node.call("control-plane")
-        cluster.enable_audit(node)
-        with cluster.traffic(node) as traffic:
+        control_plane.enable_audit(node)
+        with control_plane.traffic(node) as traffic:
             for number, method in enumerate([*outages] * runs, 2):
                 time.sleep(chance.uniform(0, 10))
                 outages[method].append(change(node, traffic, component, method, number))

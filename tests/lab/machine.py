@@ -16,17 +16,26 @@ from tests.support import MANIFESTCTL, ROOT
 NODE = Path(__file__).with_name("node")
 RELEASES = Path(os.environ.get("NODE_RELEASES", "/var/cache/kubernetes-releases"))
 NEWEST = "1.34.3"
+# The Debian releases that containerd and etcd come from: 2 and 3.5, or the older 1.6 and 3.4.
+SUITE = os.environ.get("NODE_SUITE") or "forky"
+OLDER_SUITE = "bookworm"
 OPERATION = re.compile(r'"SyncLoop (ADD|REMOVE|UPDATE)" source="file" pods=(\[.*\])')
 
 
-def unavailable(release: str = NEWEST) -> str:
+def suite_program(name: str, suite: str = SUITE) -> Path:
+    return RELEASES / suite / "usr/bin" / name
+
+
+def unavailable(release: str = NEWEST, suite: str = SUITE) -> str:
     """Why no node can start here, or an empty string."""
     if os.geteuid() != 0:
         return "a lab node needs root"
-    absent = [name for name in ("containerd", "runc", "busybox", "ip", "curl", "pgrep") if not shutil.which(name)]
+    absent = [name for name in ("runc", "busybox", "ip", "curl", "jq", "pgrep") if not shutil.which(name)]
+    if not suite_program("etcd", suite).exists():
+        absent.append(f"containerd and etcd of Debian {suite}")
     if not (RELEASES / release / "bin/kubelet").exists():
         absent.append(f"kubelet {release}")
-    return f"a lab node needs {', '.join(absent)}; .ci/install installs them" if absent else ""
+    return f"a lab node needs {', '.join(absent)}; .ci/install --all installs them" if absent else ""
 
 
 class Node:
@@ -83,12 +92,13 @@ class Node:
 
 
 @contextmanager
-def started(release: str = NEWEST, rescan: str = "20s", seconds: int = 1800) -> Iterator[Node]:
+def started(release: str = NEWEST, rescan: str = "20s", seconds: int = 1800, suite: str = SUITE) -> Iterator[Node]:
     with tempfile.TemporaryDirectory(prefix="node-") as folder:
         node = Node(Path(folder))
         shared = ":".join(sorted({str(ROOT), sys.prefix} - {"/usr", "/usr/local"}))
         try:
-            environment = {"NODE_SECONDS": str(seconds), **os.environ, "NODE_SHARE": shared, "NODE_RESCAN": rescan}
+            settings = {"NODE_SHARE": shared, "NODE_RESCAN": rescan, "NODE_SUITE": suite}
+            environment = {"NODE_SECONDS": str(seconds), **os.environ, **settings}
             subprocess.run([NODE, "up", folder, release], check=True, env=environment)
             yield node
         finally:

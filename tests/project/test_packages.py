@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.lab.cluster import is_ready
+from tests.lab.control_plane import is_ready
 from tests.support import ROOT, pod, program, wait_until
 from tests.writing.tools import answered, state_of
 

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.lab.cluster import ADDRESS, ask_etcd, is_ready, kubectl, with_flag
+from tests.lab.control_plane import ADDRESS, ask_etcd, is_ready, kubectl, with_flag
 from tests.support import ROOT, wait_until
 from tests.writing.tools import on_node, state_of
 

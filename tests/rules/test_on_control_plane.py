@@ -5,7 +5,7 @@ import sys
 
 import pytest
 
-from tests.lab.cluster import ADDRESS, kubectl
+from tests.lab.control_plane import ADDRESS, kubectl
 from tests.rules.certificates.pki import Pair, issue
 from tests.rules.test_node_incidents import INCIDENTS
 from tests.support import pod, wait_until

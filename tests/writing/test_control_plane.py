@@ -2,6 +2,7 @@
 
 import pytest
 
+from tests.lab.control_plane import etcd_upgrade
 from tests.support import wait_until
 from tests.writing.tools import apply_on, kill_terminal, on_node, restart_command, settled_history, terminal
 
@@ -53,8 +54,10 @@ def test_good_edits_stay(cluster):
 
 @pytest.mark.slow
 def test_a_new_minor_version_is_not_rolled_back(cluster):
-    result = apply_on(cluster, changed(cluster, "etcd", "etcd:3.4.23", "etcd:3.5.0"), "--force", "--timeout=20")
-    assert (result["exit"], "from 3.4 to 3.5" in result["message"]) == (5, True), result
+    old, new = etcd_upgrade(cluster)
+    step = f"from {old.rpartition('.')[0]} to {new.rpartition('.')[0]}"
+    result = apply_on(cluster, changed(cluster, "etcd", f"etcd:{old}", f"etcd:{new}"), "--force", "--timeout=20")
+    assert (result["exit"], step in result["message"]) == (5, True), result
 
 
 @pytest.mark.slow

@@ -4,7 +4,7 @@ import base64
 
 import pytest
 
-from tests.lab.cluster import AUDIT_POLICY, ask_etcd, is_ready, kubectl
+from tests.lab.control_plane import AUDIT_POLICY, ask_etcd, is_ready, kubectl
 from tests.support import wait_until
 from tests.writing.tools import on_node, state_of
 

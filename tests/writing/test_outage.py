@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.lab import cluster
+from tests.lab import control_plane
 from tests.support import wait_until
 from tests.writing.tools import apply_on, kill_terminal, on_node, state_of, terminal
 
@@ -19,14 +19,14 @@ API_SERVER, ETCD = "kube-system/kube-apiserver", "kube-system/etcd"
 
 @pytest.fixture(scope="module")
 def node():
-    with cluster.started() as node:
-        cluster.enable_audit(node)
+    with control_plane.started() as node:
+        control_plane.enable_audit(node)
         yield node
 
 
 @pytest.fixture
 def traffic(node):
-    with cluster.traffic(node) as seen:
+    with control_plane.traffic(node) as seen:
         yield seen
         seen.wait_until_steady()
         assert (seen.lost_writes(), seen.unaudited_writes()) == (set(), set())
@@ -43,7 +43,7 @@ def was_cut_short(node, container):
 
 
 def change(node, name, flag, *options):
-    return apply_on(node, cluster.with_flag(node, name, flag), "--no-rehearse", *options)
+    return apply_on(node, control_plane.with_flag(node, name, flag), "--no-rehearse", *options)
 
 
 def test_the_plan_says_what_each_pod_costs(node):
@@ -73,7 +73,7 @@ def test_it_keeps_its_time_with_drain_full(node):
 def test_the_api_server_stops_before_a_lone_etcd_and_starts_after_it(node, traffic):
     old, earlier, since = containers(node), len(node.operations()), time.time()
     result = change(node, "etcd", "--snapshot-count=10001")
-    assert (result["outcome"], cluster.is_ready(node)) == ("healthy", True), result
+    assert (result["outcome"], control_plane.is_ready(node)) == ("healthy", True), result
     assert [was_cut_short(node, old[pod]) for pod in (API_SERVER, ETCD)] == [True, False]
     # On a loaded machine a rescan may come in between, and add to these.
     operations = iter(node.operations()[earlier:])
@@ -87,14 +87,14 @@ def test_an_etcd_that_locks_the_api_server_out_is_rolled_back(node, traffic):
     before = (node.manifests / "etcd.yaml").read_text()
     text = before.replace("--listen-client-urls=https://127.0.0.1:2379,", "--listen-client-urls=")
     result = apply_on(node, text, "--no-rehearse", "--force", "--timeout=40")
-    assert (result["outcome"], cluster.is_ready(node)) == ("rolled-back", True), result
+    assert (result["outcome"], control_plane.is_ready(node)) == ("rolled-back", True), result
     assert "etcd runs, but the API server has not come back" in result["message"]
     assert (node.manifests / "etcd.yaml").read_text() == before
 
 
 def test_an_etcd_that_crashes_is_restored_the_same_way(node, traffic):
     result = change(node, "etcd", "--wal-dir=/proc/none", "--force")
-    assert (result["outcome"], cluster.is_ready(node)) == ("rolled-back", True), result
+    assert (result["outcome"], control_plane.is_ready(node)) == ("rolled-back", True), result
     assert result["outageSeconds"] > 0
 
 
@@ -109,17 +109,18 @@ def test_the_rescan_brings_both_back_if_command_and_guard_die(node, traffic, mom
 
     def is_back():
         time.sleep(3)
-        return cluster.is_ready(node) and containers(node).get(API_SERVER) not in (old, None)
+        return control_plane.is_ready(node) and containers(node).get(API_SERVER) not in (old, None)
 
     wait_until(is_back, 600)
 
 
 def test_a_new_minor_version_comes_after_a_snapshot(node):
     image = "registry.k8s.io/etcd"
-    node.run("ctr", "-n", "k8s.io", "images", "tag", f"{image}:3.4.23", f"{image}:3.5.0", check=True)
-    cluster.kubectl(node, "create", "configmap", "before-the-upgrade").check_returncode()
+    old, new = control_plane.etcd_upgrade(node)
+    node.run("ctr", "-n", "k8s.io", "images", "tag", f"{image}:{old}", f"{image}:{new}", check=True)
+    control_plane.kubectl(node, "create", "configmap", "before-the-upgrade").check_returncode()
     before = (node.manifests / "etcd.yaml").read_text()
-    upgrade = ["set", "etcd", f"--image={image}:3.5.0", "-y", "--no-rehearse"]
+    upgrade = ["set", "etcd", f"--image={image}:{new}", "-y", "--no-rehearse"]
 
     node.run("sh", "-c", "mkdir /small && mount -t tmpfs -o size=1m,mode=700 tmpfs /small", check=True)
     full = node.manifestctl(*upgrade, "--state-dir=/small")
@@ -143,7 +144,7 @@ def served_certificate(node, port):
     code = f"""if True:
         import socket, ssl
         context = ssl._create_unverified_context()
-        context.load_cert_chain("{cluster.ETCD_PKI}/peer.crt", "{cluster.ETCD_PKI}/peer.key")
+        context.load_cert_chain("{control_plane.ETCD_PKI}/peer.crt", "{control_plane.ETCD_PKI}/peer.key")
         connection = context.wrap_socket(socket.create_connection(("127.0.0.1", {port})))
         print(ssl.DER_cert_to_PEM_cert(connection.getpeercert(True)), end="")
     """

@@ -5,7 +5,7 @@ import pytest
 from manifestctl.node.etcd import Member, MemberStatus
 from manifestctl.node.etcd_access import uses_only
 from manifestctl.writing.quorum import Cluster, Voter
-from tests.lab import cluster
+from tests.lab import control_plane
 from tests.support import pod, wait_until
 from tests.writing.simulation import container, decoded
 from tests.writing.tools import on_node
@@ -58,23 +58,23 @@ def test_only_a_member_that_runs_is_said_to_cost_quorum(node):
 
 
 def leader(node, ports):
-    statuses = {name: cluster.ask_etcd(node, "maintenance/status", port) for name, port in ports.items()}
+    statuses = {name: control_plane.ask_etcd(node, "maintenance/status", port) for name, port in ports.items()}
     return next(name for name, status in statuses.items() if status["header"]["member_id"] == status["leader"])
 
 
 @pytest.mark.slow
 def test_three_members(node):
     node.call("control-plane")
-    ports = cluster.add_etcd_members(node)
+    ports = control_plane.add_etcd_members(node)
 
     def change(name, number, *options):
-        text = cluster.with_flag(node, name, f"--snapshot-count=1000{number}")
+        text = control_plane.with_flag(node, name, f"--snapshot-count=1000{number}")
         return node.manifestctl("apply", "-f", "-", "-y", "--no-rehearse", *options, input=text)
 
-    with cluster.traffic(node) as traffic:
+    with control_plane.traffic(node) as traffic:
         # The first change takes the API server's own member, and the second one that it does not use.
-        first = cluster.ask_etcd(node, "maintenance/status")["header"]["member_id"]
-        cluster.ask_etcd(node, "maintenance/transfer-leadership", ports[leader(node, ports)], targetID=first)
+        first = control_plane.ask_etcd(node, "maintenance/status")["header"]["member_id"]
+        control_plane.ask_etcd(node, "maintenance/transfer-leadership", ports[leader(node, ports)], targetID=first)
         for number in (1, 2):
             name = leader(node, ports)
             result = change(name, number)

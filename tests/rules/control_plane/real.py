@@ -6,11 +6,10 @@ import shutil
 import subprocess
 import threading
 from contextlib import contextmanager
-from pathlib import Path
 
 import pytest
 
-from tests.lab.machine import NEWEST, RELEASES
+from tests.lab.machine import NEWEST, RELEASES, suite_program
 from tests.support import missing
 
 IN_CI = ("1.29.4", NEWEST)
@@ -25,9 +24,9 @@ def releases(quick):
 
 
 def program_path(program, release):
-    """`release` is a Kubernetes one; etcd is the one on PATH."""
-    path = shutil.which("etcd") if program == "etcd" else RELEASES / f"{release}-server/bin/{program}"
-    if os.geteuid() != 0 or not path or not Path(path).exists():
+    """`release` is a Kubernetes one; etcd is the lab's."""
+    path = suite_program("etcd") if program == "etcd" else RELEASES / f"{release}-server/bin/{program}"
+    if os.geteuid() != 0 or not path.exists():
         missing(f"needs root and {program} {release}")
     return str(path)
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.lab.cluster import with_flag
+from tests.lab.control_plane import with_flag
 from tests.writing.tools import apply_on
 
 FLAGS = {

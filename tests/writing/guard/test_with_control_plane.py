@@ -11,7 +11,7 @@ from cryptography import x509
 from cryptography.hazmat.primitives.serialization import load_pem_private_key
 
 from tests.lab import machine
-from tests.lab.cluster import ADDRESS, is_ready, kubectl, with_flag
+from tests.lab.control_plane import ADDRESS, is_ready, kubectl, with_flag
 from tests.node.kube_api.api_server import issue, pem
 from tests.support import missing, wait_until
 from tests.writing.tools import apply_on, on_node

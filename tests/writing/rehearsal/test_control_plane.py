@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.lab import cluster, machine
+from tests.lab import control_plane, machine
 from tests.support import missing, wait_until
 from tests.writing.rehearsal.stage import DIRECT, EXTRA, component, host_state, live_containers, rehearse, request
 from tests.writing.tools import apply_on, on_node
@@ -107,7 +107,7 @@ def test_a_good_api_server_passes_and_writes_no_audit_log(node):
     manifest = component(node, API, *flags, mounts=[EXTRA, "/var/log/rehearsed"])
     before = log.stat()
     with unnoticed(node):
-        seen = rehearse(node, manifest, {f"{EXTRA}/policy.yaml": cluster.AUDIT_POLICY}, **PATIENT)
+        seen = rehearse(node, manifest, {f"{EXTRA}/policy.yaml": control_plane.AUDIT_POLICY}, **PATIENT)
     assert_result(seen, "passed", "its probes")
     assert (log.stat().st_mtime_ns, list(log.parent.iterdir())) == (before.st_mtime_ns, [log])
     assert not (node.folder / "kubernetes/extra").exists()
@@ -188,6 +188,6 @@ def test_a_working_kms_plugin_is_not_refused(node):
 
 def test_a_pod_that_is_down_is_mended_without_one(node):
     good = (node.manifests / "kube-scheduler.yaml").read_text()
-    node.put("kube-scheduler.yaml", cluster.with_flag(node, "kube-scheduler", "--no-such-flag"))
+    node.put("kube-scheduler.yaml", control_plane.with_flag(node, "kube-scheduler", "--no-such-flag"))
     wait_until(lambda: node.run("pgrep", "-x", "kube-scheduler").returncode, 120)
     assert_result(apply_on(node, good, "--no-wait")["rehearsal"], "skipped", "is down already")

@@ -48,6 +48,13 @@ def with_flag(node, name, flag):
     return text.replace(f"    - {program}\n", f"    - {program}\n    - {flag}\n", 1)
 
 
+def etcd_upgrade(node):
+    """The version of the node's etcd, and the first of the next minor release."""
+    version = node.run("etcd", "--version", check=True).stdout.split()[2]
+    major, minor, _ = version.split(".")
+    return version, f"{major}.{int(minor) + 1}.0"
+
+
 def enable_audit(node):
     (node.folder / "kubernetes/pki/audit.yaml").write_text(AUDIT_POLICY)
     (node.folder / "log/audit").mkdir(exist_ok=True)
@@ -57,7 +64,7 @@ def enable_audit(node):
 
 
 class Traffic:
-    """What `traffic.py` has seen so far."""
+    """What `outage_meter.py` has seen so far."""
 
     def __init__(self, node, folder):
         self.node, self.folder = node, folder
@@ -116,7 +123,7 @@ def traffic(node):
         node, "create", "clusterrolebinding", "lab", "--clusterrole=cluster-admin", "--group=kubeadm:cluster-admins"
     )
     folder = Path(tempfile.mkdtemp(prefix="traffic-", dir=node.folder))
-    command = node.command(sys.executable, Path(__file__).with_name("traffic.py"), folder, f"w{time.time_ns()}")
+    command = node.command(sys.executable, Path(__file__).with_name("outage_meter.py"), folder, f"w{time.time_ns()}")
     with subprocess.Popen(command, stdin=subprocess.DEVNULL):
         try:
             seen = Traffic(node, folder)

@@ -1,6 +1,6 @@
-"""Runs on a lab node as the API's user: polls /readyz and creates ConfigMaps without a pause.
+"""Measures an outage on one lab node, as the API's user: polls /readyz and creates ConfigMaps without a pause.
 
-    python traffic.py FOLDER NAME
+    python outage_meter.py FOLDER NAME
 
 FOLDER/polls gets the time and the verdict of each poll, and FOLDER/writes the name of each acknowledged ConfigMap.
 It ends when FOLDER/stop appears.
