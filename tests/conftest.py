@@ -26,6 +26,8 @@ def pytest_collection_modifyitems(items):
     for item in items:
         if "start_node" in item.fixturenames:
             item.add_marker(pytest.mark.lab)
+    # The longest test starts first, or the other workers would wait for it at the end.
+    items.sort(key=lambda item: item.path.name != "test_main_job.py")
 
 
 @pytest.fixture(autouse=True)

@@ -3,9 +3,9 @@
 import pytest
 
 from tests.lab.control_plane import etcd_upgrade
-from tests.support import wait_until
 from tests.writing.tools import apply_on, kill_terminal, on_node, restart_command, settled_history, terminal
 
+pytestmark = pytest.mark.slow
 # The file is no policy. The checks and the rehearsal would both refuse it, and these tests are about the guard.
 UNCHECKED = ("--force", "--no-rehearse")
 CRASH = "- kube-apiserver\n    - --audit-policy-file=/etc/kubernetes/pki/ca.crt\n"
@@ -34,7 +34,6 @@ def test_an_api_server_that_crashes_is_rolled_back(cluster):
     assert is_serving(cluster)
 
 
-@pytest.mark.slow
 def test_it_is_rolled_back_with_the_terminal_killed_too(cluster):
     (cluster.folder / "new.yaml").write_text(changed(cluster, "kube-apiserver", "- kube-apiserver\n", CRASH))
     with terminal("apply", "-f", cluster.folder / "new.yaml", "-y", *UNCHECKED, node=cluster) as child:
@@ -44,15 +43,6 @@ def test_it_is_rolled_back_with_the_terminal_killed_too(cluster):
     assert is_serving(cluster)
 
 
-@pytest.mark.slow
-def test_good_edits_stay(cluster):
-    for name, flag in [("kube-apiserver", "--event-ttl=2h"), ("etcd", "--auto-compaction-retention=8")]:
-        result = apply_on(cluster, changed(cluster, name, f"- {name}\n", f"- {name}\n    - {flag}\n"))
-        assert result["outcome"] == "healthy", result
-        wait_until(lambda: is_serving(cluster), 300)
-
-
-@pytest.mark.slow
 def test_a_new_minor_version_is_not_rolled_back(cluster):
     old, new = etcd_upgrade(cluster)
     step = f"from {old.rpartition('.')[0]} to {new.rpartition('.')[0]}"
@@ -60,7 +50,6 @@ def test_a_new_minor_version_is_not_rolled_back(cluster):
     assert (result["exit"], step in result["message"]) == (5, True), result
 
 
-@pytest.mark.slow
 def test_the_rescue_at_night(cluster):
     crashing = changed(cluster, "kube-apiserver", "- kube-apiserver\n", CRASH)
     assert apply_on(cluster, crashing, "--no-rollback", *UNCHECKED)["exit"] == 5

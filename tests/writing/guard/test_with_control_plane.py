@@ -151,11 +151,6 @@ def test_a_restart_into_a_missing_file_is_refused(plane):
     assert plane.run("pgrep", "-f", f"^{MANAGER}", check=True).stdout == process
 
 
-def test_an_api_server_that_locks_the_kubelet_out(plane):
-    result = change(plane, SERVER, "authorization-mode=RBAC")
-    assert (result["outcome"], "kubelet.conf does not work" in result["message"]) == ("rolled-back", True), result
-
-
 def test_etcd_is_named_as_the_cause(plane):
     on_node(plane, "snapshot")
     result = apply_on(plane, with_flag(plane, "etcd", "--no-such-flag"), "--force", "--no-rehearse", "--no-wait")

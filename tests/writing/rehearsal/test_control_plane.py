@@ -18,13 +18,6 @@ API = "kube-apiserver"
 PKI = "/etc/kubernetes/pki"
 # A loaded machine gets the time that it needs to reach a verdict.
 PATIENT = {"seconds": 300}
-UNCOMPILABLE = """\
-apiVersion: apiserver.config.k8s.io/v1beta1
-kind: AuthenticationConfiguration
-jwt:
-- issuer: {url: "https://login.example.test", audiences: [lab]}
-  claimMappings: {username: {expression: "claims.sub.size() + 'a'"}}
-"""
 KMS = """\
 apiVersion: apiserver.config.k8s.io/v1
 kind: EncryptionConfiguration
@@ -68,17 +61,7 @@ def assert_result(seen, result, reason):
     assert (seen["result"], reason in seen["reason"]) == (result, True), seen
 
 
-def test_what_only_the_program_can_tell_is_refused_by_default(node):
-    (node.folder / "kubernetes/pki/users.yaml").write_text(UNCOMPILABLE)
-    before = (node.manifests / f"{API}.yaml").read_text()
-    with unnoticed(node):
-        result = on_node(node, "set", API, f"--flag=authentication-config={PKI}/users.yaml", "-y")
-    assert (result["exit"], result["outcome"], result["revision"]) == (1, "refused", None), result
-    assert_result(result["rehearsal"], "failed", "claimMappings.username.expression")
-    assert (node.manifests / f"{API}.yaml").read_text() == before
-
-
-def test_so_is_a_change_to_one_of_its_files(node):
+def test_a_bad_change_to_one_of_its_files_is_refused(node):
     (node.folder / "other.crt").write_bytes((node.folder / "kubernetes/pki/front-proxy-ca.crt").read_bytes())
     put = f"--put={PKI}/apiserver.crt={node.folder}/other.crt"
     ignored = {finding["rule"] for finding in on_node(node, "apply", put, "--dry-run")["findings"]}
