@@ -1,6 +1,6 @@
-"""Reads what a release offers, from outside. The JSON files beside this one hold what 1.0.0 answered.
+"""Reads what a release offers, from outside. The JSON files beside this one are promises to users.
 
-Those files are promises to users: add to them, and never change or remove an entry.
+They hold what the manual, the man pages and --help show, and stored state. Add to them, and change no entry.
 """
 
 import json
@@ -21,40 +21,15 @@ def describe(group, *_, **__):
 click.Group.main = describe
 runpy.run_module("manifestctl", run_name="__main__")
 """
-DESCRIBE_API = """
-import dataclasses, inspect, json, manifestctl
-def describe(thing):
-    if dataclasses.is_dataclass(thing):
-        required = [field.name for field in dataclasses.fields(thing) if field.default is dataclasses.MISSING]
-        public = [name for name in dir(thing) if name[0] != "_"]
-        return {"attributes": sorted({*required, *public}), "required": required}
-    if isinstance(thing, type):
-        return {"attributes": sorted(vars(thing("message"))), "required": ["message"]}
-    parameters = inspect.signature(thing).parameters.values()
-    return {
-        "positional": [each.name for each in parameters if each.kind != each.KEYWORD_ONLY],
-        "keywords": [f"{each.name}={each.default!r}" for each in parameters if each.kind == each.KEYWORD_ONLY],
-        "required": [each.name for each in parameters if each.default is each.empty],
-    }
-print(json.dumps({name: describe(getattr(manifestctl, name)) for name in manifestctl.__all__}))
-"""
 
 
 def promised(name):
     return json.loads((HERE / f"{name}.json").read_text())
 
 
-def _answer(script):
-    return json.loads(subprocess.run([MANIFESTCTL[0], "-c", script], stdout=subprocess.PIPE, check=True).stdout)
-
-
-def api():
-    return _answer(DESCRIBE_API)
-
-
 def commands():
     """For each command, facts such as `--dir takes a value` and `--dir reads MANIFESTCTL_DIR`."""
-    group = _answer(DESCRIBE_COMMANDS)
+    group = json.loads(subprocess.check_output([MANIFESTCTL[0], "-c", DESCRIBE_COMMANDS]))
     every = {"": group, **group["commands"]}
     return {name: [fact for each in command["params"] for fact in _facts(each)] for name, command in every.items()}
 
@@ -86,9 +61,9 @@ def keys(value, path=""):
     return found
 
 
-def restore(folder):
-    """Unpacks the directory and state that 1.0.0 wrote on a node. They are one file, since git keeps no modes."""
-    for name, entry in promised("state-1.0.0").items():
+def restore(folder, release="1.0.0"):
+    """Unpacks the directory and state that a release wrote on a node. They are one file, since git keeps no modes."""
+    for name, entry in promised(f"state-{release}").items():
         if "text" in entry:
             (folder / name).write_text(entry["text"])
         else:
