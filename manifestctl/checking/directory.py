@@ -7,6 +7,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from manifestctl.checking.file import CheckSettings, FileReport, check_entry, placed, policy_for, read_manifest
 from manifestctl.errors import ManifestctlError, describe
 from manifestctl.findings import Finding, position
+from manifestctl.kubelet.leftovers import edited_file
 from manifestctl.kubelet.manifest_set import in_reading_order, winners
 from manifestctl.node.discovery.site import Site
 from manifestctl.rules import across_pods, control_plane, duplicates, entries, ports
@@ -45,7 +46,7 @@ def check_site(site: Site) -> list[FileReport]:
 def listing(directory: str) -> list[str]:
     """Lists the names that the kubelet reads, and the hidden ones that say something about them."""
     try:
-        return [name for name in names_in(directory) if is_visible(name) or entries.is_swap_file(name)]
+        return [name for name in names_in(directory) if is_visible(name) or edited_file(name)]
     except OSError as error:
         raise unreadable(directory, error) from None
 

@@ -5,14 +5,21 @@ import os
 import posixpath
 import stat
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from typing import TYPE_CHECKING, TypeVar
 
+from manifestctl.components.forms import seconds
 from manifestctl.errors import describe
 from manifestctl.node import proc
 from manifestctl.node.discovery.kubelet import Kubelet
 from manifestctl.rules.host import MAX_FILE_BYTES, Allocation, FileKind, FileStatus, Host, PortHolder
 from manifestctl.store.reading import read_entry
 
+if TYPE_CHECKING:
+    from manifestctl.node.node import Node
+
+Answer = TypeVar("Answer")
+ALLOCATED = {Allocation.SERVICES: ("services", "clusterIPs"), Allocation.NODES: ("nodes", "podCIDRs")}
 # Linux gives up after this many links in one path.
 MAX_LINKS = 40
 KINDS = {
@@ -133,29 +140,51 @@ class NodeHost(DiskHost):
         return proc.interfaces()
 
     def listeners(self, port: int, address: str = "", protocol: str = "tcp") -> list[PortHolder] | None:
-        from manifestctl.checking import runtime_queries
+        from manifestctl.node.sockets import listeners
 
-        return runtime_queries.listeners(port, address, protocol, self.kubelet)
+        sockets = listeners(port, address, protocol)
+        running = self._ask(lambda node: node.running_containers()) if sockets and self.kubelet else {}
+        # Without a pid, a pod's own listener would be taken for a stranger's.
+        if running is None or not all(container.pid for containers in running.values() for container in containers):
+            return None
+        holders = []
+        for socket in sockets:
+            pod = next((pod for pod, containers in running.items() if any(map(socket.belongs_to, containers))), None)
+            holders.append(PortHolder(str(socket.address), socket.describe(), pod))
+        return holders
 
     def has_image(self, name: str) -> bool | None:
-        from manifestctl.checking import runtime_queries
-
-        return runtime_queries.has_image(name, self.kubelet) if self.kubelet else None
+        return self._ask(lambda node: node.has_image(name))
 
     def allocated(self, allocation: Allocation) -> list[tuple[str, str]] | None:
-        from manifestctl.checking import cluster_queries
+        from manifestctl.node.kube_api.queries import list_objects
 
-        return cluster_queries.allocated(allocation, self.kubelet) if self.kubelet else None
+        resource, key = ALLOCATED[allocation]
+        if (items := self._ask(lambda node: list_objects(node, resource))) is None:
+            return None
+        return [
+            ("/".join(filter(None, map(item.get("metadata", {}).get, ("namespace", "name")))), address)
+            for item in items
+            for address in item.get("spec", {}).get(key) or ()
+        ]
 
     def has_graceful_shutdown(self) -> bool | None:
-        from manifestctl.node.discovery.settings import read_mapping, seconds_in
+        from manifestctl.node.files import read_mapping
 
         if not self.kubelet:
             return None
         config = {key: value for path in self.kubelet.config_files for key, value in (read_mapping(path) or {}).items()}
-        return bool(
-            seconds_in(str(config.get("shutdownGracePeriod", ""))) or config.get("shutdownGracePeriodByPodPriority")
-        )
+        return bool(seconds(str(config.get("shutdownGracePeriod"))) or config.get("shutdownGracePeriodByPodPriority"))
+
+    def _ask(self, question: Callable[["Node"], Answer]) -> Answer | None:
+        """Returns None without a kubelet or its runtime. Most runs of `validate` never load the clients."""
+        from manifestctl.node.cri import RuntimeUnavailable
+        from manifestctl.node.node import Node
+
+        try:
+            return question(Node(self.kubelet)) if self.kubelet else None
+        except RuntimeUnavailable:
+            return None
 
 
 class RootHost(DiskHost):

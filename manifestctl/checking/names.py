@@ -8,17 +8,16 @@ from typing import NamedTuple
 
 from manifestctl.checking.directory import listing
 from manifestctl.errors import ManifestctlError, UsageError
+from manifestctl.kubelet.leftovers import EXTENSIONS, looks_like_copy
 from manifestctl.kubelet.manifest import Manifest
 from manifestctl.node.discovery.site import Site, find_site, same_place
 from manifestctl.store.reading import is_visible, read_entry
+from manifestctl.store.revisions import Timeline, removed_manifests, timeline_of
 from manifestctl.store.state import Store
-from manifestctl.store.timeline import Timeline, removed_manifests, timeline_of
 from manifestctl.suggestions import nearest
 
-EXTENSIONS = (".yaml", ".yml", ".json", ".manifest")
 POD_KIND = re.compile(rb"""kind["']?\s*:\s*["']?Pod\b""")
 HOST_FILE_MARK = re.compile(rb"""-----BEGIN |kind["']?\s*:\s*["']?(?:Policy|\w*Config(?:uration)?)\b""")
-COPY_MARK = re.compile(r"[-_. (](bak|backup|bkp|old|orig|original|copy|save|tmp|new|disabled)(?![a-z])", re.IGNORECASE)
 
 
 class NotFound(ManifestctlError):
@@ -98,11 +97,6 @@ def require_file_name(name: str) -> str:
     if not is_visible(name):
         raise UsageError(f"the kubelet skips {name!r}, because it starts with a dot")
     return name
-
-
-def looks_like_copy(file: str) -> bool:
-    """Whether the name is one that editors, package managers and people give to spare copies."""
-    return not file.endswith(EXTENSIONS) or COPY_MARK.search(file) is not None
 
 
 def original_of(files: list[str], pod: str) -> str:

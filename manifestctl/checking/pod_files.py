@@ -1,12 +1,15 @@
-"""Finds the host files that the pods of a directory read. A host file goes by its real path."""
+"""Finds the host files that pods read, by their real paths, and those that they read again by themselves."""
 
 import os
 
 from manifestctl.checking.directory import Pending
 from manifestctl.checking.file import CheckSettings, read_manifest
 from manifestctl.checking.names import contents
+from manifestctl.components.programs import component_of
 from manifestctl.findings import Json
-from manifestctl.rules.config_files.host_files import host_files
+from manifestctl.pod.command_line import command_lines_of
+from manifestctl.pod.containers import containers_of
+from manifestctl.rules.config_files.host_files import HostFile, host_files
 from manifestctl.rules.host import FileKind, Host
 
 PRIVATE_MARKS = (b"PRIVATE KEY-----", b"client-key-data")
@@ -37,3 +40,23 @@ def is_read_by_a_pod(directory: str, policy: CheckSettings, path: str, pending: 
 
 def holds_private_key(content: bytes | None) -> bool:
     return content is not None and any(mark in content for mark in PRIVATE_MARKS)
+
+
+def reloads(pod: Json, path: str, host: Host) -> bool:
+    """Whether the pod takes up a new file that is renamed to the host's `path`, wherever it reads that file.
+
+    It is false for a file that the pod does not read.
+    """
+    real = host.resolve(path)
+    uses = [file for file in host_files(pod, host) if host.resolve(file.path) == real]
+    return bool(uses) and all(is_reread(pod, file) and not file.is_mounted_alone for file in uses)
+
+
+def is_reread(pod: Json, file: HostFile) -> bool:
+    """Whether the program reads the file again while it runs. One that is mounted alone may still show old content."""
+    lines = command_lines_of(containers_of(pod))
+    line = next((line for line in lines if line.container.get("name", "") == file.container), None)
+    if line is None or not file.flag:
+        return False
+    component = component_of(pod, line)
+    return component.rereads_in_kubeconfig(str(file.field[-1])) if file.named_in else component.rereads(file.flag)

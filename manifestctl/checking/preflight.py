@@ -1,8 +1,9 @@
 """Checks a pod against its node, before its manifest is written."""
 
 from manifestctl.findings import Finding, Json
-from manifestctl.node.cri import Runtime, RuntimeUnavailable
+from manifestctl.node.cri import RuntimeUnavailable
 from manifestctl.node.discovery.kubelet import Kubelet
+from manifestctl.node.node import Node
 from manifestctl.rules import against_node
 from manifestctl.rules.host import Host
 
@@ -12,8 +13,7 @@ def preflight(pod: Json, kubelet: Kubelet, host: Host, old_pod: Json | None = No
     findings = [] if kubelet.pid else [kubelet_down(kubelet)]
     findings += against_node.host_paths(pod, host)
     try:
-        with Runtime.of(kubelet) as runtime:
-            runtime.sandboxes()
+        Node(kubelet).sandbox_ids()
     except RuntimeUnavailable as error:
         return [*findings, runtime_down(error)._replace(severity="warning")]
     return [*findings, *against_node.images(pod, host), *against_node.ports(pod, old_pod, host)]

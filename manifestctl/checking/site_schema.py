@@ -14,7 +14,7 @@ from referencing.jsonschema import DRAFT202012, Schema, specification_with
 from manifestctl.errors import UsageError
 from manifestctl.findings import FieldPath, Finding, dotted
 from manifestctl.rules.json_schema import Draft202012Validator, SchemaError, ValidationError, validators
-from manifestctl.store.settings_file import read_settings_file
+from manifestctl.store.reading import read_settings_file
 
 MESSAGE_LIMIT = 300
 

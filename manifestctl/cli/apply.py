@@ -1,7 +1,7 @@
 import click
 
 from manifestctl.cli import writing
-from manifestctl.cli.put import put_option
+from manifestctl.cli.options import put_option
 from manifestctl.commands.apply import apply_requests, find_sources
 
 

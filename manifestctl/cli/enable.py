@@ -1,7 +1,7 @@
 import click
 
 from manifestctl.cli import options, writing
-from manifestctl.commands.enable import enable_request
+from manifestctl.commands.disable import enable_request
 
 
 @click.command("enable")

@@ -1,12 +1,13 @@
 """Finds the command."""
 
+from collections.abc import Sequence
+from copy import copy
 from importlib import import_module
 
 import click
 
 from manifestctl import __version__
 from manifestctl.cli.boundary import OutputLost, RunState
-from manifestctl.cli.repeats import refuse_repeats
 from manifestctl.errors import Exit, ManifestctlError
 from manifestctl.suggestions import nearest
 
@@ -19,6 +20,11 @@ SECTIONS = {
     "Set up": ("completion",),
 }
 POSIX_MODULES = ("fcntl", "grp", "pwd", "termios")
+# These only tune a run, so a later one may override what a wrapper script has put first.
+SETTINGS = {
+    *("--dir", "--kubernetes-version", "--node-name", "--root-dir", "--state-dir", "--output", "--message", "--tail"),
+    *("--timeout", "--drain", "--swap", "--kubelet-restart-command"),
+}
 
 
 class Commands(click.Group):
@@ -91,3 +97,31 @@ def dispatch(state: RunState) -> int:
         return error.exit_code
     except click.Abort:
         raise KeyboardInterrupt from None
+
+
+def refuse_repeats(context: click.Context, command: click.Command, words: Sequence[str]) -> None:
+    singles = [one for one in command.params if _takes_one_input(one)]
+    collector = copy(command)
+    collector.params = [_repeatable(one) if one in singles else one for one in command.params]
+    own_context = click.Context(command, context, command.name, **command.context_settings)
+    try:
+        given = collector.make_parser(own_context).parse_args(list(words))[0]
+    except click.UsageError:
+        # The real parse reports it.
+        return
+    for option in singles:
+        values = given.get(option.name or "")
+        if isinstance(values, list) and len(set(values)) > 1:
+            listed = " and ".join(map(repr, dict.fromkeys(values)))
+            own_context.fail(f"{max(option.opts, key=len)} takes one value, and was given {listed}.")
+
+
+def _takes_one_input(parameter: click.Parameter) -> bool:
+    has_value = isinstance(parameter, click.Option) and not parameter.is_flag
+    return has_value and not parameter.multiple and SETTINGS.isdisjoint(parameter.opts)
+
+
+def _repeatable(option: click.Parameter) -> click.Parameter:
+    repeatable = copy(option)
+    repeatable.multiple = True
+    return repeatable

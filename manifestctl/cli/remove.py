@@ -1,7 +1,7 @@
 import click
 
 from manifestctl.cli import options, writing
-from manifestctl.commands.remove import remove_request
+from manifestctl.commands.disable import remove_request
 
 
 @click.command("remove")

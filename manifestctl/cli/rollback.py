@@ -1,7 +1,7 @@
 import click
 
 from manifestctl.cli import options, writing
-from manifestctl.commands.rollback.request import rollback_request
+from manifestctl.commands.rollback import rollback_request
 
 
 @click.command("rollback")

@@ -4,7 +4,7 @@ from typing import Any
 import click
 
 from manifestctl.cli import options, writing
-from manifestctl.cli.put import put_option
+from manifestctl.cli.options import put_option
 from manifestctl.commands.set import request
 from manifestctl.commands.set.command import set_values
 from manifestctl.errors import UsageError

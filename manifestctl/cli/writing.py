@@ -1,7 +1,6 @@
 """What the commands that write share: their options, and how a change is run and reported."""
 
 import math
-import re
 import shlex
 from collections.abc import Callable, Sequence
 from functools import wraps
@@ -15,6 +14,7 @@ from manifestctl.cli import options
 from manifestctl.cli.boundary import OutputLost, RunState
 from manifestctl.cli.options import option
 from manifestctl.cli.terminal import Terminal
+from manifestctl.components.forms import seconds
 from manifestctl.errors import UsageError
 from manifestctl.node.discovery.site import find_site
 from manifestctl.output.changes import result_json, result_lines, written_lines
@@ -24,20 +24,27 @@ from manifestctl.writing.recovery import open_store
 from manifestctl.writing.series import run_series
 from manifestctl.writing.transaction import run_request
 
+LONGEST_SECONDS = 1e9
 
-def _seconds(_context: click.Context, _parameter: click.Parameter, text: str) -> float:
-    match = re.fullmatch(r"(\d{1,6}(?:\.\d+)?)([smh]?)", text)
-    if not (match and float(match[1])):
-        raise click.BadParameter(f"{text!r} is not a time above zero, such as 300, 90s or 10m")
-    return float(match[1]) * {"m": 60, "h": 3600}.get(match[2], 1)
+
+def _duration(text: str) -> float | None:
+    """Reads a Go duration, or a plain number of seconds."""
+    found = seconds(f"{text}s") if text[-1:].isdigit() else seconds(text)
+    return found if found is not None and 0 <= found < LONGEST_SECONDS else None
+
+
+def _timeout(_context: click.Context, _parameter: click.Parameter, text: str) -> float:
+    if not (found := _duration(text)):
+        raise click.BadParameter(f"{text!r} is not a time above zero, such as 300, 90s or 1m30s")
+    return found
 
 
 def _drain(_context: click.Context, _parameter: click.Parameter, text: str | None) -> float | None:
     if text is None:
         return None
-    if text != "full" and not re.fullmatch(r"[0-9]{1,6}(\.[0-9]+)?s?", text):
-        raise click.BadParameter(f"{text!r} is neither a number of seconds nor full")
-    return math.inf if text == "full" else float(text.removesuffix("s"))
+    if (found := math.inf if text == "full" else _duration(text)) is None:
+        raise click.BadParameter(f"{text!r} is neither a number of seconds nor full, nor a time such as 1m30s")
+    return found
 
 
 SHARED = options.together(
@@ -60,9 +67,9 @@ SHARED = options.together(
     option(
         "--timeout",
         default=f"{Options().timeout:g}",
-        callback=_seconds,
+        callback=_timeout,
         metavar="SECONDS",
-        help="How long the new pod may take to come up; 90s and 10m work too. Default: 300.",
+        help="How long the new pod may take to come up; 90s and 1m30s work too. Default: 300.",
     ),
     option(
         "--swap",

@@ -6,9 +6,10 @@ from typing import NamedTuple
 
 from manifestctl.checking.file import read_manifest
 from manifestctl.checking.hosts import PlannedHost
-from manifestctl.checking.names import EXTENSIONS, contents, file_of_pod, require_file_name
+from manifestctl.checking.names import contents, file_of_pod, require_file_name
 from manifestctl.checking.pod_files import paths_read_by
 from manifestctl.errors import ManifestctlError, UsageError, describe
+from manifestctl.kubelet.leftovers import EXTENSIONS
 from manifestctl.store.outcomes import Action
 from manifestctl.store.reading import is_visible
 from manifestctl.writing.model import FileRequest, Request, Workspace

@@ -6,9 +6,8 @@ from typing import NamedTuple
 from manifestctl.checking.file import CheckSettings
 from manifestctl.checking.pod_files import files_of
 from manifestctl.store.managed_file import ManagedFile
-from manifestctl.store.revisions import History, Revision, digest
+from manifestctl.store.revisions import History, NoHistory, Revision, Timeline, digest
 from manifestctl.store.state import is_host_file
-from manifestctl.store.timeline import NoHistory, Timeline
 
 
 class FileComparison(NamedTuple):

@@ -8,9 +8,10 @@ from manifestctl.checking.names import NotFound, require_file_name, resolve_any
 from manifestctl.commands.editor import Editor
 from manifestctl.errors import ManifestctlError, describe
 from manifestctl.findings import Finding
+from manifestctl.kubelet.leftovers import RECOVERY_FILE
 from manifestctl.node.discovery.site import same_place
 from manifestctl.store.drafts import Draft, left_drafts, new_draft
-from manifestctl.store.lock import claims
+from manifestctl.store.lock import active_guards
 from manifestctl.store.managed_file import Conflict, ManagedFile
 from manifestctl.store.outcomes import Action, Outcome
 from manifestctl.store.revisions import digest
@@ -68,8 +69,8 @@ def _warn_of_obstacles(workspace: Workspace, name: str, content: bytes | None, o
     plan = make_plan(workspace, Request(Action.EDIT, (FileRequest(name, lambda _: content),)))
     if shadow := next((finding for finding in plan.blockers if finding.rule == "duplicate-pod"), None):
         operator.tell(f"warning: {shadow.message}; manifestctl tidy takes strays out")
-    for claim in claims(workspace.store):
-        operator.tell(f"warning: a change to {claim.name} by {claim.user} is still being verified")
+    for active in active_guards(workspace.store):
+        operator.tell(f"warning: a change to {active.name} by {active.user} is still being verified")
     errors = [one for _, one in plan.findings if one.severity == "error" and one.place and _is_in(name, one)]
     if not (fault := next((finding for finding in plan.blockers if finding.rejects), None) or next(iter(errors), None)):
         return None
@@ -111,7 +112,7 @@ def _keep(draft: Draft, original: bytes | None) -> str:
     """Says where the draft is kept. One that holds no work is deleted instead."""
     content = draft.read()
     # An editor that was killed leaves unsaved work in a file beside the draft.
-    has_rescue_file = any(path.suffix in (".swp", ".save") for path in draft.path.parent.iterdir())
+    has_rescue_file = any(RECOVERY_FILE.fullmatch(path.name) for path in draft.path.parent.iterdir())
     if has_rescue_file or (content.strip() and content != original and digest(content) != draft.base):
         return f"your draft is kept, and the next edit offers it: {shlex.quote(str(draft.path))}"
     draft.delete()

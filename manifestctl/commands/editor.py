@@ -16,7 +16,7 @@ from manifestctl.writing.interrupts import Interrupts
 VARIABLES = ("KUBE_EDITOR", "VISUAL", "EDITOR")
 # These open a file at `+LINE`, and take over the terminal. Any other program might take that for a file name.
 SCREEN_EDITORS = frozenset(
-    {"vi", "vim", "nvim", "nano", "pico", "emacs", "micro", "joe", "mcedit", "kak", "editor", "sensible-editor"}
+    {"vi", "vim", "nvim", "nano", "pico", "emacs", "micro", "joe", "mcedit", "kak", "sensible-editor"}
 )
 
 
@@ -28,11 +28,13 @@ class Editor:
             self.command = [setting] if shutil.which(setting) else shlex.split(setting)
         except ValueError as error:
             raise UsageError(f"{variable} cannot be read: {str(error).lower()}") from None
-        if not (self.command and shutil.which(self.command[0])):
+        if not (program := self.command and shutil.which(self.command[0])):
             source = f", which {variable} names" if variable else ""
             message = f"cannot find the editor {(self.command or [''])[0]!r}{source}"
             raise ManifestctlError(message, "set EDITOR to a program; sudo keeps it only if told: sudo EDITOR=nano ...")
-        self._is_on_screen = os.path.basename(self.command[0]).partition(".")[0] in SCREEN_EDITORS
+        # Debian's `editor` is a link to one of them, and a user's own `editor` may be anything.
+        names = (os.path.basename(path).partition(".")[0] for path in (program, os.path.realpath(program)))
+        self._is_on_screen = not SCREEN_EDITORS.isdisjoint(names)
         # With options of its own it may be running a script.
         if self._is_on_screen and len(self.command) == 1 and not _has_terminal():
             hint = "use ssh -t, or change the file with manifestctl set or apply"

@@ -1,21 +1,18 @@
 """Finds the strays in a directory, and takes them out into the history without leaving a pod down."""
 
 import os
-import re
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from manifestctl.checking.directory import check_directory
 from manifestctl.checking.file import FileReport, read_manifest
-from manifestctl.checking.names import COPY_MARK, EXTENSIONS, original_of
+from manifestctl.checking.names import original_of
+from manifestctl.kubelet.leftovers import COPY_MARK, is_leftover
 from manifestctl.store.managed_file import ManagedFile
 from manifestctl.store.outcomes import Action
 from manifestctl.store.reading import is_visible
 from manifestctl.writing.model import FileRequest, Operator, Request, Result, Workspace
 from manifestctl.writing.transaction import run_request
-
-# What editors and package managers leave, apart from the copies that people name.
-LEFTOVER = re.compile(r".*~|#.*#|4913|sed\w{6}|.*\.(sw[a-px]|rej|rpmnew|rpmsave|dpkg-\w+|ucf-\w+)")
 
 
 class Stray(NamedTuple):
@@ -39,9 +36,9 @@ def find_strays(workspace: Workspace) -> Strays:
     taken = {stray.name for stray in strays}
     for report in (report for report in reports if report.name not in taken):
         if report.verdict in ("accepted", "shadowed"):
-            if _is_leftover(report.name):
+            if is_leftover(report.name):
                 left.append((report.name, f"it looks like a copy, but no other sound file defines {report.pod}"))
-        elif _is_leftover(report.name):
+        elif is_leftover(report.name):
             strays.append(Stray(report.name))
         else:
             left.append((report.name, "no pod runs from it, but it is not named like a copy; edit or remove it"))
@@ -53,18 +50,12 @@ def _is_file(report: FileReport) -> bool:
     return is_visible(report.name) and os.path.isfile(report.path)
 
 
-def _is_leftover(name: str) -> bool:
-    """`etcd-backup.yaml` may be a manifest in its own right, so the name must not end like one."""
-    is_suffixed = any(f"{end}{mark}" in name for end in EXTENSIONS for mark in "._-")
-    return not name.endswith(EXTENSIONS) and bool(is_suffixed or LEFTOVER.fullmatch(name) or COPY_MARK.search(name))
-
-
 def _duplicates(reports: Sequence[FileReport]) -> Iterator[Stray]:
     for pod in dict.fromkeys(report.pod for report in reports if report.pod):
         files = [report.name for report in reports if report.pod == pod]
         original = original_of(files, pod.partition("/")[2])
         # Where all are copies, nothing says that another is better than the one that runs.
-        original = files[-1] if all(_is_leftover(file) or COPY_MARK.search(file) for file in files) else original
+        original = files[-1] if all(is_leftover(file) or COPY_MARK.search(file) for file in files) else original
         yield from (Stray(file, original, file == files[-1]) for file in files if file != original)
 
 

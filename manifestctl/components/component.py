@@ -64,7 +64,7 @@ class Component:
     needs: ClassVar["type[Component] | None"] = None
     defaults: ClassVar[Mapping[str, str]] = {}
     # The beginnings of the flags whose files are watched, or read again for each new connection.
-    reread_flags: ClassVar[tuple[str, ...]] = SERVING_FLAGS
+    reread_flags: ClassVar[tuple[str, ...]] = ()
     # What a rehearsal should expect it to take.
     memory_bytes: ClassVar[int] = 96 << 20
     # Whether it has done all that can end it by the time that it is ready.

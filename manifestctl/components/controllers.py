@@ -3,7 +3,7 @@
 from functools import cached_property
 
 from manifestctl.components.api_server import ApiServer
-from manifestctl.components.component import Component, mapping_in
+from manifestctl.components.component import SERVING_FLAGS, Component, mapping_in
 from manifestctl.findings import Json
 from manifestctl.pod.command_line import FALSE
 
@@ -37,12 +37,13 @@ class Elected(Component):
 class ControllerManager(Elected):
     program = "kube-controller-manager"
     defaults = ELECTION | {"secure-port": "10257", "leader-elect-resource-name": program}
-    reread_flags = (*Elected.reread_flags, "cluster-signing-")
+    reread_flags = (*SERVING_FLAGS, "cluster-signing-")
 
 
 class Scheduler(Elected):
     program = "kube-scheduler"
     defaults = ELECTION | {"secure-port": "10259", "leader-elect-resource-name": program}
+    reread_flags = SERVING_FLAGS
 
     @cached_property
     def _config(self) -> Json | None:

@@ -12,7 +12,7 @@ from cryptography import x509
 from cryptography.exceptions import InvalidSignature, UnsupportedAlgorithm
 from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric.types import PublicKeyTypes
-from cryptography.x509.oid import ExtendedKeyUsageOID
+from cryptography.x509.oid import ExtendedKeyUsageOID, NameOID
 
 # Real chains have one or two intermediates, and real key files a few keys. This bounds the work on absurd ones.
 MOST_BLOCKS = 20
@@ -33,6 +33,10 @@ class Certificate(NamedTuple):
     @property
     def issuer(self) -> str:
         return self.parsed.issuer.rfc4514_string()[:100]
+
+    @property
+    def common_name(self) -> str:
+        return next((str(one.value) for one in self.parsed.subject.get_attributes_for_oid(NameOID.COMMON_NAME)), "")
 
     def covers(self, host: str) -> bool:
         """Go ignores the common name. A wildcard stands for one label of a DNS name."""

@@ -8,11 +8,8 @@ from typing import Any, NamedTuple
 
 from manifestctl.enums import StrEnum
 from manifestctl.errors import ManifestctlError
-from manifestctl.findings import Json
-from manifestctl.node.discovery.kubelet import Kubelet
 from manifestctl.node.logs.container import epoch_of
 from manifestctl.node.rpc import CallFailed, Channel
-from manifestctl.pod.containers import containers_of
 
 CALL_SECONDS = 15.0
 
@@ -36,7 +33,7 @@ class RuntimeUnavailable(ManifestctlError):
 
 
 class Sandbox(NamedTuple):
-    """A sandbox holds one generation of a pod. `name` ends in the node's name."""
+    """A sandbox holds one instance of a pod. `name` ends in the node's name."""
 
     id: str
     namespace: str
@@ -89,7 +86,9 @@ class Container(NamedTuple):
     environment: Mapping[str, str] | None = None
 
 
-class Generation(NamedTuple):
+class PodInstance(NamedTuple):
+    """One run of a pod. While a pod is replaced, two instances can exist under its name."""
+
     sandbox: Sandbox
     containers: Sequence[Container]
 
@@ -113,25 +112,10 @@ class Runtime:
         self._sockets = {"RuntimeService": socket, "ImageService": image_socket or socket}
         self._channels = {path: Channel(f"unix:{path}") for path in self._sockets.values()}
 
-    @classmethod
-    def of(cls, kubelet: Kubelet) -> "Runtime":
-        return cls(kubelet.runtime_socket, kubelet.image_socket)
-
-    def __enter__(self) -> "Runtime":
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        for channel in self._channels.values():
-            channel.close()
-
     def sandboxes(self) -> list[Sandbox]:
         """Lists the sandboxes of static pods, oldest first."""
         found = map(_sandbox, self._call("RuntimeService/ListPodSandbox", "Empty", "Sandboxes").items)
         return sorted((sandbox for sandbox in found if sandbox.is_static), key=lambda sandbox: sandbox.created)
-
-    def sandboxes_of(self, pod: str, node_name: str) -> list[Sandbox]:
-        """Lists the sandboxes of one pod, which is named `namespace/name` as in its manifest."""
-        return [sandbox for sandbox in self.sandboxes() if sandbox.pod(node_name) == pod]
 
     def address(self, sandbox_id: str) -> str:
         """Returns the pod's own IP address, or "" under hostNetwork."""
@@ -242,18 +226,3 @@ def _process(info: str) -> dict[str, Any]:
         found["argv"] = tuple(process["args"])
         found["environment"] = dict(entry.partition("=")[::2] for entry in process.get("env", ()))
     return found
-
-
-def absent_images(pod: Json, runtime: Runtime) -> list[str]:
-    names = dict.fromkeys(container["image"] for _, container in containers_of(pod))
-    return [name for name in names if not has_image(name, runtime)]
-
-
-def has_image(name: str, runtime: Runtime) -> bool:
-    try:
-        return runtime.image(name) is not None
-    except RuntimeUnavailable as error:
-        # The runtime answers a malformed name with an error.
-        if error.code in ("UNKNOWN", "INVALID_ARGUMENT", "NOT_FOUND"):
-            return False
-        raise

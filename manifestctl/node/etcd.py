@@ -2,9 +2,14 @@
 
 import hashlib
 from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from typing import Any, BinaryIO, NamedTuple
 from urllib.parse import urlsplit
 
+from manifestctl.components.api_server import ApiServer
+from manifestctl.components.component import Component
+from manifestctl.components.etcd import Etcd
 from manifestctl.errors import ManifestctlError
 from manifestctl.node.rpc import CallFailed, Channel, Tls
 
@@ -45,7 +50,36 @@ class MemberStatus(NamedTuple):
     size: int
 
 
-class Etcd:
+class Voter(NamedTuple):
+    """`trouble` says why the member cannot be counted on, and `applied` is how far it has come in the raft log."""
+
+    member: Member
+    trouble: str | None = None
+    applied: int = 0
+
+
+class EtcdCluster(NamedTuple):
+    """A cluster as one of its members sees it. `is_voting` tells whether that one is part of a quorum now."""
+
+    own: MemberStatus
+    is_voting: bool
+    others: Sequence[Voter]
+
+    @property
+    def healthy(self) -> list[Voter]:
+        return [voter for voter in self.others if not voter.trouble]
+
+    @property
+    def majority(self) -> int:
+        return (len(self.others) + 1) // 2 + 1
+
+    @property
+    def would_lose_quorum(self) -> bool:
+        """A lone member is left out, since there is no other way to change it."""
+        return self.is_voting and bool(self.others) and len(self.healthy) < self.majority
+
+
+class EtcdClient:
     """Talks to the first of `urls` that answers, as the first of `identities` that it accepts.
 
     Every method raises EtcdUnavailable where there is no answer.
@@ -55,16 +89,16 @@ class Etcd:
         self.urls, self.identities = tuple(urls), tuple(identities)
         self._channels = [(url, channel) for url in urls for channel in _channels(url, identities)]
 
-    def __enter__(self) -> "Etcd":
+    def __enter__(self) -> "EtcdClient":
         return self
 
     def __exit__(self, *_: object) -> None:
         for _url, channel in self._channels:
             channel.close()
 
-    def at(self, member: Member) -> "Etcd":
+    def at(self, member: Member) -> "EtcdClient":
         """Returns a client for another member of the same cluster."""
-        return Etcd(member.urls, self.identities)
+        return EtcdClient(member.urls, self.identities)
 
     def members(self) -> list[Member]:
         """Lists the members as this one knows them, which needs no quorum."""
@@ -75,14 +109,48 @@ class Etcd:
         answer = self._call("Maintenance/Status", "Empty", "EtcdStatus")
         return MemberStatus(answer.header.member_id, answer.leader, answer.committed, answer.applied, answer.size)
 
-    def require_current(self) -> None:
-        """Makes a linearizable read, which a member answers only with a quorum and once it has caught up."""
+    def cluster(self) -> EtcdCluster:
+        """Asks every member that votes. Only this one has to answer."""
+        own, voters = self.status(), [member for member in self.members() if not member.is_learner]
+        with ThreadPoolExecutor() as pool:
+            others = pool.map(self._ask_voter, (member for member in voters if member.id != own.id))
+            is_voting = any(member.id == own.id for member in voters) and self.read_fault() is None
+            return EtcdCluster(own, is_voting, list(others))
+
+    def lag(self) -> str | None:
+        """Says why the member has not caught up. Returns None once it has."""
+        own, members = self.status(), self.members()
+        if not own.leader:
+            return "it knows no leader"
+        if not any(member.id == own.id and member.is_learner for member in members):
+            return self.read_fault()
+        # A learner answers no linearizable read.
+        for leader in (member for member in members if member.id == own.leader):
+            with self.at(leader) as other, suppress(EtcdUnavailable):
+                behind = other.status().committed - self.status().applied
+                return f"it is {behind} entries behind the leader" if behind > 0 else None
+        return "its leader does not answer"
+
+    def read_fault(self) -> str | None:
+        """Says why a linearizable read fails, which a member answers only with a quorum and once it has caught up."""
         try:
             self._call("KV/Range", "EtcdRange", "EtcdPage", key=b"health")
         except EtcdUnavailable as error:
             # With etcd's own authentication on, even the refusal has gone through the quorum.
-            if error.code != "PERMISSION_DENIED":
-                raise
+            return None if error.code == "PERMISSION_DENIED" else str(error)
+        return None
+
+    def _ask_voter(self, member: Member) -> Voter:
+        if not member.urls:
+            return Voter(member, "it has never started")
+        with self.at(member) as other:
+            try:
+                status = other.status()
+            except EtcdUnavailable as error:
+                return Voter(member, str(error))
+            if status.id != member.id:
+                return Voter(member, f"another member answers at {member.urls[0]}")
+            return Voter(member, other.read_fault(), status.applied)
 
     def move_leader(self, successor: int) -> None:
         """Returns once `successor` leads. Only the leader takes this request."""
@@ -137,6 +205,28 @@ class Etcd:
             self._channels.insert(0, self._channels.pop(index))
             return result
         raise failures[0] if failures else EtcdUnavailable("no client URL of etcd is known")
+
+
+def etcd_of_api_server(server: ApiServer) -> EtcdClient:
+    """Returns a client that reaches etcd as the server does."""
+    return EtcdClient(server.etcd_servers, list(filter(any, [_api_server_identity(server)])))
+
+
+def etcd_of_member(member: Etcd, server: ApiServer | None = None) -> EtcdClient:
+    """Returns a client for one member. Its own certificates are not always good for that, so the server's are tried."""
+    identities = [_identity(member, "trusted-ca-file", f"{side}key-file", f"{side}cert-file") for side in ("", "peer-")]
+    identities += [_api_server_identity(server)] if server else []
+    return EtcdClient(member.client_urls, list(dict.fromkeys(filter(any, identities))))
+
+
+def _api_server_identity(server: ApiServer) -> Tls:
+    return _identity(server, "etcd-cafile", "etcd-keyfile", "etcd-certfile")
+
+
+def _identity(component: Component, *settings: str) -> Tls:
+    authority, key, certificate = (component.file(name) or None for name in settings)
+    # gRPC takes a key and a certificate only together.
+    return Tls(authority, key, certificate) if key and certificate else Tls(authority)
 
 
 def _channels(url: str, identities: Sequence[Tls]) -> list[Channel]:

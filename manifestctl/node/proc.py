@@ -1,4 +1,4 @@
-"""Reads facts about processes from /proc. A process can end at any moment, so nothing here raises for that."""
+"""Reads facts about processes and the network from /proc. Nothing here raises for a process that has ended."""
 
 import os
 import re
@@ -37,6 +37,16 @@ def read(pid: int | str, name: str) -> str:
             return os.fsdecode(file.read())
     except OSError:
         return ""
+
+
+def table(name: str, pid: int | str = "self") -> list[list[str]]:
+    """Returns the words of each line, with any heading."""
+    return [line.split() for line in read(pid, name).splitlines()]
+
+
+def stat_fields(pid: int | str) -> list[str]:
+    """Returns what follows the name in a process's or a task's stat: its state, its parent, and so on."""
+    return read(pid, "stat").rpartition(") ")[2].split()
 
 
 def link(pid: int | str, name: str) -> str:
@@ -95,11 +105,12 @@ def _describe(pid: int) -> HostProcess | None:
 
 
 def addresses() -> frozenset[str] | None:
+    """Returns this machine's IP addresses, or None where /proc does not show them."""
     from ipaddress import IPv6Address
 
     routes = read("self", "net/fib_trie")
     found = re.findall(r"-- ([\d.]+)\n(?: +/.*\n)*? +/32 host LOCAL", routes)
-    found += [str(IPv6Address(int(row[:32], 16))) for row in read("self", "net/if_inet6").splitlines()]
+    found += [str(IPv6Address(int(row[0], 16))) for row in table("net/if_inet6")]
     return frozenset(found) if routes else None
 
 
@@ -109,20 +120,12 @@ def interfaces() -> frozenset[str] | None:
 
 
 def is_being_written(paths: Iterable[str]) -> bool:
-    """Looks through /proc, so it misses the processes that we may not inspect."""
+    """Tells whether a process that we may inspect has one of the files open for writing."""
     real = set(map(os.path.realpath, paths))
-    for pid in filter(str.isdecimal, _names("/proc")):
-        for descriptor in _names(f"/proc/{pid}/fd"):
-            link = f"/proc/{pid}/fd/{descriptor}"
+    for pid in pids():
+        for number, target in descriptors(pid).items():
             # The link's own mode shows how the file was opened.
             with suppress(OSError):
-                if os.readlink(link) in real and os.lstat(link).st_mode & stat.S_IWUSR:
+                if target in real and os.lstat(f"/proc/{pid}/fd/{number}").st_mode & stat.S_IWUSR:
                     return True
     return False
-
-
-def _names(folder: str) -> list[str]:
-    try:
-        return os.listdir(folder)
-    except OSError:
-        return []

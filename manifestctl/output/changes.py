@@ -4,13 +4,14 @@ from collections.abc import Iterator, Sequence
 
 from manifestctl.errors import ManifestctlError
 from manifestctl.findings import Json
+from manifestctl.kubelet.manifest_set import PodAction
 from manifestctl.output.diff import diff_lines, unified
 from manifestctl.output.file_diff import file_diff
 from manifestctl.output.findings import finding_json, finding_lines
 from manifestctl.output.style import Style
 from manifestctl.store.managed_file import ManagedFile
 from manifestctl.store.outcomes import Outcome
-from manifestctl.writing.model import Content, FileChange, Plan, Result, Transaction, Verb, Workspace
+from manifestctl.writing.model import Content, FileChange, Plan, Result, Transaction, Workspace
 
 
 def colour_of(outcome: Outcome) -> str:
@@ -45,8 +46,10 @@ def plan_lines(workspace: Workspace, plan: Plan, style: Style) -> Iterator[str]:
 
 def _forecast(workspace: Workspace, transaction: Transaction) -> str:
     site, effects = workspace.site, transaction.effects
-    reloads = [f"{one.pod} will reload by itself, without a restart." for one in effects if one.verb is Verb.RELOAD]
-    actions = " and ".join(f"{one.verb} {one.pod}" for one in effects if one.verb is not Verb.RELOAD)
+    reloads = [
+        f"{one.pod} will reload by itself, without a restart." for one in effects if one.action is PodAction.RELOAD
+    ]
+    actions = " and ".join(f"{one.action} {one.pod}" for one in effects if one.action is not PodAction.RELOAD)
     if reloads and not actions:
         return " ".join(reloads)
     kubelet = "The kubelet will" if site.is_live else f"A kubelet ({site.release}, {site.release_origin}) would"
@@ -65,8 +68,8 @@ def result_lines(workspace: Workspace, result: Result, style: Style) -> Iterator
         yield f"  {style(workspace.path_of(change.name))} {_content(result, change)}"
     if result.outage:
         yield f"  {style(result.outage.pod)} was away for {result.outage.seconds:g} s"
-    if result.etcd_snapshot:
-        yield f"  etcd's data from before the change is in {style(result.etcd_snapshot)}"
+    if result.snapshot:
+        yield f"  etcd's data from before the change is in {style(result.snapshot)}"
     if ending.hint:
         yield f"  {style(ending.hint)}"
 
@@ -123,11 +126,11 @@ def result_json(workspace: Workspace, result: Result) -> Json:
         "revision": result.revisions.get(plan.main.name),
         "files": [workspace.path_of(change.name) for change in _other_files(plan)],
         "diff": "".join(_diff(workspace, plan, change) for change in (plan.main, *_other_files(plan))),
-        "effects": [{"action": effect.verb, "pod": effect.pod} for effect in plan.transaction.effects],
+        "effects": [{"action": effect.action, "pod": effect.pod} for effect in plan.transaction.effects],
         "findings": [{**finding_json(finding), "path": finding.path or path} for path, finding in plan.findings],
         "notices": list(plan.notices),
         "outageSeconds": result.outage.seconds if result.outage else None,
-        "etcdSnapshot": result.etcd_snapshot or None,
+        "etcdSnapshot": result.snapshot,
         "rehearsal": {"result": plan.rehearsal.result, "reason": plan.rehearsal.reason},
         "log": list(ending.log),
         "logFile": ending.log_file or None,

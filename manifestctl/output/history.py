@@ -6,8 +6,7 @@ from manifestctl.findings import Json
 from manifestctl.output.changes import colour_of
 from manifestctl.output.style import Style, safe
 from manifestctl.store.outcomes import Action, Outcome
-from manifestctl.store.revisions import KILLED, Revision
-from manifestctl.store.timeline import Timeline
+from manifestctl.store.revisions import KILLED, Revision, Timeline
 
 HEADINGS = ("REVISION", "TIME", "USER", "ACTION", "OUTCOME")
 EXPLAINED = (Outcome.FAILED, Outcome.ROLLED_BACK, Outcome.UNKNOWN)

@@ -94,8 +94,8 @@ def _remarks(pod: PodStatus) -> Iterator[str]:
         yield f"what runs differs from the file in: {', '.join(pod.differences)}"
     if pod.stale:
         yield f"it was started before these changed: {', '.join(pod.stale)}; see manifestctl restart --stale"
-    if pod.generations > 1:
-        yield f"{pod.generations} versions of it run side by side; see manifestctl doctor"
+    if pod.instances > 1:
+        yield f"{pod.instances} versions of it run side by side; see manifestctl doctor"
     if pod.shadowed:
         yield f"this file wins over {', '.join(pod.shadowed)}; see manifestctl tidy"
     if pod.changes and pod.changes[0].state not in (*GOOD, Outcome.INSTALLED, Outcome.STOPPED):
@@ -146,7 +146,7 @@ def _pod_json(pod: PodStatus) -> Json:
         "created": _time(pod.sandbox.created if pod.sandbox else 0),
         "matches": None if pod.differences is None else not pod.differences,
         "differences": list(pod.differences or ()),
-        "generations": pod.generations,
+        "generations": pod.instances,
         "stale": list(pod.stale),
         "nearestExpiry": {"time": _time(pod.expiry.time), "path": pod.expiry.path} if pod.expiry else None,
         "containers": [_container_json(container) for container in pod.containers],

@@ -20,3 +20,7 @@ def lasting_containers(pod: Json) -> list[Json]:
 
 def grace_seconds(pod: Json) -> int:
     return int(pod["spec"].get("terminationGracePeriodSeconds", 30)) if pod else 30
+
+
+def post_start_hook(spec: Json) -> Json:
+    return dict(spec.get("lifecycle", {}).get("postStart", {}))

@@ -5,7 +5,7 @@ import re
 
 from manifestctl.errors import UsageError
 from manifestctl.repository.git import GitRevision
-from manifestctl.store.settings_file import read_settings_file
+from manifestctl.store.reading import read_settings_file
 
 CONFIG = ".pre-commit-config.yaml"
 HOOK_FILES = "(^|/)manifests/[^/]+$"

@@ -4,7 +4,7 @@ import os
 from typing import TYPE_CHECKING, NamedTuple
 
 from manifestctl.errors import UsageError
-from manifestctl.store.settings_file import read_settings_file
+from manifestctl.store.reading import read_settings_file
 
 if TYPE_CHECKING:
     from manifestctl.document.document import Document

@@ -1,6 +1,5 @@
 """Checks a directory entry's type, name and permissions."""
 
-import re
 import shlex
 import stat
 from collections.abc import Iterator
@@ -23,10 +22,6 @@ def not_a_file(path: str, kind: str) -> tuple[Verdict, Finding]:
         return "ignored", Finding("special-file", "error", "this is a FIFO, not a file", fix=fix, effect=effect)
     message, effect = "this is a socket or a device, not a file", "no pod runs from it"
     return "ignored", Finding("special-file", "error", message, fix="remove it", effect=effect)
-
-
-def is_swap_file(name: str) -> bool:
-    return re.fullmatch(r"\..+\.sw[a-px]|\.#.+", name) is not None
 
 
 def swap_file(is_node: bool) -> Finding:

@@ -4,10 +4,13 @@ import socket
 from collections.abc import Sequence
 from contextlib import suppress
 
+from manifestctl.components.api_server import ApiServer
+from manifestctl.components.component import Component
+from manifestctl.components.controllers import ControllerManager, Scheduler
+from manifestctl.components.etcd import Etcd
 from manifestctl.findings import Json
-from manifestctl.node.components import API_SERVER, ELECTED, ETCD, etcd_addresses, is_this_node
+from manifestctl.node.discovery.address import is_this_node
 from manifestctl.node.health.judge import UP, HealthState
-from manifestctl.pod.command_line import programs_of
 from manifestctl.status.pod_status import PodStatus
 
 DIAL_SECONDS = 1.0
@@ -16,41 +19,45 @@ DIAL_SECONDS = 1.0
 def with_causes(pods: Sequence[PodStatus]) -> list[PodStatus]:
     """Sets `caused_by` on each pod that is down because another is. The cause then comes first."""
     down = [pod for pod in pods if pod.state not in (*UP, HealthState.UNKNOWN)]
-    server = next((pod for pod in down if runs(pod, API_SERVER)), None)
+    server = next((pod for pod in down if runs(pod, ApiServer)), None)
     if server is None:
         return list(pods)
     etcd = _etcd_as_cause(server, down)
     cause = etcd or server.pod
-    programs = (API_SERVER, *ELECTED) if etcd else ELECTED
+    kinds: list[type[Component]] = [ControllerManager, Scheduler, *([ApiServer] if etcd else [])]
     # A pod that has no container has a fault of its own.
-    effects = [pod for pod in down if pod.spec and pod.containers and any(runs(pod, name) for name in programs)]
+    effects = [pod for pod in down if pod.spec and pod.containers and any(runs(pod, kind) for kind in kinds)]
     marked = [pod._replace(caused_by=cause) if pod in effects else pod for pod in pods]
     return sorted(marked, key=lambda pod: bool(effects) and pod.pod != cause)
 
 
-def runs(pod: PodStatus, program: str) -> bool:
+def runs(pod: PodStatus, kind: type[Component]) -> bool:
     """Goes by the pod's name where there is no accepted manifest."""
     if pod.spec:
-        return program in programs_of(pod.spec)
-    return pod.pod == f"kube-system/{program}" or pod.file == f"{program}.yaml"
+        return kind.of(pod.spec) is not None
+    return pod.pod == f"kube-system/{kind.program}" or pod.file == f"{kind.program}.yaml"
 
 
 def _etcd_as_cause(server: PodStatus, down: Sequence[PodStatus]) -> str:
     """Names the etcd that the API server lacks. It is empty if the server has another one that may be up."""
-    addresses = etcd_addresses(server.spec or {})
-    member = next((pod for pod in down if runs(pod, ETCD)), None)
+    addresses = _etcd_addresses(server.spec or {})
+    member = next((pod for pod in down if runs(pod, Etcd)), None)
     if member and any(is_this_node(host) for host, _ in addresses):
         others = [address for address in addresses if not is_this_node(address[0])]
-        return "" if any(map(_answers, others)) else member.pod or f"kube-system/{ETCD}"
+        return "" if any(map(_answers, others)) else member.pod or f"kube-system/{Etcd.program}"
     return silent_etcd(server.spec or {})
 
 
 def silent_etcd(pod: Json) -> str:
     """Names the etcd of the API server that `pod` runs, if none of its addresses answers."""
-    addresses = etcd_addresses(pod)
+    addresses = _etcd_addresses(pod)
     if addresses and not any(map(_answers, addresses)):
         return f"etcd at {', '.join(f'{host}:{port}' for host, port in addresses)}"
     return ""
+
+
+def _etcd_addresses(pod: Json) -> list[tuple[str, int]]:
+    return server.etcd_addresses if (server := ApiServer.of(pod)) else []
 
 
 def _answers(address: tuple[str, int]) -> bool:

@@ -1,11 +1,11 @@
-"""Finds the host files that are newer than what a pod's containers run with."""
+"""Says of the host files that a pod reads which are newer than its containers, and which certificate ends first."""
 
 import os
 from collections.abc import Iterable
 from typing import NamedTuple
 
 from manifestctl.checking.hosts import NodeHost
-from manifestctl.checking.reloads import is_reread
+from manifestctl.checking.pod_files import is_reread
 from manifestctl.findings import Json
 from manifestctl.node.cri import Container, ContainerState
 from manifestctl.rules.certificates.sources import certificate_uses

@@ -4,24 +4,25 @@ import os
 import shlex
 from collections.abc import Iterator, Mapping, Sequence
 
-from manifestctl.checking.names import looks_like_copy
+from manifestctl.components.api_server import ApiServer
+from manifestctl.components.etcd import Etcd
+from manifestctl.components.programs import COMPONENTS
 from manifestctl.findings import Json
+from manifestctl.kubelet.leftovers import looks_like_copy
 from manifestctl.kubelet.manifest import Manifest
 from manifestctl.node import proc
-from manifestctl.node.components import API_SERVER, ELECTED, ETCD, etcd_addresses, is_this_node
+from manifestctl.node.discovery.address import is_this_node
 from manifestctl.node.discovery.site import Site
 from manifestctl.pod.command_line import programs_of
 from manifestctl.status.pod_status import FileState, PodStatus
 from manifestctl.store.outcomes import Action
-from manifestctl.store.revisions import History, Revision
+from manifestctl.store.revisions import History, Revision, removed_manifests
 from manifestctl.store.state import Store
-from manifestctl.store.timeline import removed_manifests
 
-KUBE_PROGRAMS = (API_SERVER, *ELECTED)
 # What kubeadm leaves beside the manifests for each component, and the phase that writes the manifest.
 KUBEADM = {
-    ETCD: ("pki/etcd/server.crt", "etcd local"),
-    API_SERVER: ("pki/apiserver.crt", "control-plane apiserver"),
+    Etcd.program: ("pki/etcd/server.crt", "etcd local"),
+    ApiServer.program: ("pki/apiserver.crt", "control-plane apiserver"),
     "kube-controller-manager": ("controller-manager.conf", "control-plane controller-manager"),
     "kube-scheduler": ("scheduler.conf", "control-plane scheduler"),
 }
@@ -65,9 +66,8 @@ def _runs_elsewhere(site: Site, program: str, present: Mapping[str, Json]) -> bo
     # The kernel keeps 15 bytes of a process's name.
     if site.owner and any(proc.named({program.encode()[:15]})):
         return True
-    if program != ETCD or API_SERVER not in present:
-        return False
-    return not any(is_this_node(host) for host, _ in etcd_addresses(present[API_SERVER]))
+    server = ApiServer.of(present.get(ApiServer.program, {})) if program == Etcd.program else None
+    return server is not None and not any(is_this_node(host) for host, _ in server.etcd_addresses)
 
 
 def _evidence(site: Site, program: str, present: Mapping[str, Json], last: Revision | None) -> str:
@@ -78,12 +78,12 @@ def _evidence(site: Site, program: str, present: Mapping[str, Json], last: Revis
     if site.owner and site.owner.distribution != "kubeadm":
         return ""
     has_leftover = os.path.exists(os.path.join(_parent(site), KUBEADM[program][0]))
-    if program == ETCD:
-        line = programs_of(present.get(API_SERVER, {})).get(API_SERVER)
-        is_stacked = line and line.value("etcd-servers") == "https://127.0.0.1:2379"
-        is_kubeadms = has_leftover or (line and line.value("etcd-cafile") == "/etc/kubernetes/pki/etcd/ca.crt")
-        return f"but {API_SERVER} uses an etcd on this node" if is_stacked and is_kubeadms else ""
-    others = [name for name in KUBE_PROGRAMS if name in present]
+    if program == Etcd.program:
+        server = ApiServer.of(present.get(ApiServer.program, {}))
+        is_stacked = server and server.etcd_servers == ["https://127.0.0.1:2379"]
+        is_kubeadms = has_leftover or (server and server.setting("etcd-cafile") == "/etc/kubernetes/pki/etcd/ca.crt")
+        return f"but {ApiServer.program} uses an etcd on this node" if is_stacked and is_kubeadms else ""
+    others = [name for name, kind in COMPONENTS.items() if kind.needs and name in present]
     if len(others) > 1 or (others and has_leftover):
         return f"but this node runs {' and '.join(others)}"
     return ""

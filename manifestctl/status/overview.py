@@ -13,30 +13,29 @@ from manifestctl.checking.file import FileReport
 from manifestctl.checking.hosts import NodeHost
 from manifestctl.errors import Exit, ManifestctlError
 from manifestctl.kubelet.manifest import Manifest
-from manifestctl.node.cri import Generation, Runtime, RuntimeUnavailable
-from manifestctl.node.discovery.kubelet import Kubelet
+from manifestctl.node.cri import PodInstance, RuntimeUnavailable
 from manifestctl.node.discovery.site import Site
 from manifestctl.node.health.judge import HealthState
 from manifestctl.node.kube_api.users import api_users
-from manifestctl.node.logs.journal import has_heard
+from manifestctl.node.logs.journal import apiserver_source_ready
+from manifestctl.node.node import Node
 from manifestctl.status.causes import with_causes
 from manifestctl.status.host_files import nearest_expiry
 from manifestctl.status.missing import with_missing
 from manifestctl.status.pod_status import FileState, PodStatus, orphan, with_runtime
-from manifestctl.store.disabled import DisabledManifests
 from manifestctl.store.reading import is_visible, read_entry
-from manifestctl.store.state import Store
+from manifestctl.store.state import DisabledManifests, Store
 
 UNHEARD = "the kubelet has not heard from the API server since it started, and stops no pod until it has"
 
 
 class Overview(NamedTuple):
-    """`heard` tells whether the kubelet has heard from the API server. `trouble` is the runtime's error."""
+    """`apiserver_source_ready` is whether the kubelet has heard from the API. `trouble` is the runtime's error."""
 
     site: Site
     pods: Sequence[PodStatus]
     notes: Sequence[str] = ()
-    heard: bool | None = None
+    apiserver_source_ready: bool | None = None
     trouble: RuntimeUnavailable | None = None
     time: float = 0.0
 
@@ -57,20 +56,19 @@ def overview_of(site: Site, reports: Sequence[FileReport]) -> Overview:
     overview = overview._replace(
         pods=[pod._replace(expiry=nearest_expiry(pod.spec or {}, host)) for pod in overview.pods]
     )
-    heard = has_heard(kubelet)
+    source_ready = apiserver_source_ready(kubelet)
     notes = []
     if not kubelet.pid:
         notes.append("the kubelet is not running")
-    elif heard is False:
+    elif source_ready is False:
         notes.append(UNHEARD)
     try:
-        with Runtime.of(kubelet) as runtime:
-            pods = _from_runtime(overview.pods, kubelet, runtime)
+        pods = _from_runtime(overview.pods, Node(kubelet))
     except RuntimeUnavailable as error:
         return overview._replace(notes=[*notes, "; ".join(filter(None, (str(error), error.hint)))], trouble=error)
     if notes:
         pods = [_without_match(pod) for pod in pods]
-    return overview._replace(pods=pods, notes=notes, heard=heard, time=time.time())
+    return overview._replace(pods=pods, notes=notes, apiserver_source_ready=source_ready, time=time.time())
 
 
 def _without_match(pod: PodStatus) -> PodStatus:
@@ -110,15 +108,15 @@ def pod_named_in(manifest: Manifest) -> str | None:
     return f"{metadata.get('namespace') or 'default'}/{metadata['name']}" if metadata.get("name") else None
 
 
-def _from_runtime(pods: Sequence[PodStatus], kubelet: Kubelet, runtime: Runtime) -> list[PodStatus]:
-    found: dict[str | None, list[Generation]] = defaultdict(list)
-    for sandbox in runtime.sandboxes():
-        found[sandbox.pod(kubelet.node_name)].append(Generation(sandbox, runtime.containers(sandbox.id)))
+def _from_runtime(pods: Sequence[PodStatus], node: Node) -> list[PodStatus]:
+    found: dict[str | None, list[PodInstance]] = defaultdict(list)
+    for instance in node.instances():
+        found[node.pod_of(instance)].append(instance)
 
-    users = api_users(kubelet, [pod.spec for pod in pods if pod.spec])
+    users = api_users(node, [pod.spec for pod in pods if pod.spec])
 
     def seen(pod: PodStatus) -> PodStatus:
-        return with_runtime(pod, pod.spec, found.get(pod.pod, ()), kubelet, runtime, users) if pod.spec else pod
+        return with_runtime(pod, pod.spec, found.get(pod.pod, ()), node, users) if pod.spec else pod
 
     # A probe that hangs takes its whole timeout, and in an outage several do.
     with ThreadPoolExecutor(8) as pool:
@@ -129,6 +127,7 @@ def _from_runtime(pods: Sequence[PodStatus], kubelet: Kubelet, runtime: Runtime)
 
 
 def node_overview(site: Site, reports: Sequence[FileReport], state_dir: str | None) -> Overview:
+    """Completes the overview with the pods that are not in the directory, and puts causes before effects."""
     overview = overview_of(site, reports)
     try:
         store = Store(site.directory, state_dir)

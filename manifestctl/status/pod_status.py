@@ -7,15 +7,15 @@ from typing import NamedTuple
 from manifestctl.checking.hosts import NodeHost
 from manifestctl.enums import StrEnum
 from manifestctl.findings import Json
-from manifestctl.node.cri import Generation, Runtime, Sandbox
-from manifestctl.node.discovery.kubelet import Kubelet
-from manifestctl.node.health.admission import admission_refusal
+from manifestctl.node.cri import PodInstance, Runtime, Sandbox
+from manifestctl.node.health.activity import activity_of
 from manifestctl.node.health.judge import ContainerHealth, HealthState, PodObservation, pod_health
 from manifestctl.node.health.matching import differences, uncompared
 from manifestctl.node.health.observe import observe_patiently
-from manifestctl.node.health.services import service_of
+from manifestctl.node.kube_api.queries import admission_refusal
 from manifestctl.node.kube_api.users import ApiUser
 from manifestctl.node.logs.journal import kubelet_complaint
+from manifestctl.node.node import Node
 from manifestctl.pod.containers import containers_of
 from manifestctl.rules import against_node
 from manifestctl.status.host_files import Expiry, stale_paths
@@ -40,7 +40,7 @@ class FileState(StrEnum):
 class PodStatus(NamedTuple):
     """`pod` is None for a file that names none, and `file` for a pod that has lost its own.
 
-    `differences` is None where not all could be compared. `generations` counts the versions of the pod that run side
+    `differences` is None where not all could be compared. `instances` counts the versions of the pod that run side
     by side. `caused_by` names what this pod is down for want of.
     """
 
@@ -54,7 +54,7 @@ class PodStatus(NamedTuple):
     containers: tuple[ContainerHealth, ...] = ()
     sandbox: Sandbox | None = None
     differences: tuple[str, ...] | None = None
-    generations: int = 0
+    instances: int = 0
     spec: Json | None = None
     changed: float = 0.0
     changes: tuple[Revision, ...] = ()
@@ -73,7 +73,7 @@ class PodStatus(NamedTuple):
     def is_fine(self) -> bool:
         match self.state:
             case HealthState.HEALTHY | HealthState.RUNNING | HealthState.COMPLETED | HealthState.UNKNOWN:
-                return not self.differences and self.generations < 2
+                return not self.differences and self.instances < 2
             case FileState.DISABLED:
                 return True
             case HealthState.CRASHING | HealthState.UNHEALTHY | HealthState.PENDING | HealthState.STARTING:
@@ -85,25 +85,24 @@ class PodStatus(NamedTuple):
 def with_runtime(
     status: PodStatus,
     pod: Json,
-    generations: Sequence[Generation],
-    kubelet: Kubelet,
-    runtime: Runtime,
+    instances: Sequence[PodInstance],
+    node: Node,
     users: Sequence[ApiUser],
 ) -> PodStatus:
-    """Adds what runs to `status`, which has what the directory says. `generations` are oldest first."""
-    if not generations:
-        return status._replace(state=HealthState.PENDING, reason=_why_pending(status, pod, kubelet))
-    current = max(generations, key=lambda one: (one.is_running, one.sandbox.ready, one.sandbox.created))
-    unlike = tuple(dict.fromkeys(_differences(pod, current, runtime)))
+    """Adds what runs to `status`, which has what the directory says. `instances` are oldest first."""
+    if not instances:
+        return status._replace(state=HealthState.PENDING, reason=_why_pending(status, pod, node))
+    current = max(instances, key=lambda one: (one.is_running, one.sandbox.ready, one.sandbox.created))
+    unlike = tuple(dict.fromkeys(_differences(pod, current, node.runtime)))
     # The file's probes say nothing about another version of the pod.
     judged = _as_found(pod, current) if unlike and current.containers else pod
-    seen = observe_patiently(judged, current, runtime, kubelet)
+    seen = observe_patiently(judged, current, node)
     if pod_health(judged, seen).state in (HealthState.HEALTHY, HealthState.RUNNING):
-        seen = seen._replace(service=service_of(judged, current, kubelet, users, seen.time))
+        seen = seen._replace(activity=activity_of(judged, current, node, users))
     health = pod_health(judged, seen)
     reason = health.worst.reason
     if health.state is HealthState.PENDING:
-        reason = _why_pending(status, pod, kubelet)
+        reason = _why_pending(status, pod, node)
     return status._replace(
         state=health.state,
         reason=reason,
@@ -111,7 +110,7 @@ def with_runtime(
         containers=health.containers,
         sandbox=current.sandbox,
         differences=unlike if unlike or _is_compared(pod, current) else None,
-        generations=_count_running(generations),
+        instances=_count_running(instances),
         stale=stale_paths(pod, current.containers),
     )
 
@@ -123,9 +122,9 @@ def _advice(worst: ContainerHealth, start_fault: str) -> str:
     return "" if worst.state is HealthState.CRASHING else start_fault
 
 
-def orphan(name: str | None, generations: Sequence[Generation]) -> PodStatus:
+def orphan(name: str | None, instances: Sequence[PodInstance]) -> PodStatus:
     """Describes a pod that the runtime still has although no accepted file defines it."""
-    newest = generations[-1]
+    newest = instances[-1]
     pod = _as_found({"spec": {"restartPolicy": "Never", "containers": []}}, newest)
     remains = "it still runs" if newest.is_running else "its sandbox remains"
     return PodStatus(
@@ -135,18 +134,18 @@ def orphan(name: str | None, generations: Sequence[Generation]) -> PodStatus:
         f"{remains}, but no accepted file defines it",
         containers=pod_health(pod, PodObservation(newest, time.time())).containers,
         sandbox=newest.sandbox,
-        generations=_count_running(generations),
+        instances=_count_running(instances),
     )
 
 
-def _count_running(generations: Sequence[Generation]) -> int:
-    return len({one.sandbox.uid for one in generations if one.is_running})
+def _count_running(instances: Sequence[PodInstance]) -> int:
+    return len({one.sandbox.uid for one in instances if one.is_running})
 
 
-def _as_found(pod: Json, generation: Generation) -> Json:
+def _as_found(pod: Json, instance: PodInstance) -> Json:
     """Returns `pod` with the containers that the runtime has in place of its own, and without probes."""
     inits = {spec["name"]: spec.get("restartPolicy") for spec in pod["spec"].get("initContainers", ())}
-    names = dict.fromkeys(container.name for container in generation.containers)
+    names = dict.fromkeys(container.name for container in instance.containers)
     containers = {
         "initContainers": [{"name": name, "restartPolicy": inits[name]} for name in names if name in inits],
         "containers": [{"name": name} for name in names if name not in inits],
@@ -154,7 +153,7 @@ def _as_found(pod: Json, generation: Generation) -> Json:
     return {"spec": {**pod["spec"], **containers}}
 
 
-def _differences(pod: Json, current: Generation, runtime: Runtime) -> Iterator[str]:
+def _differences(pod: Json, current: PodInstance, runtime: Runtime) -> Iterator[str]:
     specs = {spec["name"]: spec for _, spec in containers_of(pod)}
     for name, container in {container.name: container for container in current.containers}.items():
         yield from differences(pod, specs[name], container, runtime) if name in specs else ["containers"]
@@ -165,7 +164,7 @@ def _differences(pod: Json, current: Generation, runtime: Runtime) -> Iterator[s
         yield "annotations"
 
 
-def _is_compared(pod: Json, current: Generation) -> bool:
+def _is_compared(pod: Json, current: PodInstance) -> bool:
     """Tells whether the runtime showed enough of every container to say that it matches."""
     latest = [(spec, one) for _, spec in containers_of(pod) if (one := current.latest(spec["name"]))]
     return bool(latest) and not any(uncompared(spec, container) for spec, container in latest)
@@ -176,14 +175,15 @@ def _own(pairs: Mapping[str, str]) -> set[tuple[str, str]]:
     return {(key, value or "") for key, value in pairs.items() if not key.startswith(added)}
 
 
-def _why_pending(status: PodStatus, pod: Json, kubelet: Kubelet) -> str:
+def _why_pending(status: PodStatus, pod: Json, node: Node) -> str:
+    kubelet = node.kubelet
     if not kubelet.pid:
         return "the kubelet is not running"
     for finding in against_node.host_paths(pod, NodeHost()):
         if finding.severity == "error":
             return finding.message
     since = max(status.changed, kubelet.started)
-    if refusal := admission_refusal(kubelet, status.pod or "", since):
+    if refusal := admission_refusal(node, status.pod or "", since):
         return f"the kubelet refuses to admit it: {refusal}"
     if complaint := kubelet_complaint(kubelet, status.pod or "", since):
         return complaint

@@ -1,10 +1,10 @@
-"""One writer at a time, and the claims by which guards keep their turn without holding the lock."""
+"""One writer at a time, and the list of active guards, which keep their turn without holding the lock."""
 
-import fcntl
 import os
 import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
 from typing import NamedTuple
 
 from manifestctl.errors import ManifestctlError, describe
@@ -13,6 +13,8 @@ from manifestctl.store.process import Process, timestamp, user_name
 from manifestctl.store.state import Store
 
 PATIENCE_SECONDS = 15
+# A --state-dir has a lock of its own, for a recorder that may write nowhere else.
+HISTORY_LOCK = ".lock"
 
 
 class Busy(ManifestctlError):
@@ -20,12 +22,23 @@ class Busy(ManifestctlError):
 
 
 @contextmanager
-def locked(store: Store, purpose: str) -> Iterator[None]:
-    """Waits as long as the queue moves, and gives up on one holder that stays. A kill frees the lock."""
+def locked(store: Store, purpose: str, is_patient: bool = False) -> Iterator[None]:
+    """Waits as long as the queue moves, and gives up on one holder that stays, unless it `is_patient`."""
+    store.prepare()
+    with ExitStack() as stack:
+        stack.enter_context(_holding(store, store.home / "lock", is_patient))
+        _sign(store, f"{user_name()} (pid {os.getpid()}, {purpose}, since {timestamp()})")
+        stack.callback(discard, store.home / "holder")
+        if store.root != store.home:
+            stack.enter_context(_holding(store, store.root / HISTORY_LOCK, is_patient))
+        yield
+
+
+@contextmanager
+def _holding(store: Store, path: Path, is_patient: bool) -> Iterator[None]:
     from filelock import FileLock, Timeout
 
-    store.prepare()
-    lock = FileLock(store.home / "lock", mode=0o600)
+    lock = FileLock(path, mode=0o600)
     holder, since = "", time.monotonic()
     while not lock.is_locked:
         try:
@@ -33,16 +46,14 @@ def locked(store: Store, purpose: str) -> Iterator[None]:
         except Timeout:
             if (current := _holder(store)) != holder:
                 holder, since = current, time.monotonic()
-            elif time.monotonic() - since > PATIENCE_SECONDS:
+            elif time.monotonic() - since > PATIENCE_SECONDS and not is_patient:
                 message = f"{store.directory} is locked by {holder}; nothing was changed"
                 raise Busy(message, "try again when it has finished") from None
         except OSError as error:
-            raise ManifestctlError(f"cannot lock {lock.lock_file}: {describe(error)}; nothing was changed") from None
+            raise ManifestctlError(f"cannot lock {path}: {describe(error)}; nothing was changed") from None
     try:
-        _sign(store, f"{user_name()} (pid {os.getpid()}, {purpose}, since {timestamp()})")
         yield
     finally:
-        discard(store.home / "holder")
         # What was done under the lock stands, and the end of the process frees it in any case.
         with suppress(OSError):
             lock.release()
@@ -57,10 +68,7 @@ def locked_for_history(store: Store, purpose: str) -> Iterator[None]:
             yield
         return
     store.prepare(root_only=True)
-    with ExitStack() as stack:
-        # Where there is no lock file, no writer has run yet.
-        with suppress(FileNotFoundError):
-            fcntl.flock(stack.enter_context(open(store.home / "lock", "rb")), fcntl.LOCK_EX)
+    with _holding(store, store.root / HISTORY_LOCK, is_patient=True):
         yield
 
 
@@ -78,8 +86,8 @@ def _holder(store: Store) -> str:
         return "another process"
 
 
-class Claim(NamedTuple):
-    """A guard may write the file `name` only under the lock, and only while its claim stands."""
+class ActiveGuard(NamedTuple):
+    """A guard may write the file `name` only under the lock, and only while it is registered."""
 
     name: str
     guard: Process
@@ -87,20 +95,20 @@ class Claim(NamedTuple):
     time: str
 
 
-def add_claim(store: Store, name: str, guard: Process) -> None:
+def register_guard(store: Store, name: str, guard: Process) -> None:
     record = {"pid": guard.pid, "start": guard.start, "user": user_name(), "time": timestamp()}
     write_record(make_private(store.home / "guards") / name, record)
 
 
-def claim_on(store: Store, name: str) -> Claim | None:
+def guard_of(store: Store, name: str) -> ActiveGuard | None:
     record = read_record(store.home / "guards" / name) or {}
     guard = Process(record.get("pid", 0), record.get("start", ""))
-    return Claim(name, guard, record.get("user", ""), record.get("time", "")) if guard.is_alive else None
+    return ActiveGuard(name, guard, record.get("user", ""), record.get("time", "")) if guard.is_alive else None
 
 
-def claims(store: Store) -> list[Claim]:
-    return [claim for name in visible_names(store.home / "guards") if (claim := claim_on(store, name))]
+def active_guards(store: Store) -> list[ActiveGuard]:
+    return [active for name in visible_names(store.home / "guards") if (active := guard_of(store, name))]
 
 
-def drop_claim(store: Store, name: str) -> None:
+def unregister_guard(store: Store, name: str) -> None:
     (store.home / "guards" / name).unlink(missing_ok=True)

@@ -5,7 +5,10 @@ import os
 import stat
 from typing import Literal, NamedTuple
 
+from manifestctl.document.document import Document
 from manifestctl.document.limits import MAX_BYTES
+from manifestctl.document.source import Refused
+from manifestctl.errors import UsageError, describe
 
 Kind = Literal["file", "directory", "fifo", "special", "dangling"]
 StrPath = str | os.PathLike[str]
@@ -71,3 +74,17 @@ def _read(descriptor: int, expected: int, limit: int = MAX_BYTES) -> bytes:
         parts.append(part)
         room -= len(part)
     return b"".join(parts)
+
+
+def read_settings_file(path: str) -> Document:
+    try:
+        entry = read_entry(path)
+        if entry.kind != "file":
+            raise UsageError(f"cannot read {path}: it is not a regular file")
+        return Document(entry.content)
+    except OSError as error:
+        raise UsageError(f"cannot read {path}: {describe(error)}") from None
+    except Refused as refused:
+        place = refused.finding.place
+        where = f"{path}:{place.line}:{place.column}" if place else path
+        raise UsageError(f"{where}: {refused}", refused.finding.fix) from None

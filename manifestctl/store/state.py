@@ -4,7 +4,7 @@ import os
 from pathlib import Path
 
 from manifestctl.errors import ManifestctlError, UsageError, describe
-from manifestctl.store.files import make_private, require_private, visible_names, write_whole
+from manifestctl.store.files import discard, make_private, require_private, visible_names, write_whole
 
 NAME = ".manifestctl"
 OWNER = ".manifest-directory"
@@ -89,3 +89,29 @@ def _home_of(directory: Path) -> Path:
     nearest = beside.parent if os.path.lexists(beside.parent) else directory.parent
     is_confined = not os.access(nearest, os.W_OK) and os.access(directory, os.W_OK)
     return inside if is_confined or os.path.exists(inside / "lock") else beside
+
+
+class DisabledManifests:
+    """The disabled manifests. Keeps each as a plain file under its own name."""
+
+    def __init__(self, store: Store) -> None:
+        store.check()
+        self.store = store
+
+    def names(self) -> list[str]:
+        return visible_names(self.store.root / "disabled")
+
+    def path(self, name: str) -> Path:
+        return self.store.root / "disabled" / name
+
+    def content(self, name: str) -> bytes | None:
+        return self.path(name).read_bytes() if name in self.names() else None
+
+    def contents(self) -> dict[str, bytes]:
+        return {name: self.path(name).read_bytes() for name in self.names()}
+
+    def put(self, name: str, content: bytes) -> None:
+        write_whole(self.store.folder("disabled") / name, content)
+
+    def drop(self, name: str) -> None:
+        discard(self.path(name))

@@ -5,15 +5,14 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 
 from manifestctl.errors import ManifestctlError, describe
-from manifestctl.node.cri import Runtime
+from manifestctl.node.node import Node
 from manifestctl.store.managed_file import ManagedFile
 from manifestctl.store.revisions import Revision
 from manifestctl.store.state import Store
 from manifestctl.writing.model import Content, FileChange, Transaction, Workspace
 from manifestctl.writing.observer import PodObserver
-from manifestctl.writing.placeholder import PLACEHOLDER
 from manifestctl.writing.recording import recorded
-from manifestctl.writing.recovery import Recorded
+from manifestctl.writing.recovery import PLACEHOLDER, Recorded
 from manifestctl.writing.swap import Swapped, swap
 
 
@@ -36,21 +35,21 @@ class Commit(NamedTuple):
 def commit(
     workspace: Workspace,
     transaction: Transaction,
-    runtime: Runtime | None,
+    node: Node | None,
     tell: Callable[[str], None],
     before_swap: Callable[[Commit], None] = lambda _: None,
 ) -> Commit:
-    """Leaves the files all old or all new. `runtime` is None where nothing will verify the pods."""
+    """Leaves the files all old or all new. `node` is None where nothing will verify the pods."""
     store, swaps = workspace.store, {}
-    known = frozenset(sandbox.id for sandbox in runtime.sandboxes()) if runtime else frozenset()
+    known = node.sandbox_ids() if node else frozenset()
     file = ManagedFile(store, transaction.changes[0].name)
     try:
         with recorded(workspace, transaction) as records:
             started = Commit(transaction, records, known, time.time())
             before_swap(started)
-            for change in written_at_once(transaction) if runtime else transaction.changes:
+            for change in written_at_once(transaction) if node else transaction.changes:
                 file = ManagedFile(store, change.name)
-                observer = observer_of(workspace, change, runtime, known) if runtime and change.effects else None
+                observer = PodObserver(node, change, known) if node and change.effects else None
                 swaps[change.name] = swap(workspace, change, file, observer, tell)
                 if file.staged_inside and change.is_manifest:
                     tell("staged under a dot name beside the manifest, since a rename cannot cross mounts")
@@ -61,13 +60,6 @@ def commit(
         message = f"cannot write {file.path}: {describe(error)}; {_state(store, transaction)}"
         raise ManifestctlError(message, hint) from None
     return started._replace(swaps=swaps)
-
-
-def observer_of(
-    workspace: Workspace, change: FileChange, runtime: Runtime, known: frozenset[str] | None
-) -> PodObserver:
-    assert workspace.site.owner, "only a directory with a kubelet has a runtime"
-    return PodObserver(runtime, workspace.site.owner, change, known)
 
 
 def content_of(store: Store, transaction: Transaction) -> Content:

@@ -1,34 +1,22 @@
 """Works out what the kubelet will do about a set of changed files, and puts the files in a safe order."""
 
-import os
 from collections.abc import Iterator, Mapping, Sequence
-from typing import NamedTuple
 
 from manifestctl.checking.directory import check_directory
 from manifestctl.checking.file import read_manifest
 from manifestctl.checking.hosts import NodeHost, PlannedHost
-from manifestctl.checking.names import contents
 from manifestctl.checking.pod_files import paths_read_by
+from manifestctl.components.programs import start_order
 from manifestctl.findings import Json
-from manifestctl.kubelet.manifest import Manifest
+from manifestctl.kubelet.manifest_set import ManifestSet, PodAction, Transition
 from manifestctl.node.discovery.inotify import is_watching
-from manifestctl.node.etcd_access import uses_only
-from manifestctl.node.logs.journal import has_heard
-from manifestctl.pod.command_line import programs_of
-from manifestctl.pod.containers import containers_of
-from manifestctl.writing.model import Effect, FileChange, Method, Verb, Workspace
-from manifestctl.writing.reloads import reloaded_flags
+from manifestctl.node.logs.journal import apiserver_source_ready
+from manifestctl.writing.model import Effect, FileChange, Method, Workspace
+from manifestctl.writing.safeguards import safeguards_of
 from manifestctl.writing.timing import LONGEST_RESCAN
 
 # The content of each name in the manifest directory. None stands for no file.
 Files = Mapping[str, bytes | None]
-# A pod starts only after those that it depends on.
-FIRST_PROGRAMS = ("etcd", "kube-apiserver")
-
-
-class PodFile(NamedTuple):
-    name: str
-    manifest: Manifest
 
 
 def with_readers(workspace: Workspace, changes: Sequence[FileChange]) -> list[FileChange]:
@@ -38,14 +26,21 @@ def with_readers(workspace: Workspace, changes: Sequence[FileChange]) -> list[Fi
     if not (written and workspace.site.is_live):
         return list(changes)
     planned = PlannedHost(workspace.policy.host, {change.name: change.after for change in written})
-    files = _directory(workspace) | {change.name: change.after for change in changes if change.is_manifest}
-    for name, manifest in _running(workspace, files).values():
-        paths = paths_read_by(manifest.pod, planned)
-        if read := [change for change in written if change.name in paths]:
-            change = by_name.get(name, FileChange(name, files[name], files[name]))
-            reloads = reloaded_flags(workspace, manifest.pod, read) if change.is_idle else None
-            by_name[name] = change._replace(reloads=reloads or (), restarts=reloads is None)
+    files = workspace.files() | {change.name: change.after for change in changes if change.is_manifest}
+    for pod, file in workspace.manifests(files).running.items():
+        paths = paths_read_by(file.pod, planned)
+        if read := tuple(change for change in written if change.name in paths):
+            change = by_name.get(file.name, FileChange(file.name, files[file.name], files[file.name]))
+            reload = Effect(PodAction.RELOAD, pod, file.name, file.pod, file.pod)
+            reloads = _reloaded_flags(workspace, change._replace(effects=(reload,), host_files=read))
+            by_name[file.name] = change._replace(reloads=reloads or (), restarts=reloads is None)
     return list(by_name.values())
+
+
+def _reloaded_flags(workspace: Workspace, change: FileChange) -> tuple[str, ...] | None:
+    """Returns None where the pod has to restart."""
+    safeguards = safeguards_of(workspace, change) if change.is_idle else []
+    return safeguards[0].reloaded_flags() if len(safeguards) == 1 else None
 
 
 def arrange(workspace: Workspace, changes: Sequence[FileChange]) -> tuple[FileChange, ...]:
@@ -55,13 +50,14 @@ def arrange(workspace: Workspace, changes: Sequence[FileChange]) -> tuple[FileCh
     """
     manifests = [change for change in changes if change.is_manifest and not change.is_idle]
     manifests.sort(key=lambda change: (change.after is None, start_order(accepted_pod(workspace, change.after))))
-    files = _directory(workspace) | {change.name: change.before for change in manifests}
+    host_files = [change for change in changes if not change.is_manifest and change.writes]
+    before = workspace.manifests(workspace.files() | {change.name: change.before for change in manifests})
     for index, change in enumerate(manifests):
-        manifests[index] = _with_effects(workspace, change, files)
-        files[change.name] = change.after
+        after = before.with_files({change.name: change.after})
+        manifests[index] = _with_effects(workspace, change._replace(host_files=tuple(host_files)), before, after)
+        before = after
     manifests = [change._replace(pauses=_paused_for(workspace, change, manifests)) for change in manifests]
     effects = [effect for change in manifests for effect in change.effects]
-    host_files = [change for change in changes if not change.is_manifest and change.writes]
     given_up = _given_up(effects, host_files) if host_files else set()
     # One host file may name another, so those that are new come first, and those that go come last.
     host_files.sort(key=lambda change: (change.before is not None, change.after is None))
@@ -69,30 +65,17 @@ def arrange(workspace: Workspace, changes: Sequence[FileChange]) -> tuple[FileCh
     return (*(change for change in host_files if change not in last), *manifests, *last)
 
 
-def api_server_restart(workspace: Workspace) -> FileChange | None:
-    """Returns the change that would restart this node's API server, if it has one."""
-    files = _directory(workspace)
-    for pod, (name, manifest) in _running(workspace, files).items():
-        if "kube-apiserver" in programs_of(manifest.pod):
-            effect = Effect(Verb.RESTART, pod, name, manifest.pod, manifest.pod, keeps_uid=True)
-            return FileChange(name, files[name], files[name], (effect,), Method.EXCHANGE, restarts=True)
-    return None
-
-
 def _paused_for(workspace: Workspace, change: FileChange, changes: Sequence[FileChange]) -> FileChange | None:
-    """An API server that has no other etcd is useless meanwhile. It is only stopped if it should start again."""
+    """Returns the restart of a pod that is useless meanwhile. It is only stopped if it should start again."""
     kubelet = workspace.site.owner
     if not (kubelet and change.method is Method.EXCHANGE):
         return None
-    members = change.effects[0].old, change.effects[0].new
-    if not all("etcd" in programs_of(pod) for pod in members):
-        return None
-    restart = api_server_restart(workspace)
+    restart = next(filter(None, (safeguard.dependent() for safeguard in safeguards_of(workspace, change))), None)
     if restart is None or any(other.name == restart.name and other.writes for other in changes):
         return None
-    if not any(uses_only(restart.effects[0].old, pod) for pod in members) or has_heard(kubelet) is False:
+    if apiserver_source_ready(kubelet) is False:
         return None
-    # An error on only one side of the change is about etcd, and not the API server's own.
+    # An error on only one side of the change is about the changed pod, and not the dependent one's own.
     sides = ({change.name: content} for content in (change.before, change.after))
     return None if all(_has_error(workspace, restart.name, pending) for pending in sides) else restart
 
@@ -100,10 +83,6 @@ def _paused_for(workspace: Workspace, change: FileChange, changes: Sequence[File
 def _has_error(workspace: Workspace, name: str, pending: Files) -> bool:
     reports = check_directory(workspace.site.directory, workspace.policy, pending)
     return any(finding.severity == "error" for one in reports if one.name == name for finding in one.findings)
-
-
-def _directory(workspace: Workspace) -> dict[str, bytes | None]:
-    return dict(contents(workspace.site.directory))
 
 
 def _given_up(effects: Sequence[Effect], host_files: Sequence[FileChange]) -> set[str]:
@@ -119,22 +98,22 @@ def accepted_pod(workspace: Workspace, content: bytes | None) -> Json:
     return manifest.pod if manifest.verdict == "accepted" else {}
 
 
-def start_order(pod: Json) -> int:
-    programs = programs_of(pod)
-    return next((index for index, name in enumerate(FIRST_PROGRAMS) if name in programs), len(FIRST_PROGRAMS))
+def _effects(change: FileChange, before: ManifestSet, after: ManifestSet) -> Iterator[Effect]:
+    for pod in sorted({*before.running, *after.running}):
+        step = Transition(pod, before.running.get(pod), after.running.get(pod))
+        old, new = (side.pod if side else {} for side in (step.old, step.new))
+        files = [side.name for side in (step.old, step.new) if side]
+        if not (old and new):
+            yield Effect(step.action, pod, files[0], old, new)
+        elif change.name not in files:
+            continue
+        elif step.action is PodAction.RESTART or step.is_update or change.restarts:
+            yield Effect(PodAction.RESTART, pod, files[1], old, new, step.keeps_uid)
+        elif change.reloads:
+            yield Effect(PodAction.RELOAD, pod, files[1], old, new)
 
 
-def _running(workspace: Workspace, files: Files) -> dict[str, PodFile]:
-    """Returns the file from which each pod runs. Of several that define one pod, the kubelet takes the last."""
-    winners = {}
-    for name in sorted(files, key=os.fsencode):
-        if (content := files[name]) and (manifest := read_manifest(content, workspace.policy)).name:
-            winners[manifest.name] = PodFile(name, manifest)
-    return {pod: file for pod, file in winners.items() if pod and file.manifest.verdict == "accepted"}
-
-
-def _with_effects(workspace: Workspace, change: FileChange, files: Files) -> FileChange:
-    before, after = _running(workspace, files), _running(workspace, {**files, change.name: change.after})
+def _with_effects(workspace: Workspace, change: FileChange, before: ManifestSet, after: ManifestSet) -> FileChange:
     change = change._replace(effects=tuple(_effects(change, before, after)))
     if effect := change.starting:
         # Under the same uid the kubelet would only note the new spec, and leave the old container running.
@@ -143,42 +122,9 @@ def _with_effects(workspace: Workspace, change: FileChange, files: Files) -> Fil
     return change._replace(method=Method.EXCHANGE if _can_exchange(workspace, change) else Method.RENAME)
 
 
-def _effects(change: FileChange, before: Mapping[str, PodFile], after: Mapping[str, PodFile]) -> Iterator[Effect]:
-    for pod in sorted({*before, *after}):
-        if pod not in before:
-            yield Effect(Verb.START, pod, after[pod].name, {}, after[pod].manifest.pod)
-        elif pod not in after:
-            yield Effect(Verb.STOP, pod, before[pod].name, before[pod].manifest.pod, {})
-        elif change.name in (before[pod].name, after[pod].name):
-            old, new = before[pod], after[pod]
-            restart = Effect(Verb.RESTART, pod, new.name, old.manifest.pod, new.manifest.pod)
-            if _changes_uid(old, new):
-                yield restart
-            elif change.restarts or old.name != new.name or _is_update(restart.old, restart.new):
-                yield restart._replace(keeps_uid=True)
-            elif change.reloads:
-                yield restart._replace(verb=Verb.RELOAD)
-
-
-def _changes_uid(old: PodFile, new: PodFile) -> bool:
-    """The file's name is part of a uid that the kubelet computes."""
-    if old.manifest.fingerprint != new.manifest.fingerprint:
-        return True
-    return old.name != new.name and not new.manifest.pod["metadata"].get("uid")
-
-
-def _is_update(old: Json, new: Json) -> bool:
-    """Besides a fixed uid, the kubelet's hash misses where the items of a list are split: `a b` or `a`, `b`."""
-    return old != new if new["metadata"].get("uid") else _words(old) != _words(new)
-
-
-def _words(pod: Json) -> list[tuple[object, object]]:
-    return [(spec.get("command"), spec.get("args")) for _, spec in containers_of(pod)]
-
-
 def _can_exchange(workspace: Workspace, change: FileChange) -> bool:
     effect, site, options = change.starting, workspace.site, workspace.options
-    if not (effect and effect.verb is Verb.RESTART and len(change.effects) == 1 and effect.file == change.name):
+    if not (effect and effect.action is PodAction.RESTART and len(change.effects) == 1 and effect.file == change.name):
         return False
     if not (options.wait and options.swap == "auto" and site.rescan_seconds <= LONGEST_RESCAN):
         return False

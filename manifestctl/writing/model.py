@@ -6,10 +6,14 @@ from typing import NamedTuple, Protocol
 
 from manifestctl.checking.file import CheckSettings
 from manifestctl.checking.hosts import PlannedHost
+from manifestctl.checking.names import contents
 from manifestctl.enums import StrEnum
 from manifestctl.errors import Exit
 from manifestctl.findings import Finding, Json
+from manifestctl.kubelet.manifest_set import ManifestSet, PodAction
 from manifestctl.node.discovery.site import Site
+from manifestctl.node.node import Node
+from manifestctl.rules.host import Host
 from manifestctl.store.metadata import FileMetadata
 from manifestctl.store.outcomes import Action, Outcome
 from manifestctl.store.state import Store, is_host_file
@@ -27,7 +31,7 @@ class Options(NamedTuple):
     timeout: float = 300
     message: str = ""
     swap: str = "auto"
-    # None lets the manifest decide, and infinity leaves the old API server to the kubelet.
+    # None lets the manifest decide, and infinity leaves the old container to the kubelet.
     drain: float | None = None
     pull: bool = False
     restart_kubelet: bool = False
@@ -41,6 +45,18 @@ class Workspace(NamedTuple):
     policy: CheckSettings
     store: Store
     options: Options = Options()
+
+    @property
+    def node(self) -> Node | None:
+        """The node whose kubelet reads the directory, running or not."""
+        return Node(kubelet) if (kubelet := self.site.owner) else None
+
+    def files(self) -> dict[str, bytes | None]:
+        return dict(contents(self.site.directory))
+
+    def manifests(self, files: Mapping[str, bytes | None] | None = None) -> ManifestSet:
+        """Returns what runs from `files`, or else from the directory as it is now."""
+        return ManifestSet(self.files() if files is None else files, self.policy.release, self.policy.node_name)
 
     def refreshed(self) -> "Workspace":
         return self._replace(site=self.site.refreshed())
@@ -87,17 +103,10 @@ class Request(NamedTuple):
     earlier: Mapping[str, bytes | None] = {}
 
 
-class Verb(StrEnum):
-    START = "start"
-    RESTART = "restart"
-    STOP = "stop"
-    RELOAD = "reload"
-
-
 class Effect(NamedTuple):
     """What the kubelet does to `pod`, which runs from `file`. `old` and `new` are empty where there is no such pod."""
 
-    verb: Verb
+    action: PodAction
     pod: str
     file: str
     old: Json
@@ -114,7 +123,8 @@ class FileChange(NamedTuple):
     """One file of a transaction. `restarts` is set where the pod must restart although its uid stays the same.
 
     `disables` keeps `before` among the disabled manifests, and `enables` takes `after` from among them.
-    `pauses` is the restart of an API server that stays stopped while this etcd member is replaced.
+    `pauses` is the restart of a pod that depends on this one, and stays stopped while it is replaced.
+    `host_files` are the changes to host files that are written with this manifest.
     """
 
     name: str
@@ -129,6 +139,27 @@ class FileChange(NamedTuple):
     reloads: tuple[str, ...] = ()
     metadata: FileMetadata | None = None
     pauses: "FileChange | None" = None
+    host_files: tuple["FileChange", ...] = ()
+
+    def hosts(self, host: Host) -> tuple[Host, Host]:
+        """Returns the host as it is before the change and after it, whether or not it has been written."""
+        before, after = (
+            {one.name: one.before for one in self.host_files},
+            {one.name: one.after for one in self.host_files},
+        )
+        return PlannedHost(host, before), PlannedHost(host, after)
+
+    def reversed(self) -> "FileChange":
+        """Returns the change that undoes this one. After a reload it restarts, which needs no metrics."""
+        return FileChange(
+            self.name,
+            self.after,
+            self.before,
+            tuple(effect._replace(old=effect.new, new=effect.old) for effect in self.effects),
+            restarts=self.restarts or bool(self.reloads),
+            disables=self.enables,
+            host_files=tuple(one.reversed() for one in self.host_files),
+        )
 
     @property
     def is_manifest(self) -> bool:
@@ -196,6 +227,25 @@ class Content(StrEnum):
     OTHER = "other"
 
 
+class Verdict(NamedTuple):
+    """What the guard concludes about one pod.
+
+    One that is not `final` stands only if time runs out. `stalled` blames the kubelet, not the pod.
+    `log` is saved, and its `cause`, if one is marked in it, is shown. `is_ignored` is set where the running program
+    has turned down all of the new files, and so still has its earlier settings.
+    """
+
+    outcome: Outcome
+    detail: str
+    final: bool = False
+    log: tuple[str, ...] = ()
+    hint: str = ""
+    stalled: bool = False
+    also_restarted: tuple[str, ...] = ()
+    cause: tuple[str, ...] = ()
+    is_ignored: bool = False
+
+
 class Ending(NamedTuple):
     """How a transaction ended, and why."""
 
@@ -217,13 +267,13 @@ class Outage(NamedTuple):
 
 
 class Result(NamedTuple):
-    """`revisions` has the number that each file got."""
+    """`revisions` has the number that each file got, and `snapshot` is where the data was saved first."""
 
     plan: Plan
     ending: Ending
     revisions: Mapping[str, int] = {}
     outage: Outage | None = None
-    etcd_snapshot: str = ""
+    snapshot: str | None = None
     # It is false where another pod of the same run is why nothing was written.
     was_tried: bool = True
 

@@ -1,17 +1,17 @@
-"""Measures for how long a change takes its pod away, or the API where it changes etcd."""
+"""Measures for how long a change takes its pod away, or the pod through which users feel it."""
 
 import time
 from threading import Event, Thread
 from typing import NamedTuple
 
 from manifestctl.findings import Json
-from manifestctl.node.cri import ContainerState, Generation, Runtime, RuntimeUnavailable
-from manifestctl.node.discovery.kubelet import Kubelet
+from manifestctl.kubelet.manifest_set import PodAction
+from manifestctl.node.cri import ContainerState, PodInstance, RuntimeUnavailable
+from manifestctl.node.node import Node
 from manifestctl.node.probes.run import pod_address, run_probes
-from manifestctl.pod.command_line import programs_of
 from manifestctl.pod.containers import lasting_containers
-from manifestctl.writing.effects import api_server_restart
-from manifestctl.writing.model import Effect, Outage, Transaction, Verb, Workspace
+from manifestctl.writing.model import Effect, Outage, Transaction, Workspace
+from manifestctl.writing.safeguards import safeguards_of
 
 POLL_SECONDS = 0.2
 # A server that takes longer is away for its users, whatever the kubelet allows it.
@@ -30,7 +30,7 @@ class OutageMeter:
         self._effect = _measured(workspace, transaction)
         self._polls: list[Poll] = []
         self._has_polled, self._is_over = Event(), Event()
-        self._thread = Thread(target=self._poll, args=[workspace.site.owner], daemon=True)
+        self._thread = Thread(target=self._poll, args=[workspace.node], daemon=True)
 
     def __enter__(self) -> "OutageMeter":
         if self._effect:
@@ -57,18 +57,17 @@ class OutageMeter:
             was_up = is_up
         return Outage(self._effect.pod, round(seconds, 1))
 
-    def _poll(self, kubelet: Kubelet) -> None:
+    def _poll(self, node: Node) -> None:
         assert self._effect
         try:
-            with Runtime.of(kubelet) as runtime:
-                while True:
-                    is_last = self._is_over.is_set()
-                    is_up = is_serving(self._effect, runtime, kubelet)
-                    self._polls.append(Poll(time.monotonic(), is_up))
-                    self._has_polled.set()
-                    if is_last:
-                        return
-                    self._is_over.wait(POLL_SECONDS)
+            while True:
+                is_last = self._is_over.is_set()
+                is_up = is_serving(self._effect, node)
+                self._polls.append(Poll(time.monotonic(), is_up))
+                self._has_polled.set()
+                if is_last:
+                    return
+                self._is_over.wait(POLL_SECONDS)
         except RuntimeUnavailable:
             self._polls.clear()
         finally:
@@ -76,36 +75,34 @@ class OutageMeter:
 
 
 def _measured(workspace: Workspace, transaction: Transaction) -> Effect | None:
-    restarts = [effect for effect in transaction.effects if effect.verb is Verb.RESTART]
+    restarts = [effect for effect in transaction.effects if effect.action is PodAction.RESTART]
     if not (restarts and workspace.site.is_live and workspace.options.wait):
         return None
-    effect = next((one for one in restarts if "kube-apiserver" in programs_of(one.old)), restarts[0])
-    if "etcd" in programs_of(effect.old) and (api_server := api_server_restart(workspace)):
-        effect = api_server.effects[0]
+    restarted = [change for change in transaction.changes if any(one in restarts for one in change.effects)]
+    felt = (safeguard.measured() for safeguard in reversed(safeguards_of(workspace, *restarted)))
+    effect = next(filter(None, felt), restarts[0])
     # A command in someone's container is not ours to run five times a second.
     specs = (*lasting_containers(effect.old), *lasting_containers(effect.new))
     return None if any("exec" in _probe_of(spec) for spec in specs) else effect
 
 
-def is_serving(effect: Effect, runtime: Runtime, kubelet: Kubelet) -> bool:
+def is_serving(effect: Effect, node: Node) -> bool:
     """Tells whether the effect's old or new pod is up."""
     pods = [effect.new] if effect.new == effect.old else [effect.new, effect.old]
-    for sandbox in runtime.sandboxes_of(effect.pod, kubelet.node_name):
-        generation = Generation(sandbox, runtime.containers(sandbox.id))
-        if any(_serves(pod, generation, runtime, kubelet) for pod in pods):
-            return True
-    return False
+    return any(_serves(pod, instance, node) for instance in node.instances(effect.pod) for pod in pods)
 
 
-def _serves(pod: Json, generation: Generation, runtime: Runtime, kubelet: Kubelet) -> bool:
+def _serves(pod: Json, instance: PodInstance, node: Node) -> bool:
     for spec in lasting_containers(pod):
-        container = generation.latest(spec["name"])
+        container = instance.latest(spec["name"])
         if container is None or container.state is not ContainerState.RUNNING:
             return False
         if probe := _probe_of(spec):
             probed = {"ports": spec.get("ports", ()), "readinessProbe": {**probe, "timeoutSeconds": ANSWER_SECONDS}}
-            address = pod_address(pod, generation.sandbox.id, runtime, kubelet)
-            if not all(result.passed for result in run_probes(probed, container, address, runtime, kubelet.gates)):
+            address = pod_address(pod, instance.sandbox.id, node.runtime, node.kubelet)
+            if not all(
+                result.passed for result in run_probes(probed, container, address, node.runtime, node.kubelet.gates)
+            ):
                 return False
     return True
 

@@ -1,15 +1,28 @@
-"""Turns a request into a plan, and writes nothing."""
+"""Turns a request into a plan, with what an operator should know before saying yes. It writes nothing."""
 
-from manifestctl.node.logs.journal import has_heard
-from manifestctl.store.disabled import DisabledManifests
+from collections.abc import Iterator
+from itertools import pairwise
+
+from manifestctl.components.programs import COMPONENTS
+from manifestctl.kubelet.manifest_set import PodAction
+from manifestctl.node.logs.journal import apiserver_source_ready
 from manifestctl.store.managed_file import ManagedFile
-from manifestctl.store.outcomes import Action
+from manifestctl.store.outcomes import Action, Outcome
 from manifestctl.store.revisions import History, digest
+from manifestctl.store.state import DisabledManifests
 from manifestctl.writing.effects import arrange, with_readers
-from manifestctl.writing.model import FileChange, FileRequest, Plan, Request, Transaction, Workspace
-from manifestctl.writing.notices import notices
-from manifestctl.writing.quorum import review_quorum
+from manifestctl.writing.model import (
+    Effect,
+    FileChange,
+    FileRequest,
+    Plan,
+    Request,
+    Transaction,
+    Workspace,
+)
 from manifestctl.writing.review import review
+from manifestctl.writing.safeguards import safeguards_of, snapshot_for
+from manifestctl.writing.safeguards.base import restart_cost
 
 
 def make_plan(workspace: Workspace, request: Request) -> Plan:
@@ -18,15 +31,17 @@ def make_plan(workspace: Workspace, request: Request) -> Plan:
     transaction = Transaction(request.action, workspace.options.message or request.note, changes)
     main = next((change for change in changes if change.name == requested[0].name), requested[0])
     findings, blockers, refusal = review(workspace, request, requested, transaction)
-    about_quorum: list[str] = []
-    if not refusal:
-        refusal, about_quorum = review_quorum(workspace, transaction)
     plan = Plan(workspace.path_of(main.name), main, transaction, findings, blockers, refusal)
-    if not refusal:
-        plan = plan._replace(
-            notices=(*request.notices, *about_quorum, *notices(workspace, transaction, request.goes_back))
-        )
-    return plan._replace(successor=_successor(workspace, main))
+    plan = plan._replace(successor=_successor(workspace, main))
+    if refusal:
+        return plan
+    assessments = [safeguard.assess_stop() for safeguard in safeguards_of(workspace, *changes)]
+    if not workspace.options.force and (harm := next((one for one in assessments if one.is_harmful), None)):
+        return plan._replace(refusal=f"{'; '.join(harm.notices)}; only --force overrides that")
+    about_cluster = (notice for one in assessments for notice in one.notices)
+    return plan._replace(
+        notices=(*request.notices, *about_cluster, *_notices(workspace, transaction, request.goes_back))
+    )
 
 
 def idle_plan(workspace: Workspace, name: str, action: Action) -> Plan:
@@ -39,7 +54,7 @@ def is_stalled(workspace: Workspace, name: str, content: bytes | None) -> bool:
     """Whether the kubelet has yet to try the last change, so that repeating that command should see it through."""
     latest, site = History(workspace.store, name).latest(), workspace.site
     is_untried = latest and latest.stalled and latest.sha256 == digest(content)
-    return bool(is_untried and site.owner and site.is_live and not has_heard(site.owner))
+    return bool(is_untried and site.owner and site.is_live and not apiserver_source_ready(site.owner))
 
 
 def _change(workspace: Workspace, request: Request, file: FileRequest) -> FileChange:
@@ -62,3 +77,55 @@ def _successor(workspace: Workspace, change: FileChange) -> tuple[str, bytes] | 
     if change.after is not None or not (effect := change.starting):
         return None
     return workspace.path_of(effect.file), ManagedFile(workspace.store, effect.file).read() or b""
+
+
+def _notices(workspace: Workspace, transaction: Transaction, goes_back: bool) -> Iterator[str]:
+    site = workspace.site
+    if (
+        site.owner
+        and site.is_live
+        and any(one.old for one in transaction.effects)
+        and apiserver_source_ready(site.owner) is False
+    ):
+        yield "the kubelet has not heard from the API server since it started, so it may need a restart to act on this"
+    for change in transaction.rollouts:
+        yield from _about_change(workspace, change, goes_back)
+    if snapshot := snapshot_for(workspace, transaction):
+        yield snapshot.notice
+
+
+def _about_change(workspace: Workspace, change: FileChange, goes_back: bool) -> Iterator[str]:
+    safeguards = safeguards_of(workspace, change)
+    if workspace.site.is_live and any(effect.action is PodAction.RESTART for effect in change.effects):
+        stopped = [safeguard for safeguard in safeguards if safeguard.old]
+        yield from stopped[0].cost() if stopped else [restart_cost(change)]
+    for safeguard in safeguards if goes_back else ():
+        yield from (f"going back may be unsafe: {hazard}" for hazard in safeguard.reversed().hazards())
+    warnings = [warning for effect in change.effects if (warning := _regenerated(workspace, effect))]
+    if warnings and change.writes and change.after is not None and _is_first_edit(workspace, change.name):
+        yield from warnings
+
+
+def _regenerated(workspace: Workspace, effect: Effect) -> str | None:
+    """Warns where another program will write the manifest anew."""
+    if not (effect.old and effect.new):
+        return None
+    metadata = effect.old["metadata"]
+    labels = metadata.get("labels", {})
+    if metadata.get("namespace", "").startswith("openshift-") and "revision" in labels:
+        return f"OpenShift writes {effect.file} anew at each revision; a lasting change goes through its operator"
+    if labels.get("tier") != "control-plane":
+        return None
+    if "rke2" in workspace.store.directory.parts:
+        return f"RKE2 writes {effect.file} anew at each restart; a lasting change goes in /etc/rancher/rke2/config.yaml"
+    if metadata["name"] in COMPONENTS and labels.get("component") == metadata["name"]:
+        return f"kubeadm writes {effect.file} anew at each upgrade; `manifestctl export-patches` makes this change last"
+    return None
+
+
+def _is_first_edit(workspace: Workspace, name: str) -> bool:
+    """Whether no earlier command has given the file other content that stayed."""
+    revisions = History(workspace.store, name).revisions()
+    edits = (new for old, new in pairwise(revisions) if old.sha256 and new.sha256 not in (old.sha256, None))
+    by_us = (one for one in edits if not one.is_observed and one.action is not Action.AUTO_ROLLBACK)
+    return all(one.outcome is Outcome.ROLLED_BACK for one in by_us)

@@ -8,14 +8,24 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from manifestctl.errors import ManifestctlError, describe
-from manifestctl.store.disabled import DisabledManifests
 from manifestctl.store.files import PARTIAL, discard, visible_names
-from manifestctl.store.lock import claim_on, drop_claim, locked
+from manifestctl.store.lock import guard_of, locked, unregister_guard
 from manifestctl.store.managed_file import ManagedFile
 from manifestctl.store.outcomes import Outcome
 from manifestctl.store.revisions import KILLED, History, Revision, digest, recorded_host_files, recorded_names
-from manifestctl.store.state import Store
-from manifestctl.writing.placeholder import PLACEHOLDER
+from manifestctl.store.state import DisabledManifests, Store
+
+# What a file holds for a moment while it is taken out of a live directory.
+PLACEHOLDER = b"""\
+# manifestctl is taking this file out. Its content is in the history, and it is safe to delete.
+apiVersion: v1
+kind: Pod
+metadata:
+  name: manifestctl-decoy
+  annotations: {kubernetes.io/config.mirror: never-runs}
+spec:
+  containers: [{name: none, image: none}]
+"""
 
 
 class Recorded(NamedTuple):
@@ -116,5 +126,5 @@ def _clear_leftovers(store: Store) -> None:
         for partial in top.glob(f"{folder}/{PARTIAL}*"):
             discard(partial)
     for name in visible_names(store.home / "guards"):
-        if not claim_on(store, name):
-            drop_claim(store, name)
+        if not guard_of(store, name):
+            unregister_guard(store, name)

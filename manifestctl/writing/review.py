@@ -12,14 +12,15 @@ from manifestctl.checking.hosts import PlannedHost
 from manifestctl.checking.pod_files import is_read_by_a_pod
 from manifestctl.checking.preflight import kubelet_down, preflight
 from manifestctl.findings import Finding
-from manifestctl.node.cri import Runtime, RuntimeUnavailable
+from manifestctl.kubelet.manifest_set import PodAction
+from manifestctl.node.cri import RuntimeUnavailable
 from manifestctl.rules import control_plane
 from manifestctl.rules.config_files.alone import check_alone
 from manifestctl.rules.silence import unsilenced
 from manifestctl.store.state import is_host_file
-from manifestctl.writing.model import FileChange, Request, Transaction, Verb, Workspace
+from manifestctl.writing.model import FileChange, Request, Transaction, Workspace
 from manifestctl.writing.observer import PodObserver
-from manifestctl.writing.stored_data import cut_off_data
+from manifestctl.writing.safeguards import safeguards_of
 
 # A finding with the path of the manifest whose check gave it.
 Located = tuple[str, Finding]
@@ -48,7 +49,7 @@ def review(
         old += [(path, finding) for finding in _node_findings(workspace, policy, change.before, None)]
         new += [(path, finding) for finding in _change_findings(change, policy, planned)]
         new += [(path, finding) for finding in _node_findings(workspace, planned, change.after, change.before)]
-        new += [(path, finding) for finding in cut_off_data(workspace, planned.host, change)]
+        new += [(path, finding) for finding in _live_findings(workspace, change)]
     for change in transaction.changes:
         if not (change.is_manifest or is_read_by_a_pod(workspace.site.directory, planned, change.name, pending)):
             old += _unread_file_findings(policy, change.name, change.before)
@@ -79,18 +80,22 @@ def _fatal_to_running_pod(
     workspace: Workspace, transaction: Transaction, findings: Sequence[Located]
 ) -> tuple[tuple[Finding, ...], str]:
     """An error that was there before does not hold up a pod that is down, but it must not kill one that runs."""
-    if not (workspace.site.owner and workspace.site.is_live):
+    if not (workspace.site.is_live and (node := workspace.node)):
         return (), ""
     for change in transaction.changes:
-        if not (effect := change.starting) or effect.verb is not Verb.RESTART:
+        if not (effect := change.starting) or effect.action is not PodAction.RESTART:
             continue
         path = workspace.path_of(effect.file)
         fatal = tuple(finding for where, finding in findings if where == path and finding.prevents_start)
-        with suppress(RuntimeUnavailable), Runtime.of(workspace.site.owner) as runtime:
-            if fatal and not PodObserver(runtime, workspace.site.owner, change).old_trouble():
+        with suppress(RuntimeUnavailable):
+            if fatal and not PodObserver(node, change).old_trouble():
                 rules = ", ".join(dict.fromkeys(finding.rule for finding in fatal))
                 return fatal, f"{effect.pod} runs now, but would not start again ({rules}); only --force overrides that"
     return (), ""
+
+
+def _live_findings(workspace: Workspace, change: FileChange) -> list[Finding]:
+    return [finding for safeguard in safeguards_of(workspace, change) for finding in safeguard.findings()]
 
 
 def _findings(reports: Sequence[FileReport]) -> list[Located]:

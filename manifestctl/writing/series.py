@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
+from manifestctl.components.programs import start_order
 from manifestctl.errors import ManifestctlError
 from manifestctl.findings import Json
 from manifestctl.store.lock import Busy
@@ -10,7 +11,7 @@ from manifestctl.store.managed_file import Conflict, ManagedFile
 from manifestctl.store.outcomes import Outcome
 from manifestctl.store.state import is_host_file
 from manifestctl.writing.commit import content_of
-from manifestctl.writing.effects import accepted_pod, start_order
+from manifestctl.writing.effects import accepted_pod
 from manifestctl.writing.model import Content, Ending, Operator, Plan, Request, Result, Workspace
 from manifestctl.writing.rehearsal.step import rehearsed
 from manifestctl.writing.transaction import carry_out, confirm, first_plan, require_turn, unwritten
@@ -48,7 +49,7 @@ def run_series(workspace: Workspace, requests: Sequence[Request], operator: Oper
 
 
 def in_order(workspace: Workspace, requests: Sequence[Request]) -> list[Request]:
-    """Puts etcd first and the API server second, since the rest needs them."""
+    """Puts each pod after those that it needs."""
     return sorted(requests, key=lambda request: start_order(pod_of(workspace, request)))
 
 

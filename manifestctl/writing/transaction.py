@@ -2,13 +2,13 @@
 
 from contextlib import ExitStack, suppress
 
-from manifestctl.node.cri import Runtime, RuntimeUnavailable, absent_images
-from manifestctl.store.lock import Busy, claims, locked
+from manifestctl.node.cri import RuntimeUnavailable
+from manifestctl.node.node import Node
+from manifestctl.store.lock import Busy, active_guards, locked
 from manifestctl.store.managed_file import Conflict
 from manifestctl.store.outcomes import Outcome
 from manifestctl.store.revisions import History
 from manifestctl.writing.commit import Commit, commit
-from manifestctl.writing.etcd_snapshot import save_snapshot
 from manifestctl.writing.guard.client import Guard, take_over
 from manifestctl.writing.interrupts import Interrupts
 from manifestctl.writing.model import Content, Ending, Operator, Plan, Request, Result, Transaction, Workspace
@@ -18,6 +18,7 @@ from manifestctl.writing.recovery import recover, unfinished
 from manifestctl.writing.rehearsal.images import remove_leftovers
 from manifestctl.writing.rehearsal.model import RehearsalResult
 from manifestctl.writing.rehearsal.step import rehearsed
+from manifestctl.writing.safeguards import snapshot_for
 
 
 def run_request(workspace: Workspace, request: Request, operator: Operator) -> Result:
@@ -69,32 +70,32 @@ def carry_out(workspace: Workspace, request: Request, first: Plan, operator: Ope
             if not is_shown:
                 operator.show(plan)
             require_turn(workspace, request)
-            snapshot = save_snapshot(workspace, plan.transaction, operator.tell)
+            snapshot = snapshot_for(workspace, plan.transaction)
+            saved = snapshot.save(operator.tell) if snapshot else None
             meter = stack.enter_context(OutageMeter(workspace, plan.transaction))
             interrupts.hold()
             operator.begin(plan.transaction)
             done, verifier = _write(workspace, plan.transaction, operator, stack)
         ending = verifier.follow(interrupts) if isinstance(verifier, Guard) else verifier
-    return Result(plan, ending, {name: revision.number for name, revision in done.records}, meter.outage, snapshot)
+    return Result(plan, ending, {name: revision.number for name, revision in done.records}, meter.outage, saved)
 
 
 def _needs_images(plan: Plan) -> bool:
     return not plan.refusal or any(finding.rule == "image-absent" for finding in plan.blockers)
 
 
-def _pull_images(workspace: Workspace, plan: Plan, operator: Operator) -> str:
-    """Returns why an image could not be pulled, or an empty string."""
-    if not (kubelet := workspace.site.owner):
-        return ""
-    with Runtime.of(kubelet) as runtime:
-        for pod in filter(None, (effect.new for effect in plan.transaction.effects)):
-            for image in absent_images(pod, runtime):
-                operator.tell(f"pulling {image}")
-                try:
-                    runtime.pull(image)
-                except RuntimeUnavailable as error:
-                    return f"{image} could not be pulled: {error}"
-    return ""
+def _pull_images(workspace: Workspace, plan: Plan, operator: Operator) -> str | None:
+    """Returns the refusal, if an image cannot be pulled."""
+    if not (node := workspace.node):
+        return None
+    for pod in filter(None, (effect.new for effect in plan.transaction.effects)):
+        for image in node.absent_images(pod):
+            operator.tell(f"pulling {image}")
+            try:
+                node.runtime.pull(image)
+            except RuntimeUnavailable as error:
+                return f"{image} could not be pulled: {error}"
+    return None
 
 
 def _show_unwritten(workspace: Workspace, plan: Plan, operator: Operator) -> Result:
@@ -108,21 +109,21 @@ def unwritten(workspace: Workspace, plan: Plan) -> Result:
         return Result(plan, Ending(Outcome.REFUSED, plan.refusal, Content.PREVIOUS, log=plan.rehearsal.log))
     if not plan.is_idle:
         return Result(plan, Ending(Outcome.DRY_RUN, "nothing was written", Content.PREVIOUS))
-    is_guarded = any(claim.name == plan.main.name for claim in claims(workspace.store))
+    is_guarded = any(active.name == plan.main.name for active in active_guards(workspace.store))
     detail = "nothing to do, but an earlier change is still being verified" if is_guarded else "nothing to do"
     return Result(plan, Ending(Outcome.UNCHANGED, detail, Content.PREVIOUS))
 
 
-def confirm(operator: Operator) -> str:
-    """Returns why there is no consent, or an empty string."""
+def confirm(operator: Operator) -> str | None:
+    """Returns the refusal, if there is no consent."""
     answer = operator.ask("Go ahead?")
     if answer is None:
         return "there is no terminal to ask on, and no --yes"
-    return "" if answer else "you said no"
+    return None if answer else "you said no"
 
 
 def require_turn(workspace: Workspace, request: Request) -> None:
-    if (waiting := claims(workspace.store)) and not (workspace.options.force or request.goes_back):
+    if (waiting := active_guards(workspace.store)) and not (workspace.options.force or request.goes_back):
         name, guard, user, since = waiting[0]
         message = f"a change to {name} by {user} is being verified (pid {guard.pid}, since {since})"
         hint = "wait for its outcome in manifestctl status, or take over with rollback or --force"
@@ -133,22 +134,22 @@ def _write(
     workspace: Workspace, transaction: Transaction, operator: Operator, stack: ExitStack
 ) -> tuple[Commit, Guard | Ending]:
     """Returns the commit, with its guard, or with its ending where nothing can verify it."""
-    runtime = _runtime(workspace, transaction, stack)
-    if isinstance(runtime, Runtime):
-        guard = stack.enter_context(Guard(workspace, transaction, runtime, operator))
-        done = commit(workspace, transaction, runtime, operator.tell, guard.hand_over)
+    witness = _witness(workspace, transaction)
+    if isinstance(witness, Node):
+        guard = stack.enter_context(Guard(workspace, transaction, witness, operator))
+        done = commit(workspace, transaction, witness, operator.tell, guard.hand_over)
         guard.release(done)
         return done, guard
     done = commit(workspace, transaction, None, operator.tell, lambda _: take_over(workspace, transaction, operator))
     # The files are in place. A record that cannot be brought up to date is closed by the next change.
     with suppress(OSError):
         for name, revision in done.records:
-            History(workspace.store, name).close(revision, runtime.outcome, runtime.detail)
-    return done, runtime
+            History(workspace.store, name).close(revision, witness.outcome, witness.detail)
+    return done, witness
 
 
-def _runtime(workspace: Workspace, transaction: Transaction, stack: ExitStack) -> Runtime | Ending:
-    """Returns the runtime in which the effects can be seen, or else the ending that there is without one."""
+def _witness(workspace: Workspace, transaction: Transaction) -> Node | Ending:
+    """Returns the node on which the effects can be seen, or else the ending that there is without one."""
     kubelet = workspace.site.owner
     if kubelet is None:
         return Ending(Outcome.INSTALLED, "no kubelet on this machine watches the directory, so nothing was verified")
@@ -159,9 +160,9 @@ def _runtime(workspace: Workspace, transaction: Transaction, stack: ExitStack) -
     if not kubelet.pid:
         hint = f"start it with `{' '.join(kubelet.restart_command)}`, then see manifestctl status"
         return Ending(Outcome.UNKNOWN, "the kubelet is not running, so nothing was verified", hint=hint)
-    runtime = stack.enter_context(Runtime.of(kubelet))
+    node = Node(kubelet)
     try:
-        runtime.sandboxes()
+        node.sandbox_ids()
     except RuntimeUnavailable as error:
         return Ending(Outcome.UNKNOWN, f"nothing was verified: {error}", hint=error.hint)
-    return runtime
+    return node

@@ -38,8 +38,8 @@ def test_each_state_and_its_reason(node):
         "plain.yaml": (pod("plain") + STEP % 0, "running", None),
         "web.yaml": (pod(command=SERVER) + PROBED, "healthy", None),
         "done.yaml": (pod("done", command="true") + "  restartPolicy: Never\n", "completed", None),
-        "crash.yaml": (CRASH, "crashing", "main exited with 2"),
-        "init.yaml": (pod("init") + STEP % 1, "crashing", "step exited with 1: stuck"),
+        "crash.yaml": (CRASH, "crashing", "the container main exited with code 2"),
+        "init.yaml": (pod("init") + STEP % 1, "crashing", "the container step exited with code 1: stuck"),
         "typo.yaml": (pod("typo").replace("- sh", "- shh"), "crashing", "executable file not found"),
         "image.yaml": (pod("image").replace(":1", ":2") + "    imagePullPolicy: Never\n", "pending", "busybox:2"),
         "big.yaml": (pod("big") + "    resources: {requests: {cpu: 9000}}\n", "pending", "cpu"),
@@ -60,7 +60,7 @@ def test_each_state_and_its_reason(node):
     wait_until(lambda: not wrong(), 120)
     assert [pods(node)["web.yaml"][key] for key in ("matches", "restarts", "generations")] == [True, 0, 1]
     result = node.manifestctl("status")
-    assert (result.returncode, "\n  step exited with 1: stuck\n" in result.stdout) == (1, True)
+    assert (result.returncode, "\n  the container step exited with code 1: stuck\n" in result.stdout) == (1, True)
 
 
 def test_with_the_kubelet_down_what_runs_is_held_against_the_files(node):

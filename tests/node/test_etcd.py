@@ -17,8 +17,8 @@ from tests.support import CASES
 PRELUDE = """\
 import json, sys
 from manifestctl.node.etcd import *
-from manifestctl.node.etcd_access import *
-member, api_server = json.load(sys.stdin)
+from manifestctl.node.files import read_bytes
+member, api_server = (kind.of(pod, read_bytes) for kind, pod in zip((Etcd, ApiServer), json.load(sys.stdin)))
 def failure(call):
     try:
         call()
@@ -67,7 +67,7 @@ def server(tmp_path_factory):
 
 def test_a_lone_member_leads_itself(server):
     members, status, _ = server.evaluate(
-        "list(map(tuple, (etcd := etcd_of_member(member)).members())), etcd.status()[:2], etcd.require_current()"
+        "list(map(tuple, (etcd := etcd_of_member(member)).members())), etcd.status()[:2], etcd.read_fault()"
     )
     assert members == [(status[0], "one", ("https://127.0.0.1:2379",), False)]
     assert status[1] == status[0]
@@ -115,7 +115,7 @@ def test_the_api_servers_certificate_stands_in_for_a_damaged_one(server):
 
 
 def test_a_failure_names_its_cause(server):
-    assert server.evaluate("[failure(Etcd([url]).status) for url in ('http://127.0.0.1:1', 'http://[')]") == [
+    assert server.evaluate("[failure(EtcdClient([url]).status) for url in ('http://127.0.0.1:1', 'http://[')]") == [
         "etcd at http://127.0.0.1:1: nothing listens there",
         "no client URL of etcd is known",
     ]

@@ -3,11 +3,13 @@ import socket
 
 import pytest
 
-from manifestctl.checking import runtime_queries
 from manifestctl.checking.hosts import NodeHost
 from manifestctl.node.cri import Container, ContainerState
+from manifestctl.node.discovery.kubelet import Kubelet
+from manifestctl.node.node import Node
 from manifestctl.rules import against_node
 
+KUBELET = Kubelet(1, "/absent", 20, "node1", "", "/absent")
 # This process stands in for the container's.
 OURS = Container("id", "sandbox", "web", 0, ContainerState.RUNNING, pid=os.getpid())
 
@@ -16,8 +18,8 @@ def test_only_a_new_port_that_a_stranger_holds_is_in_use(monkeypatch):
     def rules(address="", old=False, ours=(), name="default/web"):
         containers = [{"ports": [{"hostPort": port, "hostIP": address}]}]
         pod = {"metadata": {"name": "web"}, "spec": {"containers": containers}}
-        monkeypatch.setattr(runtime_queries, "_running_containers", lambda _: {name: ours})
-        return [finding.rule for finding in against_node.ports(pod, pod if old else None, NodeHost("a kubelet"))]
+        monkeypatch.setattr(Node, "running_containers", lambda _: {name: ours})
+        return [finding.rule for finding in against_node.ports(pod, pod if old else None, NodeHost(KUBELET))]
 
     with socket.create_server(("127.0.0.1", 0)) as server:
         port = server.getsockname()[1]

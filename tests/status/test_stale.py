@@ -6,7 +6,7 @@ import time
 import pytest
 
 from manifestctl.checking.hosts import NO_HOST
-from manifestctl.checking.reloads import reloads
+from manifestctl.checking.pod_files import reloads
 from manifestctl.node.cri import Container, ContainerState
 from manifestctl.status.host_files import nearest_expiry, stale_paths
 from tests.rules.certificates.pki import KubeadmRoot, issue, kubeconfig

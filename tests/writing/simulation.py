@@ -4,15 +4,20 @@ import json
 import math
 from datetime import datetime
 
-from manifestctl.checking.file import CheckSettings
+from manifestctl.checking.file import policy_for
+from manifestctl.checking.hosts import NO_HOST
 from manifestctl.kubelet.manifest import Manifest
+from manifestctl.kubelet.manifest_set import PodAction
 from manifestctl.kubelet.releases import NEWEST_RECORDED
 from manifestctl.node.cri import Container, ContainerState, Image, RuntimeUnavailable, Sandbox
 from manifestctl.node.discovery.kubelet import Kubelet
 from manifestctl.node.discovery.site import Site
+from manifestctl.node.node import Node
+from manifestctl.store.state import Store
 from manifestctl.writing.guard.rollout import Rollout
-from manifestctl.writing.model import Effect, FileChange, Options, Verb, Workspace
+from manifestctl.writing.model import Effect, FileChange, Options, Workspace
 from manifestctl.writing.observer import PodObserver
+from manifestctl.writing.safeguards import safeguards_of
 from manifestctl.writing.swap import Swapped
 
 # The moment of the swap. Every time in a script is in seconds from it.
@@ -32,6 +37,14 @@ def decoded(*containers, name="web", **spec):
     manifest = Manifest(text.encode(), NEWEST_RECORDED, "node1")
     assert not manifest.rejections
     return manifest.pod
+
+
+def safeguards(old, new, host=NO_HOST, **options):
+    """Those of a change from one pod to another, away from any node."""
+    site = Site("/absent", NEWEST_RECORDED, "node1", 20)
+    workspace = Workspace(site, policy_for(site)._replace(host=host), Store(site.directory), Options(**options))
+    effect = Effect(PodAction.RESTART, "default/web", "web.yaml", old, new)
+    return safeguards_of(workspace, FileChange("web.yaml", b"old", b"new", (effect,)))
 
 
 class SimulatedNode:
@@ -94,13 +107,13 @@ class SimulatedNode:
 
     def observer(self, old, new, restarts=False, effects=None):
         verb = "restart" if old and new else "start" if new else "stop"
-        effects = effects or (Effect(Verb(verb), "default/web", "web.yaml", old, new),)
+        effects = effects or (Effect(PodAction(verb), "default/web", "web.yaml", old, new),)
         change = FileChange("web.yaml", b"old", b"new", effects=effects, restarts=restarts)
-        return PodObserver(self, self.kubelet, change, None, self, lambda: self.kubelet if self.kubelet_runs else None)
+        return PodObserver(Node(self.kubelet, self, self, lambda: self.kubelet if self.kubelet_runs else None), change)
 
     def run(self, old, new, swapped=None, restarts=False, effects=None, worked=(), **options):
         site = Site(self.kubelet.directory, NEWEST_RECORDED, "node1", 20, self.kubelet)
-        workspace = Workspace(site, CheckSettings(NEWEST_RECORDED, "node1", 20), None, Options(**options))
+        workspace = Workspace(site, policy_for(site), Store(site.directory), Options(**options))
         observer = self.observer(old, new, restarts, effects)
         self.rollout = Rollout(workspace, observer, swapped or Swapped(SWAP), self, self, frozenset(worked))
         return self.rollout.run()

@@ -1,7 +1,6 @@
 """Checks of the manifest directory beyond those of `validate`, and of our own records."""
 
 import os
-import re
 import shlex
 import stat
 from collections.abc import Iterator, Sequence
@@ -10,12 +9,11 @@ from contextlib import suppress
 from manifestctl.checking.file import FileReport
 from manifestctl.commands.doctor.diagnosis import Diagnosis, diagnose
 from manifestctl.findings import Finding
+from manifestctl.kubelet.leftovers import EDITOR_FILE, edited_file
 from manifestctl.node import proc
-from manifestctl.rules.entries import is_swap_file
+from manifestctl.store.reading import is_visible
 from manifestctl.store.revisions import History, recorded_names
 from manifestctl.store.state import Store
-
-LEFT_BY_EDITOR = re.compile(r".*~|#.*#|4913|sed\w{6}|.*\.save(\.[0-9]+)?")
 
 
 def file_findings(reports: Sequence[FileReport]) -> Iterator[Diagnosis]:
@@ -23,8 +21,8 @@ def file_findings(reports: Sequence[FileReport]) -> Iterator[Diagnosis]:
 
 
 def editors(directory: str, reports: Sequence[FileReport]) -> Iterator[Diagnosis]:
-    swaps = [report for report in reports if is_swap_file(report.name)]
-    strays = [report for report in reports if LEFT_BY_EDITOR.fullmatch(report.name)]
+    swaps = [report for report in reports if edited_file(report.name)]
+    strays = [report for report in reports if is_visible(report.name) and EDITOR_FILE.fullmatch(report.name)]
     users = {report.name: user for report in swaps if (user := _user_of(report.path))}
     evidence = [
         f"{report.name} is {users.get(report.name, 'a swap file, and no editor has it open')}" for report in swaps
@@ -37,11 +35,11 @@ def editors(directory: str, reports: Sequence[FileReport]) -> Iterator[Diagnosis
 
 def _user_of(swap_file: str) -> str:
     """Names the editor. vim keeps its swap file open; nano and emacs have the manifest on their command line."""
-    real, name = os.path.realpath(swap_file), re.sub(r"^\.#?|\.sw[a-px]$", "", os.path.basename(swap_file))
+    real, name = os.path.realpath(swap_file), edited_file(os.path.basename(swap_file))
     for pid in proc.pids():
         program = proc.read(pid, "comm").strip()
         arguments = proc.read(pid, "cmdline").split("\0") if program in ("nano", "emacs") else []
-        if name in map(os.path.basename, arguments) or real in proc.descriptors(pid).values():
+        if name in [*map(os.path.basename, arguments)] or real in proc.descriptors(pid).values():
             return f"in use by {program} (pid {pid})"
     return ""
 

@@ -6,8 +6,7 @@ from collections.abc import Iterator, Sequence
 from manifestctl.commands.doctor.diagnosis import Diagnosis
 from manifestctl.components.forms import is_digits
 from manifestctl.findings import Finding
-from manifestctl.node.kube_api.client import ApiUnreachable, api_get
-from manifestctl.node.kube_api.kubeconfig import read_kubeconfig
+from manifestctl.node.kube_api.client import ApiUnreachable, api_get, read_kubeconfig
 from manifestctl.pod.command_line import TRUE
 from manifestctl.pod.mounts import Mounts
 from manifestctl.rules import kube_vip

@@ -6,8 +6,8 @@ from contextlib import suppress
 
 from manifestctl.checking.hosts import NodeHost
 from manifestctl.commands.doctor.diagnosis import Diagnosis, diagnose
+from manifestctl.components.api_server import ApiServer
 from manifestctl.findings import Severity
-from manifestctl.node.components import API_SERVER
 from manifestctl.node.discovery.kubelet import Kubelet
 from manifestctl.node.health.judge import HealthState
 from manifestctl.rules import against_node
@@ -36,14 +36,14 @@ def pod_faults(overview: Overview, kubelet: Kubelet) -> Iterator[Diagnosis]:
         unmountable = [finding for finding in findings if finding.severity == "error"]
         yield from (Diagnosis(path, fault) for fault in unmountable)
         if stale := list(_stale_symptoms(pod)):
-            yield _stale(path, pod, stale, overview.heard, is_settled and bool(kubelet.pid))
+            yield _stale(path, pod, stale, overview.apiserver_source_ready, is_settled and bool(kubelet.pid))
         if pod.state is HealthState.PENDING and (unmountable or not kubelet.pid):
             continue
         if pod.state is FileState.DISABLED and pod.pod in causes:
             yield diagnose(path, "component-missing", "error", f"{pod.pod} is disabled", fix=pod.reason)
         elif severity := _how_bad(pod, is_settled):
             # Without these, the node has no control plane, however early it is.
-            is_vital = pod.pod in causes or runs(pod, API_SERVER)
+            is_vital = pod.pod in causes or runs(pod, ApiServer)
             yield _down(path, pod, "error" if is_vital else severity)
 
 
@@ -53,7 +53,7 @@ def _down(path: str, pod: PodStatus, severity: Severity) -> Diagnosis:
         return diagnose(path, "pod-down", "warning", message, pod.reason, fix=pod.fix)
     if not pod.caused_by:
         return diagnose(path, "pod-down", severity, message, pod.reason, name=pod.file or "")
-    severity = severity if runs(pod, API_SERVER) else "note"
+    severity = severity if runs(pod, ApiServer) else "note"
     fix = f"mend {pod.caused_by} first, and then look again"
     return diagnose(path, "pod-down", severity, f"{message}, because {pod.caused_by} is down", pod.reason, fix=fix)
 
@@ -93,21 +93,21 @@ def _has_no_file(pod: PodStatus) -> bool:
 
 
 def _stale_symptoms(pod: PodStatus) -> Iterator[str]:
-    if pod.generations > 1:
-        yield f"{pod.generations} generations of {pod.pod} run side by side"
+    if pod.instances > 1:
+        yield f"{pod.instances} instances of {pod.pod} run side by side"
     if _has_no_file(pod):
         yield f"the sandbox of {pod.pod} outlives its manifest"
     if pod.differences:
         yield f"what runs as {pod.pod} differs from its file in: {', '.join(pod.differences)}"
 
 
-def _stale(path: str, pod: PodStatus, symptoms: list[str], heard: bool | None, is_settled: bool) -> Diagnosis:
+def _stale(path: str, pod: PodStatus, symptoms: list[str], source_ready: bool | None, is_settled: bool) -> Diagnosis:
     """For a while after any change these symptoms are normal, unless the kubelet is known to be stuck."""
     sandbox = [f"sandbox {pod.sandbox.id[:13]} has the uid {pod.sandbox.uid}"] if pod.sandbox else []
     severity: Severity = "error" if is_settled else "warning"
-    if heard is False:
+    if source_ready is False:
         return diagnose(path, "stale-pod-kept", "error", *symptoms, *sandbox, UNHEARD)
-    if pod.generations > 1 or (is_settled and (heard is None or _has_no_file(pod))):
+    if pod.instances > 1 or (is_settled and (source_ready is None or _has_no_file(pod))):
         return diagnose(path, "stale-pod-kept", severity, *symptoms, *sandbox)
     # A pod without a file cannot be restarted.
     fix = "" if pod.spec else "wait, and look again with manifestctl status"

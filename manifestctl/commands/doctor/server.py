@@ -4,11 +4,10 @@ import re
 from collections.abc import Iterator, Sequence
 
 from manifestctl.commands.doctor.diagnosis import Diagnosis, diagnose
+from manifestctl.components.api_server import ApiServer
 from manifestctl.findings import Severity
-from manifestctl.node.apiserver import Server, server_version
 from manifestctl.node.discovery.kubelet import Kubelet
-from manifestctl.pod.containers import containers_of
-from manifestctl.pod.launch import build_of, find_launch
+from manifestctl.node.kube_api.queries import ServerVersion, server_version
 from manifestctl.status.pod_status import PodStatus
 
 # Each connection through a load balancer may reach another server.
@@ -25,7 +24,7 @@ def api_server(kubelet: Kubelet, pods: Sequence[PodStatus]) -> Iterator[Diagnosi
     yield from _skew(kubelet, [answer for answer in answers if answer], pods)
 
 
-def _skew(kubelet: Kubelet, answers: Sequence[Server], pods: Sequence[PodStatus]) -> Iterator[Diagnosis]:
+def _skew(kubelet: Kubelet, answers: Sequence[ServerVersion], pods: Sequence[PodStatus]) -> Iterator[Diagnosis]:
     ours = _minor(kubelet.version)
     served = {f"{answer.url} answers as {answer.version}": _minor(answer.version) for answer in answers}
     older = {text: minor for text, minor in {**served, **dict(_images(pods))}.items() if 0 < minor < ours}
@@ -42,14 +41,8 @@ def _skew(kubelet: Kubelet, answers: Sequence[Server], pods: Sequence[PodStatus]
 
 def _images(pods: Sequence[PodStatus]) -> Iterator[tuple[str, int]]:
     for pod in pods:
-        for field, container in containers_of(pod.spec) if pod.spec else ():
-            launch = find_launch(field, container)
-            if (
-                launch
-                and launch.program == "kube-apiserver"
-                and (build := build_of(launch.program, container["image"]))
-            ):
-                yield f"{pod.file} runs {container['image']}", build.version[1]
+        if (server := ApiServer.of(pod.spec or {})) and server.line.build:
+            yield f"{pod.file} runs {server.line.container['image']}", server.line.build.version[1]
 
 
 def _minor(version: str) -> int:

@@ -9,6 +9,7 @@ from manifestctl.node.discovery import settings
 from manifestctl.node.discovery.inotify import is_watching
 from manifestctl.node.discovery.kubelet import Kubelet
 from manifestctl.node.discovery.site import DEFAULT_DIRECTORY, Site, same_place
+from manifestctl.node.files import read_mapping
 from manifestctl.node.sockets import dial, is_socket, sockets_below
 from manifestctl.store.reading import is_absent, is_visible
 
@@ -40,7 +41,7 @@ def _has_files(directory: str) -> bool:
 
 def config_files(kubelet: Kubelet) -> Iterator[Diagnosis]:
     for file in settings.drop_ins(kubelet.config_dir or USUAL_DROP_INS):
-        content = settings.read_mapping(file) or {}
+        content = read_mapping(file) or {}
         if not kubelet.config_dir and file.endswith(".conf"):
             fix = f"start the kubelet with --config-dir={USUAL_DROP_INS}"
             yield diagnose(file, "ignored-drop-in", "warning", "the kubelet has no --config-dir", fix=fix)
@@ -61,7 +62,7 @@ def config_files(kubelet: Kubelet) -> Iterator[Diagnosis]:
 
 def _overruled(kubelet: Kubelet) -> Iterator[Diagnosis]:
     for file in kubelet.config_files if kubelet.config_dir else ():
-        wanted = (settings.read_mapping(file) or {}).get("staticPodPath")
+        wanted = (read_mapping(file) or {}).get("staticPodPath")
         # k3s and RKE2 write their defaults into a drop-in that is meant to be overruled.
         is_drop_in = file.startswith(kubelet.config_dir + os.sep) and not file.endswith("-defaults.conf")
         if is_drop_in and os.path.isabs(str(wanted)) and os.path.normpath(str(wanted)) != kubelet.directory:

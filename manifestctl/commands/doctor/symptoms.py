@@ -3,6 +3,8 @@
 import math
 from typing import NamedTuple
 
+from manifestctl.kubelet import leftovers
+
 FOREVER = math.inf
 
 
@@ -43,7 +45,7 @@ VERSION = LinePattern(("Kubelet version",), r'kubeletVersion="(?P<version>v1\.(\
 POD = r'(?:pod="[^"/]*/|pod for "|pod "|for pod )(?P<subject>[a-z0-9][-a-z0-9.]*)'
 UID = r'(?:podUID="?|Pod worker )(?P<subject>[0-9a-f][-0-9a-f]{7,})'
 SOCKET = r'(?P<subject>[^\\/"\s=]+\.sock)\b'
-EDITOR_FILE = r'[^"]*[/\\](?:[^"/\\]*(?:\.sw[a-px]x?|~|#)|4913|5036|5159|sed\w{6})'
+EDITOR_FILE = rf'[^"]*[/\\](?:{leftovers.EDITOR_FILE.pattern})'
 GONE = r".*(?:no such file or directory|cannot find the file)"
 WATCH_EVENT = ("t process config file",)
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
 from manifestctl.checking.hosts import DiskHost
-from manifestctl.checking.reloads import is_reread
+from manifestctl.checking.pod_files import is_reread
 from manifestctl.commands.watch.manifest_files import FileVersion
 from manifestctl.commands.watch.watched_file import Stamp
 from manifestctl.document.line_diff import unified_diff

@@ -11,9 +11,9 @@ from manifestctl.commands.watch.watched_file import WatchedFile, read_watched, s
 from manifestctl.findings import Json
 from manifestctl.kubelet.directory import Pod, Reading
 from manifestctl.kubelet.globbing import has_wildcard
+from manifestctl.kubelet.leftovers import edited_file
 from manifestctl.kubelet.manifest_set import PodFile, in_reading_order
 from manifestctl.rules.catalog import summary_of
-from manifestctl.rules.entries import is_swap_file
 from manifestctl.secrets.findings import FindingFilter
 from manifestctl.store.reading import Entry, is_visible
 
@@ -60,7 +60,7 @@ class ManifestFiles:
         return self.path if self.is_single else os.path.join(self.path, name)
 
     def matters(self, name: str) -> bool:
-        return self.is_single or is_visible(os.path.basename(name)) or is_swap_file(name)
+        return self.is_single or is_visible(os.path.basename(name)) or bool(edited_file(name))
 
     @property
     def is_misread(self) -> bool:

@@ -15,10 +15,10 @@ from manifestctl.errors import ManifestctlError, describe
 from manifestctl.node.discovery.site import Site
 from manifestctl.node.proc import is_being_written
 from manifestctl.store.files import visible_names
-from manifestctl.store.lock import claims, locked_for_history
+from manifestctl.store.lock import active_guards, locked_for_history
 from manifestctl.store.revisions import History, Revision
 from manifestctl.store.state import Store
-from manifestctl.writing.observed import record_manifest
+from manifestctl.writing.recording import record_manifest
 
 # Seconds between polls, for which a file must stay the same, and after which a failed recording is tried again.
 INTERVAL, SETTLE, RETRY = 0.4, 1.0, 10.0
@@ -120,11 +120,11 @@ class Recorder:
         # An editor's leftovers and other strays get no history.
         if not manifest.is_pod and not history.latest():
             return True
-        if claims(self._store) or is_being_written(manifest.stamps):
+        if active_guards(self._store) or is_being_written(manifest.stamps):
             manifest.due = time.monotonic() + SETTLE
             return False
         with locked_for_history(self._store, "watch"):
-            if claims(self._store) or manifest.has_changed:
+            if active_guards(self._store) or manifest.has_changed:
                 return False
             before = {one: History(self._store, one).latest() for one in (name, *manifest.stamps)}
             revision = record_manifest(self._store, self._policy, name)

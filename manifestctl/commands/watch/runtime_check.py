@@ -8,9 +8,10 @@ from manifestctl.commands.watch.report import WatchReport
 from manifestctl.enums import StrEnum
 from manifestctl.findings import Severity
 from manifestctl.kubelet.directory import Operation
-from manifestctl.node.cri import Generation, Runtime, RuntimeUnavailable
+from manifestctl.node.cri import PodInstance, RuntimeUnavailable
 from manifestctl.node.discovery.kubelet import Kubelet
 from manifestctl.node.health.judge import STEADY_SECONDS, PodObservation, pod_health
+from manifestctl.node.node import Node
 
 # Seconds. A serving API server takes 30 to end, and its successor is tried up to 15 later.
 INTERVAL, OVERDUE, GIVE_UP = 0.5, 90.0, 600.0
@@ -44,11 +45,11 @@ class Expectation:
         self.is_over = self._has_run = False
         self._told: set[PodEvent] = set()
 
-    def judge(self, generations: Sequence[Generation], now: float) -> Iterator[tuple[PodEvent, str]]:
+    def judge(self, instances: Sequence[PodInstance], now: float) -> Iterator[tuple[PodEvent, str]]:
         name = self.operation.pod.name
         if self.operation.verb == "REMOVE":
-            yield from self._stop([one for one in generations if one.sandbox.created < self.since])
-        elif new := [one for one in generations if one.sandbox.created >= self.since]:
+            yield from self._stop([one for one in instances if one.sandbox.created < self.since])
+        elif new := [one for one in instances if one.sandbox.created >= self.since]:
             yield from self._start(new[-1], now)
         if not self.is_over and not self._told and now - self.since > OVERDUE:
             state = "is still running" if self.operation.verb == "REMOVE" else "has not started"
@@ -56,7 +57,7 @@ class Expectation:
             yield from self._once(PodEvent.OVERDUE, message)
         self.is_over |= now - self.since > GIVE_UP
 
-    def _stop(self, old: Sequence[Generation]) -> Iterator[tuple[PodEvent, str]]:
+    def _stop(self, old: Sequence[PodInstance]) -> Iterator[tuple[PodEvent, str]]:
         name = self.operation.pod.name
         self.is_over = not any(one.is_running for one in old)
         has_just_ended = any(container.finished >= self.since for one in old for container in one.containers)
@@ -64,7 +65,7 @@ class Expectation:
         if self.is_over:
             yield PodEvent.STOPPED, f"{name} has stopped" if self._has_run else f"no earlier container of {name} runs"
 
-    def _start(self, new: Generation, now: float) -> Iterator[tuple[PodEvent, str]]:
+    def _start(self, new: PodInstance, now: float) -> Iterator[tuple[PodEvent, str]]:
         name = self.operation.pod.name
         if crashes := pod_health(dict(self.operation.pod.decoded), PodObservation(new, now)).crashes:
             self.is_over = True
@@ -84,7 +85,7 @@ class RuntimeCheck:
     """Asks the runtime from a thread of its own, because one in trouble can take long to answer."""
 
     def __init__(self, kubelet: Kubelet, node_name: str, report: Callable[[WatchReport], None]) -> None:
-        self._runtime, self._node_name, self._report = Runtime.of(kubelet), node_name, report
+        self._node, self._report = Node(kubelet._replace(node_name=node_name)), report
         self._expected: dict[tuple[str, str], Expectation] = {}
         self._lock, self._wanted, self._closed = threading.Lock(), threading.Event(), threading.Event()
         threading.Thread(target=self._run, daemon=True).start()
@@ -105,22 +106,19 @@ class RuntimeCheck:
         self._wanted.set()
 
     def _run(self) -> None:
-        with self._runtime:
-            while self._wanted.wait() and not self._closed.wait(INTERVAL):
-                with self._lock:
-                    self._expected = {key: each for key, each in self._expected.items() if not each.is_over}
-                    expectations = list(self._expected.values())
-                    if not expectations and not self._closed.is_set():
-                        self._wanted.clear()
-                for expectation in expectations:
-                    self._check(expectation)
+        while self._wanted.wait() and not self._closed.wait(INTERVAL):
+            with self._lock:
+                self._expected = {key: each for key, each in self._expected.items() if not each.is_over}
+                expectations = list(self._expected.values())
+                if not expectations and not self._closed.is_set():
+                    self._wanted.clear()
+            for expectation in expectations:
+                self._check(expectation)
 
     def _check(self, expectation: Expectation) -> None:
         pod = expectation.operation.pod
         try:
-            sandboxes = self._runtime.sandboxes_of(pod.name, self._node_name)
-            generations = [Generation(sandbox, self._runtime.containers(sandbox.id)) for sandbox in sandboxes]
-            seen = list(expectation.judge(generations, time.time()))
+            seen = list(expectation.judge(self._node.instances(pod.name), time.time()))
         except RuntimeUnavailable as error:
             seen, expectation.is_over = [(PodEvent.UNKNOWN, f"cannot follow {pod.name}: {error}")], True
         with self._lock:

@@ -14,7 +14,7 @@ from manifestctl.store.lock import locked_for_history
 from manifestctl.store.outcomes import Outcome
 from manifestctl.store.revisions import GOOD, History, Revision
 from manifestctl.store.state import Store
-from manifestctl.writing.observed import mark_files_working, outcome_seen
+from manifestctl.writing.recording import mark_files_working, outcome_seen
 
 # Seconds between two looks at the pods, and after which a revision is left without an outcome.
 INTERVAL, GIVE_UP = 10.0, 600.0

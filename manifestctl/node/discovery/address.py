@@ -48,12 +48,8 @@ def _named(name: str) -> list[str]:
         return []
 
 
-def _rows(table: str) -> list[list[str]]:
-    return [line.split() for line in proc.read("self", f"net/{table}").splitlines()]
-
-
 def _ipv4_of_default_route() -> Iterator[str]:
-    for interface in (row[0] for row in _rows("route") if row[1] == row[7] == "00000000"):
+    for interface in (row[0] for row in proc.table("net/route") if row[1] == row[7] == "00000000"):
         with suppress(OSError), socket.socket(type=socket.SOCK_DGRAM) as handle:
             address = socket.inet_ntoa(fcntl.ioctl(handle, SIOCGIFADDR, interface.encode().ljust(40, b"\0"))[20:24])
             if _is_usable(address):
@@ -61,8 +57,16 @@ def _ipv4_of_default_route() -> Iterator[str]:
 
 
 def _ipv6_of_default_route() -> Iterator[str]:
-    interfaces = {row[9] for row in _rows("ipv6_route") if row[1] == "00" and not int(row[8], 16) & RTF_REJECT}
-    for digits, _, _, _, flags, interface in _rows("if_inet6"):
+    interfaces = {row[9] for row in proc.table("net/ipv6_route") if row[1] == "00" and not int(row[8], 16) & RTF_REJECT}
+    for digits, _, _, _, flags, interface in proc.table("net/if_inet6"):
         address = str(IPv6Address(int(digits, 16)))
         if interface in interfaces and _is_usable(address) and not int(flags, 16) & IFA_F_TEMPORARY:
             yield address
+
+
+def is_this_node(host: str) -> bool:
+    """Tells whether an address is one of this machine's. Names are not looked up."""
+    try:
+        return is_local(str(ip_address(host)))
+    except ValueError:
+        return host == "localhost"

@@ -1,22 +1,15 @@
-"""Finds the arguments with which each distribution starts its kubelet."""
+"""Finds the arguments with which each distribution starts its kubelet, and that kubelet's version."""
 
-import base64
 import os
 import re
+import subprocess
 from collections.abc import Iterator
 from glob import glob
 
 from manifestctl.node import proc
-from manifestctl.node.discovery.settings import (
-    KubeletLaunch,
-    flag_pairs,
-    parse_flags,
-    read_bytes,
-    read_mapping,
-    read_text,
-)
+from manifestctl.node.discovery.settings import KubeletLaunch, flag_pairs, parse_flags
 from manifestctl.node.discovery.units import command_of, words
-from manifestctl.node.discovery.version import KUBELET_PROGRAMS, installed_version, running_version, version_in
+from manifestctl.node.files import read_bytes, read_mapping, read_text
 from manifestctl.node.proc import HostProcess
 
 KUBEADM_CONFIG = "/var/lib/kubelet/config.yaml"
@@ -29,6 +22,7 @@ NAME_BY_FILES = {
     ("/var/lib/kubelet/kubeconfig", "/var/lib/kubelet/kubelet.conf"): "kops",
     ("/var/lib/kubelet/kubeconfig", "/etc/kubernetes/kubelet.conf"): "openshift",
 }
+KUBELET_PROGRAMS = ("/usr/bin/kubelet", "/usr/local/bin/kubelet")
 
 
 def launch_of(process: HostProcess) -> KubeletLaunch | None:
@@ -168,17 +162,49 @@ def _rancher_unit(name: str, data_dir: str) -> str:
     return "k3s.service" if name == "k3s" else "rke2-server.service"
 
 
-def _certified_name(certificate: str) -> str:
-    """Reads NAME from the subject `system:node:NAME`. In DER, the byte before a short string is its length."""
-    body = re.search(rb"CERTIFICATE-----([A-Za-z0-9+/=\s]+)", read_bytes(certificate) or b"")
-    try:
-        before, prefix, after = base64.b64decode(body[1] if body else b"").partition(b"system:node:")
-        return after[: before[-1] - len(prefix)].decode() if prefix and before else ""
-    except ValueError:
+def _certified_name(path: str) -> str:
+    """Reads NAME from the subject `system:node:NAME` of a kubelet's certificate."""
+    if not (content := read_bytes(path)):
         return ""
+    from manifestctl.components import pem
+
+    names = (one.common_name for one in pem.certificates(content) if one)
+    return next((name.removeprefix("system:node:") for name in names if name.startswith("system:node:")), "")
 
 
 def _unit_of(pid: int) -> str:
     """Returns the process's systemd unit if it is named for a kubelet. One started by hand may be in sshd's."""
     unit = re.search(r"/([^/\n]*(?:kubelet|kubelite|k3s|rke2|k0s)[^/\n]*\.service)$", proc.read(pid, "cgroup"), re.M)
     return unit[1] if unit else ""
+
+
+def running_version(process: HostProcess) -> str:
+    """Asks the program through /proc, which still has it after an upgrade has replaced its file."""
+    if process.program:
+        return _ask_version(f"/proc/{process.pid}/exe")
+    return installed_version(process.arguments[0], *KUBELET_PROGRAMS)
+
+
+def installed_version(*programs: str) -> str:
+    """Asks the first of the programs that only root could have replaced."""
+    for program in filter(os.path.isabs, programs):
+        try:
+            status = os.stat(program)
+        except OSError:
+            continue
+        if status.st_uid == 0 and not status.st_mode & (0o022 if status.st_gid else 0o002):
+            return _ask_version(program)
+    return ""
+
+
+def _ask_version(program: str) -> str:
+    try:
+        answer = subprocess.run([program, "--version"], stdin=subprocess.DEVNULL, capture_output=True, timeout=20)
+    except (OSError, subprocess.SubprocessError):
+        return ""
+    return version_in(os.fsdecode(answer.stdout))
+
+
+def version_in(text: str) -> str:
+    version = re.search(r"\bv1\.[0-9]{1,4}\.[0-9]+(?:[-+][\w.+-]+)?", text)
+    return version[0] if version else ""

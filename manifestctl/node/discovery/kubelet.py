@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from manifestctl.node import proc
 
+DEFAULT_RESCAN_SECONDS = 20.0
 # k3s and MicroK8s run the kubelet inside a larger program.
 PROCESS_NAMES = frozenset({b"kubelet", b"k3s-server", b"k3s-agent", b"kubelite"})
 INSTALL_PATHS = (

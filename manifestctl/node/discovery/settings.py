@@ -3,18 +3,17 @@
 import os
 import re
 import socket
-import stat
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from manifestctl.document.document import Document
-from manifestctl.document.limits import MAX_BYTES
-from manifestctl.document.source import Refused
+from manifestctl.components.forms import seconds
 from manifestctl.findings import Json
+from manifestctl.node.discovery.kubelet import DEFAULT_RESCAN_SECONDS
+from manifestctl.node.files import read_mapping
 
 DEFAULTS = {
     "staticPodPath": "",
-    "fileCheckFrequency": "20s",
+    "fileCheckFrequency": "",
     "containerRuntimeEndpoint": "unix:///run/containerd/containerd.sock",
     "imageServiceEndpoint": "",
     "podLogsDir": "/var/log/pods",
@@ -26,7 +25,6 @@ FLAG_OF = {
     "imageServiceEndpoint": "image-service-endpoint",
 }
 PATH_KEYS = ("staticPodPath", "podLogsDir")
-UNIT_SECONDS = {"h": 3600, "m": 60, "s": 1, "ms": 1e-3, "us": 1e-6, "\u00b5s": 1e-6, "ns": 1e-9}
 
 
 class KubeletLaunch(NamedTuple):
@@ -56,7 +54,7 @@ def kubelet_settings(launch: KubeletLaunch) -> dict[str, Any]:
     config.update({key: flags[flag] for key, flag in FLAG_OF.items() if flag in flags})
     return {
         "directory": path(config["staticPodPath"]),
-        "rescan_seconds": seconds_in(config["fileCheckFrequency"]) or seconds_in(DEFAULTS["fileCheckFrequency"]),
+        "rescan_seconds": float(seconds(config["fileCheckFrequency"]) or DEFAULT_RESCAN_SECONDS),
         "node_name": (flags.get("hostname-override") or socket.gethostname()).strip().lower(),
         "version": launch.version,
         "runtime_socket": config["containerRuntimeEndpoint"].removeprefix("unix://"),
@@ -112,34 +110,3 @@ def drop_ins(config_dir: str) -> Iterator[str]:
         return
     for entry in entries:
         yield from drop_ins(entry.path) if entry.is_dir(follow_symlinks=False) else [entry.path]
-
-
-def seconds_in(duration: str) -> float:
-    """Parses a Go duration such as `1m30s`. Anything else gives 0."""
-    parts = re.findall(r"([0-9]+\.?[0-9]*|\.[0-9]+)([a-z\u00b5]+)", duration)
-    return float(sum(float(number) * UNIT_SECONDS.get(unit, 0) for number, unit in parts))
-
-
-def read_bytes(path: str) -> bytes | None:
-    """Reads a regular file. Returns None for anything else, or if it is unreadable."""
-    try:
-        if stat.S_ISREG(os.stat(path).st_mode):
-            with open(path, "rb") as file:
-                return file.read(MAX_BYTES)
-    except (OSError, ValueError):
-        pass
-    return None
-
-
-def read_text(path: str) -> str:
-    return os.fsdecode(read_bytes(path) or b"")
-
-
-def read_mapping(path: str) -> Json | None:
-    """Reads a YAML or JSON file as Go does. Returns None if it is unreadable or holds no mapping."""
-    content = read_bytes(path)
-    try:
-        value = None if content is None else Document(content).value
-    except Refused:
-        return None
-    return value if isinstance(value, dict) else None

@@ -5,11 +5,10 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from manifestctl.kubelet.releases import NEWEST_RECORDED, Release, choose_release
-from manifestctl.node.discovery.kubelet import Kubelet, find_kubelet, find_stopped_kubelet
+from manifestctl.node.discovery.kubelet import DEFAULT_RESCAN_SECONDS, Kubelet, find_kubelet, find_stopped_kubelet
 
 DEFAULT_DIRECTORY = "/etc/kubernetes/manifests"
 DEFAULT_NODE_NAME = "node"
-DEFAULT_RESCAN_SECONDS = 20.0
 
 
 class Site(NamedTuple):

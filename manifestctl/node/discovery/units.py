@@ -5,7 +5,7 @@ import re
 import shlex
 from glob import glob
 
-from manifestctl.node.discovery.settings import read_text
+from manifestctl.node.files import read_text
 
 # A file in an earlier folder hides one of the same name in a later folder.
 UNIT_FOLDERS = ("/etc/systemd/system", "/run/systemd/system", "/usr/lib/systemd/system", "/lib/systemd/system")

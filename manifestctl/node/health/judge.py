@@ -6,10 +6,10 @@ from typing import NamedTuple
 
 from manifestctl.enums import StrEnum
 from manifestctl.findings import Json
-from manifestctl.node.cri import Container, ContainerState, Generation
-from manifestctl.node.health.services import Service, ServiceState
+from manifestctl.node.cri import Container, ContainerState, PodInstance
+from manifestctl.node.health.activity import Activity, ActivityState
 from manifestctl.node.probes.run import KINDS, ProbeResult
-from manifestctl.pod.containers import containers_of
+from manifestctl.pod.containers import containers_of, post_start_hook
 
 # How long a container has to stay up, with its probes passing, to count as working.
 STEADY_SECONDS = 10.0
@@ -36,24 +36,22 @@ UP = (HealthState.RUNNING, HealthState.HEALTHY, HealthState.COMPLETED)
 
 
 class PodObservation(NamedTuple):
-    """What was seen of one sandbox at `time`. Containers are named by their ids.
+    """What was seen of one sandbox at `time`. Containers are named by their ids."""
 
-    `service` is what a control-plane program was seen to do beyond passing its probes.
-    """
-
-    generation: Generation
+    instance: PodInstance
     time: float
     probes: Mapping[str, Sequence[ProbeResult]] = {}
     fatal_lines: Mapping[str, str] = {}
     running_hooks: Collection[str] = ()
     failed_hooks: Mapping[str, str] = {}
-    service: Service | None = None
+    activity: Activity | None = None
 
 
 class ContainerHealth(NamedTuple):
     """`probe` is the result that decided the state, if one failed or could not be run.
 
     `is_premature` is set if that probe's initialDelaySeconds have not passed, so that the kubelet has yet to try it.
+    `has_lost_lease` is set for a leader that ended because it could not renew its lease, which is not its fault.
     """
 
     name: str
@@ -62,11 +60,7 @@ class ContainerHealth(NamedTuple):
     latest: Container | None = None
     probe: ProbeResult | None = None
     is_premature: bool = False
-
-    @property
-    def has_lost_lease(self) -> bool:
-        """A leader exits when it cannot renew its lease. That says nothing against its manifest."""
-        return self.state not in UP and LOST_LEASE.search(self.reason) is not None
+    has_lost_lease: bool = False
 
 
 class PodHealth(NamedTuple):
@@ -88,9 +82,9 @@ def pod_health(pod: Json, seen: PodObservation) -> PodHealth:
     """Judges what was seen against `pod`, the decoded manifest."""
     crashes = [
         container
-        for container in seen.generation.containers
+        for container in seen.instance.containers
         if container.id in seen.failed_hooks
-        or (container.state is ContainerState.EXITED and not _has_completed(pod, container, seen.generation))
+        or (container.state is ContainerState.EXITED and not _has_completed(pod, container, seen.instance))
     ]
     return PodHealth(tuple(_containers(pod, seen, crashes)), tuple(crashes))
 
@@ -115,18 +109,32 @@ def start_up_seconds(spec: Json) -> float:
     return float(delay + max(startup.get("periodSeconds", 0) * startup.get("failureThreshold", 0), STEADY_SECONDS))
 
 
-def _describe_crash(container: Container, seen: PodObservation) -> str:
+def describe_crash(container: Container, seen: PodObservation, again: str = "") -> str:
     if container.id in seen.failed_hooks:
-        return f"the postStart hook of {container.name} failed: {seen.failed_hooks[container.id][:500]}"
-    text = f"{container.name} exited with {container.exit_code}"
+        return f"the postStart hook of {container.name} failed{again}: {seen.failed_hooks[container.id][:500]}"
+    text = f"the container {container.name} exited{again} with code {container.exit_code}"
     if container.reason not in ("", "Error", "Completed"):
         text += f" ({container.reason})"
-    if cause := container.message.strip() or seen.fatal_lines.get(container.id):
-        text += f": {cause[:500]}"
-    return text
+    cause = _last_words(container, seen)
+    return f"{text}: {cause[:500]}" if cause else text
 
 
-def _has_completed(pod: Json, container: Container, generation: Generation) -> bool:
+def unseen_hook(spec: Json) -> str | None:
+    """Says so if the container has a postStart hook whose end the node does not show."""
+    is_request = "httpGet" in post_start_hook(spec)
+    return f"the end of the postStart hook of {spec['name']} was not seen" if is_request else None
+
+
+def _last_words(container: Container, seen: PodObservation) -> str:
+    return container.message.strip() or seen.fatal_lines.get(container.id, "")
+
+
+def _after_crash(health: ContainerHealth, crash: Container, seen: PodObservation, lead: str = "") -> ContainerHealth:
+    has_lost_lease = LOST_LEASE.search(_last_words(crash, seen)) is not None
+    return health._replace(reason=lead + describe_crash(crash, seen), has_lost_lease=has_lost_lease)
+
+
+def _has_completed(pod: Json, container: Container, instance: PodInstance) -> bool:
     if container.state is not ContainerState.EXITED:
         return False
     if restart_policy(pod, container.name) != "Always":
@@ -134,17 +142,17 @@ def _has_completed(pod: Json, container: Container, generation: Generation) -> b
     if any(spec["name"] == container.name for spec in pod["spec"]["containers"]):
         return False
     # The kubelet stops a sidecar once the main containers are done, and then its exit code means nothing.
-    mains = (generation.latest(spec["name"]) for spec in pod["spec"]["containers"])
-    return all(main and _has_completed(pod, main, generation) for main in mains)
+    mains = (instance.latest(spec["name"]) for spec in pod["spec"]["containers"])
+    return all(main and _has_completed(pod, main, instance) for main in mains)
 
 
 def _containers(pod: Json, seen: PodObservation, crashes: Sequence[Container]) -> Iterator[ContainerHealth]:
-    is_initialised = any(seen.generation.latest(spec["name"]) for spec in pod["spec"]["containers"])
+    is_initialised = any(seen.instance.latest(spec["name"]) for spec in pod["spec"]["containers"])
     for field, spec in containers_of(pod):
         is_init_step = field[1] == "initContainers" and spec.get("restartPolicy") != "Always"
         if is_init_step and is_initialised:
             continue
-        health = _container(spec, seen, [crash for crash in crashes if crash.name == spec["name"]])
+        health = _container(spec, seen, next((one for one in reversed(crashes) if one.name == spec["name"]), None))
         if not is_init_step or health.state is HealthState.COMPLETED:
             yield health
             continue
@@ -154,17 +162,16 @@ def _containers(pod: Json, seen: PodObservation, crashes: Sequence[Container]) -
         return
 
 
-def _container(spec: Json, seen: PodObservation, crashes: Sequence[Container]) -> ContainerHealth:
+def _container(spec: Json, seen: PodObservation, last_crash: Container | None) -> ContainerHealth:
     name = spec["name"]
-    latest = seen.generation.latest(name)
+    latest = seen.instance.latest(name)
     if latest is None:
         return ContainerHealth(name, HealthState.PENDING, f"{name} has not been created")
-    last_exit = _describe_crash(crashes[-1], seen) if crashes else ""
-    if latest in crashes:
-        return ContainerHealth(name, HealthState.CRASHING, last_exit, latest)
+    if latest == last_crash:
+        return _after_crash(ContainerHealth(name, HealthState.CRASHING, latest=latest), latest, seen)
     match latest.state:
         case ContainerState.RUNNING:
-            return _running(spec, latest, seen, last_exit)
+            return _running(spec, latest, seen, last_crash)
         case ContainerState.EXITED:
             return ContainerHealth(name, HealthState.COMPLETED, "", latest)
         case ContainerState.CREATED:
@@ -173,11 +180,13 @@ def _container(spec: Json, seen: PodObservation, crashes: Sequence[Container]) -
             return ContainerHealth(name, HealthState.UNKNOWN, f"the runtime does not know the state of {name}", latest)
 
 
-def _running(spec: Json, latest: Container, seen: PodObservation, last_exit: str) -> ContainerHealth:
+def _running(spec: Json, latest: Container, seen: PodObservation, last_crash: Container | None) -> ContainerHealth:
     name, uptime = latest.name, seen.time - latest.started
     # A container in a crash loop is running for a moment now and then.
-    if last_exit and uptime < STEADY_SECONDS:
-        return ContainerHealth(name, HealthState.STARTING, f"just restarted after {last_exit}", latest)
+    if last_crash and uptime < STEADY_SECONDS:
+        return _after_crash(
+            ContainerHealth(name, HealthState.STARTING, latest=latest), last_crash, seen, "just restarted after "
+        )
     if latest.id in seen.running_hooks:
         return ContainerHealth(name, HealthState.STARTING, f"the postStart hook of {name} is still running", latest)
     results = seen.probes.get(latest.id, ())
@@ -187,10 +196,10 @@ def _running(spec: Json, latest: Container, seen: PodObservation, last_exit: str
         reason = f"the {unseen.kind} of {name} could not be run: {unseen.detail}"
         return ContainerHealth(name, HealthState.UNKNOWN, reason, latest, unseen)
     up = HealthState.HEALTHY if results else HealthState.RUNNING
-    if seen.service is None:
-        return ContainerHealth(name, up, "", latest)
-    state = _state_with(seen.service, up, uptime)
-    return ContainerHealth(name, state, seen.service.detail, latest)
+    if seen.activity is None:
+        return ContainerHealth(name, up, unseen_hook(spec) or "", latest)
+    state = _state_with(seen.activity, up, uptime)
+    return ContainerHealth(name, state, seen.activity.detail, latest)
 
 
 def _failing(spec: Json, latest: Container, uptime: float, failures: Sequence[ProbeResult]) -> ContainerHealth:
@@ -204,11 +213,11 @@ def _failing(spec: Json, latest: Container, uptime: float, failures: Sequence[Pr
     return ContainerHealth(latest.name, state, reason, latest, failed, is_premature=not due)
 
 
-def _state_with(service: Service, up: HealthState, uptime: float) -> HealthState:
-    match service.state:
-        case ServiceState.WORKING | ServiceState.STANDBY | ServiceState.UNSEEN:
+def _state_with(activity: Activity, up: HealthState, uptime: float) -> HealthState:
+    match activity.state:
+        case ActivityState.WORKING | ActivityState.STANDBY | ActivityState.UNSEEN:
             return up
-        case ServiceState.AWAITING_LEASE:
+        case ActivityState.AWAITING_LEASE:
             return HealthState.STARTING if uptime < ELECTION_SECONDS else HealthState.UNHEALTHY
-        case ServiceState.REFUSED | ServiceState.UNANSWERED | ServiceState.NO_API_SERVER:
+        case ActivityState.REFUSED | ActivityState.UNANSWERED | ActivityState.NO_API_SERVER:
             return HealthState.UNHEALTHY

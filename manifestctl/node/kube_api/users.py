@@ -1,19 +1,19 @@
 """Tries the node's own kubeconfigs against its API server, which may pass its probes while no client can use it."""
 
-import os
 import ssl
 from collections.abc import Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
 
+from manifestctl.components.controllers import Elected
+from manifestctl.components.programs import components_of
 from manifestctl.findings import Json
-from manifestctl.node.components import elected_program, is_this_node
-from manifestctl.node.discovery.kubelet import Kubelet
-from manifestctl.node.kube_api.client import ApiUnreachable, api_get
-from manifestctl.node.kube_api.kubeconfig import Kubeconfig, read_kubeconfig
-from manifestctl.node.ports import listeners
+from manifestctl.node.discovery.address import is_this_node
+from manifestctl.node.files import read_bytes
+from manifestctl.node.kube_api.client import ApiUnreachable, Kubeconfig, api_get, read_kubeconfig
+from manifestctl.node.node import Node
+from manifestctl.node.sockets import listeners
 
-ADMIN_FILES = ("admin.conf", "super-admin.conf")
 # The controller-manager and the scheduler both have to list nodes, and an administrator may.
 LIST_NODES = "/api/v1/nodes?limit=1"
 # OpenSSL's codes for a certificate that no trusted authority has signed.
@@ -44,15 +44,13 @@ class ApiAccess(NamedTuple):
         return f"{self.user.kubeconfig} does not work: {self.fault}"
 
 
-def api_users(kubelet: Kubelet, pods: Iterable[Json]) -> list[ApiUser]:
-    users = [ApiUser(kubelet.kubeconfig, f"/api/v1/nodes/{kubelet.node_name}")]
-    users += [ApiUser(program.kubeconfig) for program in map(elected_program, pods) if program]
-    users += [ApiUser(path, is_admin=True) for path in admin_kubeconfigs(kubelet)]
+def api_users(node: Node, pods: Iterable[Json] = ()) -> list[ApiUser]:
+    """Lists the kubelet, the elected programs among `pods`, and the administrators."""
+    components = (one for pod in pods for one in components_of(pod, read_bytes))
+    users = [ApiUser(node.kubelet.kubeconfig, f"/api/v1/nodes/{node.kubelet.node_name}")]
+    users += [ApiUser(one.host_path("kubeconfig")) for one in components if isinstance(one, Elected)]
+    users += [ApiUser(path, is_admin=True) for path in node.admin_kubeconfigs]
     return [user for user in dict.fromkeys(users) if user.kubeconfig]
-
-
-def admin_kubeconfigs(kubelet: Kubelet) -> list[str]:
-    return [os.path.join(os.path.dirname(kubelet.directory), name) for name in ADMIN_FILES]
 
 
 def try_users(users: Sequence[ApiUser], server: tuple[str, int] | None = None) -> list[ApiAccess]:

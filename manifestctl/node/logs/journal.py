@@ -35,7 +35,7 @@ def recent_log(kubelet: Kubelet, since: float, until: float | None = None) -> by
     return b"".join(reversed(answer.stdout.splitlines(keepends=True)))
 
 
-def has_heard(kubelet: Kubelet) -> bool | None:
+def apiserver_source_ready(kubelet: Kubelet) -> bool | None:
     """Tells whether the API server has answered since the kubelet started; until then it stops no pod.
 
     True for a kubelet without one, and None where the log does not tell.

@@ -68,7 +68,7 @@ class LogFile:
 
     def _as_utf8(self, pieces: Iterator[bytes]) -> Iterator[bytes]:
         first = next(pieces, b"")
-        if encoding := _wide_encoding(first[:4096]):
+        if encoding := next((name for mark, name in MARKS if first.startswith(mark)), None):
             decoder = codecs.getincrementaldecoder(encoding)("replace")
             yield decoder.decode(first).encode()
             yield from (decoder.decode(piece).encode() for piece in pieces)
@@ -95,12 +95,3 @@ class _Rewound(io.RawIOBase):
 def _with_plain_spaces(block: bytes) -> bytes:
     """A log that was copied from a ticket or a web page has no-break spaces."""
     return block.replace(b"\xc2\xa0", b" ") if b"\xc2" in block else block
-
-
-def _wide_encoding(head: bytes) -> str:
-    """Without a byte order mark, UTF-16 shows in a zero at every other byte."""
-    for mark, encoding in MARKS:
-        if head.startswith(mark):
-            return encoding
-    even, odd = head[::2].count(0), head[1::2].count(0)
-    return "" if abs(even - odd) <= len(head) / 4 else "utf-16-be" if even > odd else "utf-16-le"

@@ -1,4 +1,4 @@
-"""Sends the request that the kubelet sends for an `httpGet` probe, and judges the answer as it does."""
+"""Sends the request that the kubelet sends for an `httpGet` or `grpc` probe, and judges the answer as it does."""
 
 import re
 from typing import NamedTuple
@@ -33,7 +33,13 @@ class HttpAnswer(NamedTuple):
     body: bytes
 
 
-def probe_http(action: Json, where: str, deadline: Deadline) -> tuple[bool, str]:
+class ProbeAnswer(NamedTuple):
+    passed: bool
+    detail: str
+    status: int | None = None
+
+
+def probe_http(action: Json, where: str, deadline: Deadline) -> ProbeAnswer:
     """Returns whether the probe passes, and why. Raises OSError or ValueError where there is no whole answer."""
     url = f"{action.get('scheme', 'HTTP').lower()}://{where}{_target(action.get('path', ''))}"
     given = [(header["name"].lower(), header.get("value", "")) for header in action.get("httpHeaders", ())]
@@ -43,11 +49,11 @@ def probe_http(action: Json, where: str, deadline: Deadline) -> tuple[bool, str]
         following = urljoin(url, location)
         # A redirect to another host is not followed, and passes.
         if answer.status not in REDIRECTS or not location or urlsplit(following).hostname != urlsplit(url).hostname:
-            return 200 <= answer.status < 400, f"{url} answers {answer.status}"
+            return ProbeAnswer(200 <= answer.status < 400, f"{url} answers {answer.status}", answer.status)
         if urlsplit(location).scheme:
             given = [(name, value) for name, value in given if name != "host"]
         url = following
-    return False, f"{url} redirects without end"
+    return ProbeAnswer(False, f"{url} redirects without end")
 
 
 def _target(written: str) -> str:
@@ -86,7 +92,7 @@ def _get(url: SplitResult, given: list[tuple[str, str]], is_http2: bool, deadlin
     port = url.port or (443 if is_tls else 80)
     with connect(url.hostname or "", port, deadline, "http/1.1" if is_tls else "") as connection:
         if is_http2 and not is_tls:
-            return exchange_http2(connection, "GET", "http", target, headers)
+            return _exchange_http2(connection, "GET", "http", target, headers)
         return _exchange_http1(connection, target, headers)
 
 
@@ -113,7 +119,7 @@ def _exchange_http1(connection: ProbeConnection, target: str, headers: Headers) 
     return answer
 
 
-def exchange_http2(
+def _exchange_http2(
     connection: ProbeConnection, method: str, scheme: str, target: str, headers: Headers, body: bytes = b""
 ) -> HttpAnswer:
     """Makes one request over HTTP/2. The first of `headers` is the host. Trailers join the answer's headers."""
@@ -147,8 +153,8 @@ def exchange_http2(
         raise ValueError("the answer is not HTTP/2") from None
 
 
-def probe_grpc(action: Json, where: str, deadline: Deadline) -> tuple[bool, str]:
-    """Returns whether the probe passes, and why. Raises OSError or ValueError where there is no whole answer."""
+def probe_grpc(action: Json, where: str, deadline: Deadline) -> ProbeAnswer:
+    """Does the same without grpcio, which cannot use TLS without checking the certificate."""
     from manifestctl.node.messages import DecodeError, message
 
     query = message("HealthQuery")(service=action.get("service", "")).SerializeToString()
@@ -156,12 +162,12 @@ def probe_grpc(action: Json, where: str, deadline: Deadline) -> tuple[bool, str]
     headers = [(b"host", where.encode()), (b"content-type", b"application/grpc"), (b"te", b"trailers")]
     target, is_tls = urlsplit(f"//{where}"), action.get("mode") == "TLS"
     with connect(target.hostname or "", target.port or 0, deadline, "h2" if is_tls else "") as connection:
-        answer = exchange_http2(connection, "POST", "https" if is_tls else "http", CHECK, headers, body)
+        answer = _exchange_http2(connection, "POST", "https" if is_tls else "http", CHECK, headers, body)
     if answer.headers.get(b"grpc-status") != b"0":
         reason = unquote(answer.headers.get(b"grpc-message", b"")) or "it gives no gRPC health status"
-        return False, f"{where}: {reason}"
+        return ProbeAnswer(False, f"{where}: {reason}")
     try:
         status = message("HealthAnswer").FromString(answer.body[PREFIX_BYTES:]).status
     except DecodeError:
-        return False, f"{where}: its answer cannot be read"
-    return status == SERVING, f"{where} is {'' if status == SERVING else 'not '}serving"
+        return ProbeAnswer(False, f"{where}: its answer cannot be read")
+    return ProbeAnswer(status == SERVING, f"{where} is {'' if status == SERVING else 'not '}serving")

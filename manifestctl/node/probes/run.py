@@ -11,9 +11,9 @@ from manifestctl.node.cri import Container, Runtime, RuntimeUnavailable
 from manifestctl.node.discovery.address import is_local, node_address
 from manifestctl.node.discovery.kubelet import Kubelet
 from manifestctl.node.health.matching import expand
-from manifestctl.node.ports import listeners, port_owner
 from manifestctl.node.probes.connection import Deadline, connect, resolve
-from manifestctl.node.probes.http import probe_grpc, probe_http
+from manifestctl.node.probes.http import ProbeAnswer, probe_grpc, probe_http
+from manifestctl.node.sockets import listeners, port_owner
 
 KINDS = ("startupProbe", "livenessProbe", "readinessProbe")
 # The kubelet ignores these fields of a probe unless their feature gate is on.
@@ -21,12 +21,16 @@ GATE_OF_FIELD = {"protocol": "H2CContainerProbe", "mode": "GRPCContainerProbeTLS
 
 
 class ProbeResult(NamedTuple):
-    """`passed` is None where we could not tell. `impostor` names another process that holds the probe's port."""
+    """`passed` is None where we could not tell. `impostor` names another process that holds the probe's port.
+
+    `status` is that of the HTTP answer, if one came.
+    """
 
     kind: str
     passed: bool | None
     detail: str
     impostor: str = ""
+    status: int | None = None
 
 
 def run_probes(
@@ -70,7 +74,8 @@ def _run(
                 return ProbeResult(kind, None, "the container's process cannot be seen")
             if owner == "other" and (impostor := _impostor(container, port, host, runtime)):
                 return ProbeResult(kind, False, f"port {port} is held by {impostor}, not by the pod", impostor)
-        return ProbeResult(kind, *CHECKS[handler](action, where, Deadline(seconds)))
+        passed, detail, status = CHECKS[handler](action, where, Deadline(seconds))
+        return ProbeResult(kind, passed, detail, status=status)
     except TimeoutError:
         return ProbeResult(kind, False, f"{where}: timed out")
     except OSError as error:
@@ -115,10 +120,10 @@ def _exec(kind: str, spec: Json, container: Container, runtime: Runtime, seconds
     return ProbeResult(kind, code == 0, f"the command exited with {code}{said}")
 
 
-def _probe_tcp(_action: Json, where: str, deadline: Deadline) -> tuple[bool, str]:
+def _probe_tcp(_action: Json, where: str, deadline: Deadline) -> ProbeAnswer:
     target = urlsplit(f"//{where}")
     with connect(target.hostname or "", target.port or 0, deadline):
-        return True, f"{where} takes connections"
+        return ProbeAnswer(True, f"{where} takes connections")
 
 
 CHECKS = {"httpGet": probe_http, "tcpSocket": _probe_tcp, "grpc": probe_grpc}

@@ -9,25 +9,25 @@ from contextlib import suppress
 from typing import IO, NamedTuple, cast
 
 from manifestctl.errors import ManifestctlError
-from manifestctl.node.cri import Runtime
-from manifestctl.store.lock import add_claim, claims, drop_claim
+from manifestctl.node.node import Node
+from manifestctl.store.lock import active_guards, register_guard, unregister_guard
 from manifestctl.store.outcomes import Outcome
 from manifestctl.store.process import process_of
 from manifestctl.store.revisions import History
-from manifestctl.writing.commit import Commit, content_of, observer_of
-from manifestctl.writing.guard.pipe import Question, receive
-from manifestctl.writing.guard.service_check import working_before
-from manifestctl.writing.helper_process import start_helper
+from manifestctl.writing.commit import Commit, content_of
+from manifestctl.writing.helpers import Question, receive, start_helper
 from manifestctl.writing.interrupts import Interrupts
 from manifestctl.writing.model import Ending, Operator, Transaction, Workspace
+from manifestctl.writing.observer import PodObserver
 from manifestctl.writing.recording import mark_failing
+from manifestctl.writing.safeguards import safeguards_of
 
 ANSWER_SECONDS = 120
 LATER = "manifestctl status and manifestctl history show how it stands"
 
 
 class Handover(NamedTuple):
-    """`failing` says, by manifest, why the old pod did not work. `worked` comes from `working_before`."""
+    """What a guard is given. `failing` says by manifest why the old pod did not work, and `worked` names what did."""
 
     workspace: Workspace
     commit: Commit
@@ -37,15 +37,15 @@ class Handover(NamedTuple):
 
 def take_over(workspace: Workspace, transaction: Transaction, operator: Operator) -> None:
     """Ends the guards of the transaction's manifests. One that watches another file carries on."""
-    for claim in claims(workspace.store):
-        if any(change.name == claim.name for change in transaction.changes):
-            operator.tell(f"taking over from the guard of {claim.user}'s change (pid {claim.guard.pid})")
-            drop_claim(workspace.store, claim.name)
+    for active in active_guards(workspace.store):
+        if any(change.name == active.name for change in transaction.changes):
+            operator.tell(f"taking over from the guard of {active.user}'s change (pid {active.guard.pid})")
+            unregister_guard(workspace.store, active.name)
 
 
 class Guard:
-    def __init__(self, workspace: Workspace, transaction: Transaction, runtime: Runtime, operator: Operator) -> None:
-        self._workspace, self._transaction, self._runtime, self._operator = workspace, transaction, runtime, operator
+    def __init__(self, workspace: Workspace, transaction: Transaction, node: Node, operator: Operator) -> None:
+        self._workspace, self._transaction, self._node, self._operator = workspace, transaction, node, operator
         self._child = start_helper("guard")
         self._input, self._output = cast(IO[bytes], self._child.stdin), cast(IO[bytes], self._child.stdout)
         self._process = process_of(self._child.pid)
@@ -62,11 +62,10 @@ class Guard:
         """Returns once the guard is ready. From then on it acts by itself if we die."""
         workspace = self._workspace
         failing = self._note_failing_pods(commit)
-        paused = [change.pauses for change in self._transaction.rollouts if change.pauses]
-        worked = working_before(workspace, [*self._transaction.rollouts, *paused], self._runtime)
+        worked = self._working()
         take_over(workspace, self._transaction, self._operator)
         for change in self._transaction.rollouts:
-            add_claim(workspace.store, change.name, self._process)
+            register_guard(workspace.store, change.name, self._process)
         # Findings no longer matter to it, and a site's schemas cannot be pickled.
         self._send(Handover(workspace._replace(policy=workspace.policy._replace(schemas=())), commit, failing, worked))
         if receive(self._output) is not True:
@@ -100,11 +99,21 @@ class Guard:
         # The guard may have begun a rollback by now.
         return Ending(outcome, detail, content_of(self._workspace.store, self._transaction), LATER)
 
+    def _working(self) -> frozenset[str]:
+        changes = [
+            one for change in self._transaction.rollouts for one in (change, change.pauses) if one and one.starting
+        ]
+        return frozenset(
+            name
+            for safeguard in safeguards_of(self._workspace, *changes)
+            for name in safeguard.working(PodObserver(self._node, safeguard.change, frozenset()))
+        )
+
     def _note_failing_pods(self, commit: Commit) -> dict[str, str]:
         """Holds the trouble of each old pod against its revision, so that nothing goes back to that."""
         failing = {}
         for change, (name, revision) in zip(self._transaction.changes, commit.records, strict=True):
-            if change.effects and (trouble := observer_of(self._workspace, change, self._runtime, None).old_trouble()):
+            if change.effects and (trouble := PodObserver(self._node, change).old_trouble()):
                 failing[name] = trouble
                 history = History(self._workspace.store, name)
                 if change.writes and (previous := history.latest(before=revision.number)):

@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
 
 from manifestctl.errors import ManifestctlError
-from manifestctl.store.lock import claim_on, drop_claim, locked
+from manifestctl.store.lock import guard_of, locked, unregister_guard
 from manifestctl.store.managed_file import ManagedFile
 from manifestctl.store.outcomes import Outcome
 from manifestctl.store.process import Process, process_of
@@ -25,11 +25,11 @@ class Ownership:
 
     def __init__(self, store: Store, commit: Commit) -> None:
         self.store, self.commit = store, commit
-        self._claimed = [change.name for change in commit.transaction.rollouts]
+        self._guarded = [change.name for change in commit.transaction.rollouts]
         self._process = process_of(os.getpid())
 
     def require(self) -> None:
-        if not all(map(self._has_claim, self._claimed)):
+        if not all(map(self._is_registered, self._guarded)):
             raise Overtaken("another change took over")
         if any(ManagedFile(self.store, one.name).read() != one.after for one in self.commit.transaction.changes):
             raise Overtaken("another program changed the file, so it is left as it is")
@@ -47,7 +47,7 @@ class Ownership:
             if is_orphaned and not all(has_landed(self.store, record) for record in records):
                 undo(self.store, records)
             # The pod may have been stopped for a file that never came.
-            for name in filter(self._has_claim, self._claimed if is_orphaned else ()):
+            for name in filter(self._is_registered, self._guarded if is_orphaned else ()):
                 ManagedFile(self.store, name).touch()
             self.require()
             if len(records) < len(self.commit.records):
@@ -75,14 +75,14 @@ class Ownership:
                     History(self.store, name).drop(revision.number)
 
     def release(self, outcome: Outcome, detail: str, stalled: bool) -> None:
-        """Gives up the claims, and closes the records that are still open."""
+        """Gives up the active_guards, and closes the records that are still open."""
         for change in self.commit.transaction.changes if outcome in (Outcome.UNKNOWN, Outcome.FAILED) else ():
-            # An API server that was stopped for its etcd should not have to wait for the rescan.
+            # A pod that was paused should not have to wait for the rescan.
             if change.pauses:
                 ManagedFile(self.store, change.pauses.name).touch()
         with suppress(OSError, ManifestctlError), self._lock():
-            for name in filter(self._has_claim, self._claimed):
-                drop_claim(self.store, name)
+            for name in filter(self._is_registered, self._guarded):
+                unregister_guard(self.store, name)
             self.close(outcome, detail, stalled)
 
     def _open_records(self, *holders: Process | None) -> list[Recorded]:
@@ -90,12 +90,13 @@ class Ownership:
         stored = ((name, History(self.store, name).get(revision.number)) for name, revision in self.commit.records)
         return [Recorded(name, revision) for name, revision in stored if revision and revision.process in holders]
 
-    def _has_claim(self, name: str) -> bool:
-        claim = claim_on(self.store, name)
-        return claim is not None and claim.guard == self._process
+    def _is_registered(self, name: str) -> bool:
+        active = guard_of(self.store, name)
+        return active is not None and active.guard == self._process
 
     def _lock(self) -> AbstractContextManager[None]:
-        return locked(self.store, f"guard of {', '.join(self._claimed)}")
+        """Never gives up, since a rollback may depend on it."""
+        return locked(self.store, f"guard of {', '.join(self._guarded)}", is_patient=True)
 
 
 class OwnedManifest:

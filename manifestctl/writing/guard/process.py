@@ -6,34 +6,31 @@ from pathlib import Path
 from typing import NamedTuple
 
 from manifestctl.checking.file import read_manifest
-from manifestctl.checking.hosts import PlannedHost
 from manifestctl.errors import ManifestctlError, describe
-from manifestctl.node.cri import Runtime
-from manifestctl.pod.command_line import programs_of
-from manifestctl.rules.host import Host
+from manifestctl.node.node import Node
 from manifestctl.store.error_log import log_unexpected
 from manifestctl.store.files import write_whole
 from manifestctl.store.managed_file import Conflict, ManagedFile
 from manifestctl.store.outcomes import Action, Outcome
-from manifestctl.store.revisions import History
-from manifestctl.writing.commit import Commit, commit, content_of, observer_of, written_at_once
+from manifestctl.store.revisions import GOOD, History
+from manifestctl.writing.commit import Commit, commit, content_of, written_at_once
 from manifestctl.writing.effects import arrange
 from manifestctl.writing.guard.client import Handover
-from manifestctl.writing.guard.etcd import verify_member
 from manifestctl.writing.guard.ownership import Overtaken, OwnedManifest, Ownership
-from manifestctl.writing.guard.pipe import CommandPipe
-from manifestctl.writing.guard.reload_check import verify_reload, verify_serving
 from manifestctl.writing.guard.rollout import Rollout
-from manifestctl.writing.guard.verdict import Verdict
-from manifestctl.writing.model import Content, Ending, FileChange, Method, Transaction, Workspace
+from manifestctl.writing.helpers import CommandPipe
+from manifestctl.writing.model import Content, Ending, FileChange, Method, Transaction, Verdict, Workspace
 from manifestctl.writing.observer import PodObserver
-from manifestctl.writing.rollback_hazards import hazards
-from manifestctl.writing.stored_data import cut_off_data
-from manifestctl.writing.swap import Swapped, swap
+from manifestctl.writing.safeguards import safeguards_of
+from manifestctl.writing.safeguards.base import GuardContext
+from manifestctl.writing.swap import Paused, Swapped, swap
+from manifestctl.writing.timing import UNPROVEN_SECONDS
 
 SHOWN_LINES, SHOWN_WIDTH = 10, 1000
 # A short --timeout is meant for the new pod. The old one is known to work, and gets the time it needs.
 RESTORE_SECONDS = 120.0
+# After this a paused pod is started, even if the one that it needs has not been.
+LONGEST_PAUSE = 15.0
 # When several pods come up, the transaction is only as good as the least proven one.
 WEAKEST_FIRST = (Outcome.FAILED, Outcome.UNKNOWN, Outcome.RUNNING, Outcome.HEALTHY, Outcome.STOPPED)
 
@@ -50,20 +47,19 @@ class PodVerdict(NamedTuple):
 def main() -> None:
     pipe = CommandPipe()
     handover: Handover | None = pipe.receive()
-    if not (handover and handover.workspace.site.owner):
+    if not (handover and (node := handover.workspace.node)):
         return
     try:
         pipe.send(True)
-        with Runtime.of(handover.workspace.site.owner) as runtime:
-            pipe.send(Verification(handover, runtime, pipe).run(pipe.receive()))
+        pipe.send(Verification(handover, node, pipe).run(pipe.receive()))
     except Exception as error:
         pipe.tell(log_unexpected(error, handover.workspace.store))
 
 
 class Verification:
-    def __init__(self, handover: Handover, runtime: Runtime, pipe: CommandPipe) -> None:
+    def __init__(self, handover: Handover, node: Node, pipe: CommandPipe) -> None:
         self.workspace, self.commit, self.failing, self.worked = handover
-        self.runtime, self.pipe, self.store = runtime, pipe, handover.workspace.store
+        self.node, self.pipe, self.store = node, pipe, handover.workspace.store
         self.ownership = Ownership(self.store, self.commit)
         self._failure: PodVerdict | None = None
 
@@ -109,7 +105,7 @@ class Verification:
         """Verifies one pod at a time, and stops at the first that is not seen to work."""
         for change in written.transaction.rollouts:
             swapped = written.swaps.get(change.name)
-            observer = observer_of(workspace, change, self.runtime, written.known if swapped else None)
+            observer = PodObserver(self.node, change, written.known if swapped else None)
             if change.reloads:
                 verdict = self._verify_reload(workspace, written, observer)
                 yield PodVerdict(change, verdict, has_run=True, has_served=True)
@@ -124,17 +120,47 @@ class Verification:
             rollout = Rollout(
                 workspace, observer, swapped, OwnedManifest(self.ownership, change), self.pipe, self.worked
             )
-            is_etcd = change.starting and "etcd" in programs_of(change.starting.new)
-            verdict = verify_member(rollout, self.ownership, self.worked) if is_etcd else rollout.run()
+            verdict = self._see_through(rollout)
             yield PodVerdict(change, verdict, rollout.health.has_run, rollout.health.has_served)
             if verdict.outcome in (Outcome.FAILED, Outcome.UNKNOWN):
                 return
 
+    def _see_through(self, rollout: Rollout) -> Verdict:
+        """Runs a rollout, and brings back the pod that was paused for it."""
+        restart, swapped = rollout.change.pauses, rollout.swapped
+        if restart:
+            rollout.wait_for_sandbox(LONGEST_PAUSE)
+            OwnedManifest(self.ownership, restart).announce()
+        verdict = rollout.run()
+        for safeguard in rollout.safeguards:
+            if verdict.outcome in GOOD:
+                verdict = safeguard.confirm(rollout.context, verdict, swapped.had_quorum)
+        if verdict.outcome in GOOD and restart and swapped.paused:
+            return self._with_dependent(rollout, verdict, restart, swapped.paused)
+        return verdict
+
+    def _with_dependent(self, first: Rollout, verdict: Verdict, restart: FileChange, paused: Paused) -> Verdict:
+        workspace, options = first.workspace, first.workspace.options
+        if not paused.was_working:
+            workspace = workspace._replace(options=options._replace(timeout=min(options.timeout, UNPROVEN_SECONDS)))
+        observer, manifest = PodObserver(self.node, restart, paused.known), OwnedManifest(self.ownership, restart)
+        rollout = Rollout(workspace, observer, Swapped(paused.since), manifest, self.pipe, self.worked)
+        changed, dependent = first.safeguards[0].title, rollout.safeguards[0].title
+        self.pipe.forget_told()
+        self.pipe.tell(f"{changed} is up; verifying {dependent}")
+        returned = rollout.run()
+        if returned.outcome in GOOD:
+            return verdict._replace(detail=f"{verdict.detail}; {dependent} is back", also_restarted=(restart.name,))
+        if paused.was_working:
+            return returned._replace(detail=f"{changed} runs, but {dependent} has not come back: {returned.detail}")
+        detail = f"{verdict.detail}; {dependent} did not work before, and does not yet: {returned.detail}"
+        return verdict._replace(detail=detail, hint="manifestctl status shows how it stands")
+
     def _verify_reload(self, workspace: Workspace, written: Commit, observer: PodObserver) -> Verdict:
-        if written.transaction.action is Action.AUTO_ROLLBACK:
-            return verify_serving(observer, self.worked)
-        timeout, require = workspace.options.timeout, self.ownership.require
-        return verify_reload(observer, written.time, timeout, self.worked, require, self.pipe.tell)
+        (safeguard,) = safeguards_of(workspace, observer.change)
+        context = GuardContext(observer, self.worked, self.pipe.tell, self.ownership.require)
+        is_restore = written.transaction.action is Action.AUTO_ROLLBACK
+        return safeguard.verify_reload(context, None if is_restore else written.time)
 
     def _objections(self, verified: list[PodVerdict]) -> Iterator[str]:
         """Yields the reasons not to restore the earlier files."""
@@ -148,10 +174,8 @@ class Verification:
         if trouble := self.failing.get(failed.name):
             yield f"the earlier revision was already failing ({trouble})"
         for change, _, has_run, has_served in verified:
-            old = next((effect.old for effect in change.effects if effect.old), {})
-            yield from hazards(old, change.starting.new if change.starting else {}, has_run)
-            for finding in cut_off_data(self.workspace, self._earlier_host(), _reversed(change), has_served):
-                yield f"going back would cut off stored data: {finding.message}"
+            for safeguard in safeguards_of(self.workspace, change):
+                yield from safeguard.rollback_objections(has_run, has_served)
 
     def _advice(self, failure: PodVerdict) -> str:
         name = failure.change.name
@@ -162,10 +186,6 @@ class Verification:
             f" and manifestctl diff {name} shows which of them have changed"
         )
 
-    def _earlier_host(self) -> Host:
-        files = {change.name: change.before for change in self.commit.transaction.changes if not change.is_manifest}
-        return PlannedHost(self.workspace.policy.host, files)
-
     def _restore(self, failure: Verdict, tried: list[FileChange]) -> Ending:
         """Runs the engine on the earlier content. A pod that has not been restarted yet is left alone."""
         self.pipe.tell(f"rolling back: {failure.detail}")
@@ -173,14 +193,14 @@ class Verification:
         options = self.workspace.options._replace(timeout=max(self.workspace.options.timeout, RESTORE_SECONDS))
         workspace = self.workspace.refreshed()._replace(options=options)
         undone = [
-            change._replace(effects=()) if failure.is_ignored and change == tried[-1] else _reversed(change)
+            change if failure.is_ignored and change == tried[-1] else change.reversed()
             for change in self.commit.transaction.changes
             if change.writes or change in tried
         ]
         with self.ownership.locked():
             message = f"revision {self.commit.revision_of(tried[-1].name).number} failed"
             transaction = Transaction(Action.AUTO_ROLLBACK, message, arrange(workspace, self._with_metadata(undone)))
-            restored = commit(workspace, transaction, self.runtime, lambda _: None)
+            restored = commit(workspace, transaction, self.node, lambda _: None)
             self.ownership.close(Outcome.ROLLED_BACK, failure.detail)
             self.ownership.adopt(restored)
         verdict = _overall(list(self._verify(workspace, restored)))
@@ -230,14 +250,8 @@ class Verification:
 
 def _with_assumed_swaps(started: Commit) -> Commit:
     swapped = written_at_once(started.transaction)
-    swaps = {change.name: Swapped(started.time, owes_touch=change.method is Method.EXCHANGE) for change in swapped}
+    swaps = {change.name: Swapped(started.time, needs_add_event=change.method is Method.EXCHANGE) for change in swapped}
     return started._replace(swaps=swaps)
-
-
-def _reversed(change: FileChange) -> FileChange:
-    """A config that was reloaded may have locked us out of the metrics, so going back restarts the pod."""
-    restarts = change.restarts or bool(change.reloads)
-    return FileChange(change.name, change.after, change.before, restarts=restarts, disables=change.enables)
 
 
 def _overall(verified: list[PodVerdict]) -> Verdict:

@@ -3,25 +3,24 @@
 import os
 import pickle
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from typing import IO, cast
 
+from manifestctl.components.component import Component, Isolated, ReadFile
+from manifestctl.components.programs import COMPONENTS, components_of
 from manifestctl.errors import describe
 from manifestctl.findings import Json
 from manifestctl.node.discovery.address import node_address
 from manifestctl.node.discovery.kubelet import Kubelet
-from manifestctl.pod.command_line import programs_of
-from manifestctl.writing.guard.pipe import receive
-from manifestctl.writing.helper_process import start_helper
-from manifestctl.writing.rehearsal.etcd import as_only_member, data_directories
+from manifestctl.node.files import read_bytes
+from manifestctl.pod.containers import containers_of
+from manifestctl.pod.mounts import Mounts
+from manifestctl.writing.helpers import receive, start_helper
 from manifestctl.writing.rehearsal.images import remove_leftovers
 from manifestctl.writing.rehearsal.model import Files, Rehearsal, RehearsalLimits, RehearsalSetup, skipped
 from manifestctl.writing.rehearsal.monitor import available_memory
-from manifestctl.writing.rehearsal.stand_ins import stand_ins_for
 
-API_SERVER_MEMORY = 384 << 20
-OTHER_MEMORY = 96 << 20
 SETUP_SECONDS = 30
 LIMITS = RehearsalLimits()
 
@@ -40,22 +39,22 @@ def rehearse(
     if pod["spec"].get("runtimeClassName") or pod["spec"].get("hostUsers") is False:
         return skipped("it asks for a sandbox that runc alone does not give it")
     files = {os.path.realpath(path): content for path, content in files.items()}
-    etcd_data = data_directories([pod, *others], files)
+    data = data_directories([pod, *others], files)
     stand_ins, doubts = stand_ins_for(pod, others)
-    pods = [as_only_member(one, files, doubts) for one in (*stand_ins, pod)]
-    needed = limits.reserve + sum(map(_expected_memory, pods))
+    every = [*(isolated(one, files, is_stand_in=True) for one in stand_ins), isolated(pod, files)]
+    pods = [one.pod for one in every]
+    files |= {os.path.realpath(path): content for one in every for path, content in one.files.items()}
+    doubts += [doubt for one in every for doubt in one.doubts]
+    memory = (max((one.memory_bytes for one in components_of(each)), default=Component.memory_bytes) for each in pods)
+    needed = limits.reserve + sum(memory)
     if (available := available_memory()) < needed:
         return skipped(f"the node is short of memory: {available >> 20} MiB are available, of {needed >> 20} needed")
     address = node_address(kubelet)
-    setup = RehearsalSetup(kubelet, address, pods[-1], tuple(pods[:-1]), files, etcd_data, tuple(doubts), limits)
+    setup = RehearsalSetup(kubelet, address, pods[-1], tuple(pods[:-1]), files, data, tuple(doubts), limits)
     try:
         return _run(setup, tell)
     except OSError as error:
         return skipped(f"its process did not start: {describe(error)}")
-
-
-def _expected_memory(pod: Json) -> int:
-    return API_SERVER_MEMORY if "kube-apiserver" in programs_of(pod) else OTHER_MEMORY
 
 
 def _run(setup: RehearsalSetup, tell: Callable[[str], None]) -> Rehearsal:
@@ -78,3 +77,58 @@ def _run(setup: RehearsalSetup, tell: Callable[[str], None]) -> Rehearsal:
         return answer
     remove_leftovers(setup.kubelet)
     return skipped("its process was ended before it had a result")
+
+
+def stand_ins_for(pod: Json, others: Sequence[Json]) -> tuple[list[Json], list[str]]:
+    """Returns the node's pods of which scratch copies start first, in order, and a doubt about one that it lacks."""
+    for client in components_of(pod, read_bytes):
+        if (needed := client.needs) and not needed.of(pod):
+            servers = [server for other in others if (server := needed.of(other, read_bytes))]
+            if not servers:
+                return [], [f"{needed.program} is no static pod of this node, so nothing can stand in for it"]
+            chosen = max(servers, key=client.connects_to).pod
+            earlier, doubts = stand_ins_for(chosen, others)
+            return [*earlier, chosen], doubts
+    return [], []
+
+
+def isolated(pod: Json, files: Files, is_stand_in: bool = False) -> Isolated:
+    """Returns the pod as it can run without the rest of its cluster."""
+    result = Isolated(pod)
+    for kind in COMPONENTS.values():
+        if component := kind.of(result.pod, _reader(files)):
+            step = component.isolated(is_stand_in)
+            result = Isolated(step.pod, {**result.files, **step.files}, [*result.doubts, *step.doubts])
+    return result
+
+
+def data_directories(pods: Sequence[Json], files: Files) -> frozenset[str]:
+    """Returns the host's directories that hold the data of a component, by its settings or by their layout."""
+    found = {path for kind in COMPONENTS.values() for path in kind.usual_data}
+    for pod in pods:
+        for _, container in containers_of(pod):
+            found.update(filter(_holds_data, _sources(Mounts(pod, container))))
+        for component in components_of(pod, _reader(files)):
+            if component.data_marks:
+                found.update(component.data_directories or _data_below(component.mounts))
+    return frozenset(map(os.path.realpath, found))
+
+
+def _reader(files: Files) -> ReadFile:
+    return lambda path: files.get(os.path.realpath(path), read_bytes(path))
+
+
+def _sources(mounts: Mounts) -> list[str]:
+    return [mount.source for mount in mounts.all() if mount.source]
+
+
+def _holds_data(directory: str) -> bool:
+    return any(os.path.isdir(f"{directory}/{mark}") for kind in COMPONENTS.values() for mark in kind.data_marks)
+
+
+def _data_below(mounts: Mounts) -> Iterator[str]:
+    """Looks one level into each mount, for a directory that a script or a default names."""
+    for source in _sources(mounts):
+        if not _holds_data(source):
+            with suppress(OSError):
+                yield from filter(_holds_data, (f"{source}/{name}" for name in os.listdir(source)))

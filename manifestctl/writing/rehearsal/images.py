@@ -9,8 +9,9 @@ from typing import Any, NamedTuple
 
 from manifestctl.findings import Json
 from manifestctl.node import proc
-from manifestctl.node.cri import CALL_SECONDS, Container, ContainerState, Runtime
+from manifestctl.node.cri import CALL_SECONDS, Container
 from manifestctl.node.discovery.kubelet import Kubelet
+from manifestctl.node.node import Node
 from manifestctl.node.rpc import CallFailed, Channel
 from manifestctl.writing.rehearsal.model import CannotRehearse
 
@@ -32,9 +33,7 @@ class UnpackedImage(NamedTuple):
 
 
 def running_containers(kubelet: Kubelet) -> list[Container]:
-    with Runtime.of(kubelet) as runtime:
-        found = [container for sandbox in runtime.sandboxes() for container in runtime.containers(sandbox.id)]
-    return [container for container in found if container.state == ContainerState.RUNNING]
+    return [container for containers in Node(kubelet).running_containers().values() for container in containers]
 
 
 def find_program(name: str) -> str:

@@ -3,13 +3,14 @@
 import re
 import signal
 import time
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
+from manifestctl.components.programs import COMPONENTS
 from manifestctl.findings import Json
 from manifestctl.node import proc
 from manifestctl.node.logs.fatal_line import fatal_line
+from manifestctl.node.probes.run import ProbeResult
 from manifestctl.pod.command_line import read_command_line
-from manifestctl.writing.rehearsal import causes
 from manifestctl.writing.rehearsal.containers import ScratchContainer
 from manifestctl.writing.rehearsal.model import Rehearsal, RehearsalResult, skipped
 from manifestctl.writing.rehearsal.monitor import Monitor
@@ -23,8 +24,26 @@ UNREADY_SECONDS = 40.0
 SHOWN_LINES = 10
 SHOWN_WIDTH = 500
 # A control-plane program that gives one of these answers has finished starting, and will never give another.
-FINAL_ANSWER = re.compile(r" answers 40[014]$")
+FINAL_STATUSES = (400, 401, 404)
 NO_PROGRAM = re.compile(r"exec: |exec format error|no command specified|args must not be empty")
+TIMEOUT = re.compile(
+    r"timed out|deadline exceeded|(i/o|handshake) timeout|Client\.Timeout|Timeout: |leaderelection lost"
+    r"|PostStartHook .* failed|unable to perform initial"
+)
+# A control-plane program that ends with none of these has refused its own flags or files.
+SURROUNDINGS = re.compile(
+    TIMEOUT.pattern + r"|dial |connection|unreachable|no route|lookup |not permitted|permission denied|is forbidden"
+    r"|could not find the requested|no matches for kind|no space left|cluster info|discovery|cloud provider",
+    re.IGNORECASE,
+)
+NO_NETWORK = re.compile(
+    r"network (is )?unreachable|no route to host|lookup \S+( on \S+)?: |name resolution|bad address|could not resolve"
+    r"|no such (network )?(interface|device)|link not found",
+    re.IGNORECASE,
+)
+DIAL = re.compile(r"dial (tcp[46]?|unix) (\S+): connect: ")
+NO_DATA = re.compile(r"is forbidden: User|could not find the requested resource|no matches for kind")
+BAD_CERTIFICATE = re.compile(r'(?:remote error: tls|x509): [^"\\]+')
 
 
 def refused_connections() -> int:
@@ -57,24 +76,25 @@ class Judge:
             return skipped(f"the container {container.name} was killed, perhaps for want of memory")
         line = fatal_line(log)
         trouble = f"the container {container.name} exited with code {code}{line and f': {line}'}"
-        if _is_known(container) and line and not causes.is_about_surroundings(line):
+        if _is_known(container) and line and not is_about_surroundings(line):
             return self._failed(trouble, container)
-        if excuse := self._excuse(container, trouble):
+        if excuse := self._excuse(container):
             return skipped(f"{excuse}; {trouble}")
-        if causes.is_timeout(line) and (error := causes.certificate_error(log)):
+        if is_timeout(line) and (error := certificate_error(log)):
             return self._failed(f"{trouble}, after {error}", container)
-        if causes.is_timeout(line) and self.idle_seconds < WAITING_SECONDS:
+        if is_timeout(line) and self.idle_seconds < WAITING_SECONDS:
             return skipped(f"the node may be too busy; {trouble}")
         return self._failed(trouble, container)
 
-    def stuck(self, container: ScratchContainer, trouble: str, kind: str = "") -> Rehearsal | None:
-        """Returns None while the container may yet come up. `kind` is the probe that does not pass, if it is one."""
+    def stuck(self, container: ScratchContainer, trouble: str, failing: ProbeResult | None = None) -> Rehearsal | None:
+        """Returns None while the container may yet come up. `failing` is the probe that does not pass, if any."""
+        kind = failing.kind if failing else ""
         probe = container.spec.get(kind, {})
         if trouble != self._trouble:
             self._trouble, self._trouble_began = trouble, time.monotonic()
         # A token in a probe may be one that only the real cluster knows.
         headers = [header["name"].lower() for header in probe.get("httpGet", {}).get("httpHeaders", ())]
-        if _is_known(container) and FINAL_ANSWER.search(trouble):
+        if _is_known(container) and failing and failing.status in FINAL_STATUSES:
             if time.monotonic() - self._trouble_began < WAITING_SECONDS:
                 return None
             if "authorization" in headers:
@@ -82,26 +102,29 @@ class Judge:
             return self._failed(trouble, container)
         if self.idle_seconds < WAITING_SECONDS:
             return None
-        if excuse := self._excuse(container, trouble):
+        if excuse := self._excuse(container, failing):
             return skipped(f"{excuse}; {trouble}")
         if self.idle_seconds < (STUCK_SECONDS if _is_known(container) else _allowed_seconds(container.spec, kind)):
             return None
-        error = causes.certificate_error(log := container.log()) or fatal_line(log)
+        error = certificate_error(log := container.log()) or fatal_line(log)
         return self._failed(f"{trouble}{error and f'; its log says: {error}'}", container)
 
-    def _excuse(self, container: ScratchContainer, trouble: str) -> str:
-        """Returns how isolation may have caused the trouble, or an empty string."""
-        lines = [*container.log(), trouble]
+    def _excuse(self, container: ScratchContainer, failing: ProbeResult | None = None) -> str | None:
+        """Says how isolation may have caused the trouble, if it may."""
+        # A probe's detail quotes the system's error, or the output of its command.
+        lines = [*container.log(), *([failing.detail] if failing else [])]
         own_ports = {port.get("containerPort") for port in container.spec.get("ports", ())} | listening_ports()
-        excuses = [causes.missing_connection(lines, self._host_ports - own_ports), *self._doubts]
+        excuses = [missing_connection(lines, self._host_ports - own_ports), *self._doubts]
         line = read_command_line((), container.spec)
-        if not line or line.program != "kube-apiserver":
-            excuses.append(causes.missing_data(lines))
+        # One that stores the cluster's objects cannot lack any.
+        kind = COMPONENTS.get(line.program) if line else None
+        if not (kind and kind.needs and kind.needs.data_marks):
+            excuses.append(missing_data(lines))
         # A program that we do not know, or whose log goes elsewhere, may not say what it has tried.
         is_unexplained = not _is_known(container) or not container.log_size
         if is_unexplained and (refused_connections() > self.refused_probes or _unroutable_packets()):
             excuses.append("it tried to use the network, which a rehearsal does not have")
-        return next(filter(None, excuses), "")
+        return next(filter(None, excuses), None)
 
     def _failed(self, trouble: str, container: ScratchContainer) -> Rehearsal:
         if shortage := self._monitor.shortage():
@@ -111,9 +134,9 @@ class Judge:
 
 
 def _is_known(container: ScratchContainer) -> bool:
-    """Tells whether it runs one of the four control-plane programs, and no script around it."""
+    """Tells whether it runs a component, and no script around it."""
     line = read_command_line((), container.spec)
-    return line is not None and line.program != "kube-proxy" and not line.launch.script
+    return line is not None and line.program in COMPONENTS and not line.launch.script
 
 
 def _allowed_seconds(spec: Json, kind: str) -> float:
@@ -129,5 +152,39 @@ def _unroutable_packets() -> int:
 
 
 def _counter(protocol: str, name: str) -> int:
-    rows = [row.split() for row in proc.read("self", "net/snmp").splitlines() if row.startswith(f"{protocol}:")]
+    rows = [row for row in proc.table("net/snmp") if row[0] == f"{protocol}:"]
     return int(dict(zip(*rows, strict=True))[name])
+
+
+def is_timeout(line: str) -> bool:
+    return bool(TIMEOUT.search(line))
+
+
+def is_about_surroundings(line: str) -> bool:
+    return bool(SURROUNDINGS.search(line))
+
+
+def missing_connection(lines: Sequence[str], host_ports: Collection[int]) -> str:
+    """Names what the pod tried to reach and may reach on the node. `host_ports` have a listener only there."""
+    for line in reversed(lines):
+        dial = DIAL.search(line)
+        if dial and dial[1] == "unix":
+            return f"it cannot reach the socket {dial[2]} from a rehearsal"
+        if dial and (NO_NETWORK.search(line) or dial[2].rpartition(":")[2] in map(str, host_ports)):
+            return f"it cannot reach {dial[2]} from a rehearsal"
+        if NO_NETWORK.search(line):
+            return "it needs the network, which a rehearsal does not have"
+    return ""
+
+
+def missing_data(lines: Sequence[str]) -> str:
+    """A scratch API server has only the roles and resources that Kubernetes comes with."""
+    if any(map(NO_DATA.search, lines)):
+        return "it needs a role or a resource that the scratch API server does not have"
+    return ""
+
+
+def certificate_error(lines: Sequence[str]) -> str:
+    """A program retries a handshake that fails, and in the end reports only that time ran out."""
+    errors = (BAD_CERTIFICATE.search(line) for line in reversed(lines))
+    return next((error[0].strip() for error in errors if error), "")

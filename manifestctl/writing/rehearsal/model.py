@@ -47,7 +47,7 @@ class RehearsalLimits(NamedTuple):
 class RehearsalSetup(NamedTuple):
     """`stand_ins` start before `pod`, in order. `doubts` are the known ways in which the setup is not like the node.
 
-    `etcd_data` are the host's directories that nothing may open.
+    `live_data` are the host's directories that nothing may open.
     """
 
     kubelet: Kubelet
@@ -55,6 +55,6 @@ class RehearsalSetup(NamedTuple):
     pod: Json
     stand_ins: tuple[Json, ...]
     files: Files
-    etcd_data: frozenset[str]
+    live_data: frozenset[str]
     doubts: tuple[str, ...]
     limits: RehearsalLimits

@@ -43,7 +43,7 @@ class Monitor:
                 self._finish(skipped(shortage))
         os._exit(0)
 
-    def shortage(self) -> str:
+    def shortage(self) -> str | None:
         """Says which limit of memory has been reached, if any."""
         scratch = shutil.disk_usage(SCRATCH)
         statuses = (proc.read(pid, "status") for pid in proc.pids())
@@ -52,7 +52,7 @@ class Monitor:
             return f"it took more than the {self._limits.memory >> 20} MiB of memory that a rehearsal may"
         if scratch.free < scratch.total / 100:
             return f"it wrote more than the {scratch.total >> 20} MiB that a rehearsal may"
-        return "the node ran short of memory" if available_memory() < self._limits.reserve else ""
+        return "the node ran short of memory" if available_memory() < self._limits.reserve else None
 
 
 def _bytes(name: str, table: str) -> int:
@@ -62,6 +62,6 @@ def _bytes(name: str, table: str) -> int:
 
 def _is_busy(pid: int) -> bool:
     with suppress(OSError):
-        states = (proc.read(pid, f"task/{task}/stat") for task in os.listdir(f"/proc/{pid}/task"))
-        return any(state.rpartition(") ")[2][:1] in BUSY_STATES for state in states)
+        tasks = (proc.stat_fields(f"{pid}/task/{task}") for task in os.listdir(f"/proc/{pid}/task"))
+        return any(fields and fields[0] in BUSY_STATES for fields in tasks)
     return False

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from manifestctl.node import proc
+from manifestctl.node.sockets import listeners
 from manifestctl.writing.rehearsal.images import find_program
 from manifestctl.writing.rehearsal.model import CannotRehearse
 
@@ -39,8 +40,7 @@ def host_network() -> HostNetwork:
 
 
 def listening_ports() -> frozenset[int]:
-    rows = (row.split() for table in ("tcp", "tcp6") for row in proc.read("self", f"net/{table}").splitlines()[1:])
-    return frozenset(int(row[1][-4:], 16) for row in rows if row[3] == "0A")
+    return frozenset(socket.port for socket in listeners(None))
 
 
 def enter_namespaces() -> None:

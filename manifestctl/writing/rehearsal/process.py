@@ -6,21 +6,19 @@ import threading
 from collections.abc import Callable, Iterator
 from typing import NoReturn
 
+from manifestctl.components.programs import components_of
 from manifestctl.errors import ManifestctlError, describe
 from manifestctl.findings import Json
-from manifestctl.pod.command_line import programs_of
 from manifestctl.pod.containers import containers_of
-from manifestctl.writing.guard.pipe import CommandPipe
-from manifestctl.writing.rehearsal.bundle import withheld
-from manifestctl.writing.rehearsal.containers import NodeParts
-from manifestctl.writing.rehearsal.host_copy import HostCopy, is_below
+from manifestctl.writing.helpers import CommandPipe
+from manifestctl.writing.rehearsal.containers import NodeParts, withheld
 from manifestctl.writing.rehearsal.images import find_runc, running_containers, unpacked_image
 from manifestctl.writing.rehearsal.judge import Judge
 from manifestctl.writing.rehearsal.model import CannotRehearse, Rehearsal, RehearsalResult, RehearsalSetup, skipped
 from manifestctl.writing.rehearsal.monitor import Monitor
 from manifestctl.writing.rehearsal.namespaces import enter_namespaces, host_network, isolate
 from manifestctl.writing.rehearsal.trial import Trial
-from manifestctl.writing.rehearsal.volumes import host_paths, replaced_files
+from manifestctl.writing.rehearsal.volumes import HostCopy, host_paths, is_below, replaced_files
 
 
 def main() -> None:
@@ -56,10 +54,10 @@ def _rehearse(setup: RehearsalSetup, monitor: Monitor, tell: Callable[[str], Non
     # Containers inherit these from us, and from the runtime they would get more than a shell has.
     os.umask(0o022)
     resource.setrlimit(resource.RLIMIT_NOFILE, (resource.getrlimit(resource.RLIMIT_NOFILE)[1],) * 2)
-    host = HostCopy(setup.etcd_data)
+    host = HostCopy(setup.live_data)
     host.add([path for pod in pods for path in host_paths(pod)])
     for pod in pods:
-        host.put(replaced_files(pod, setup.etcd_data))
+        host.put(replaced_files(pod, setup.live_data))
     host.put(setup.files)
     doubts = [*setup.doubts, *_doubts_about(setup.pod, host, setup)]
     for pod in setup.stand_ins:
@@ -85,7 +83,7 @@ def _node_parts(setup: RehearsalSetup) -> NodeParts:
 def _doubts_about(pod: Json, host: HostCopy, setup: RehearsalSetup) -> Iterator[str]:
     yield from withheld(pod)
     differences = dict(host.doubts)
-    if "etcd" not in programs_of(pod):
-        differences |= {path: f"it does not see etcd's data in {path}" for path in setup.etcd_data}
+    if not any(component.data_marks for component in components_of(pod)):
+        differences |= {path: f"it does not see the live data in {path}" for path in setup.live_data}
     for source in map(os.path.realpath, host_paths(pod)):
         yield from (doubt for path, doubt in differences.items() if is_below(path, source) or is_below(source, path))

@@ -4,11 +4,10 @@ import re
 import time
 from typing import cast
 
+from manifestctl.components.programs import components_of
 from manifestctl.findings import Json
-from manifestctl.node.components import API_SERVER, ELECTED, ETCD, api_server_address
 from manifestctl.node.cri import Container, ContainerState, Runtime
 from manifestctl.node.probes.run import KINDS, ProbeResult, pod_address, run_probes
-from manifestctl.pod.command_line import FALSE, programs_of
 from manifestctl.pod.containers import containers_of
 from manifestctl.writing.rehearsal.containers import NodeParts, ScratchContainer
 from manifestctl.writing.rehearsal.judge import Judge, refused_connections
@@ -17,7 +16,7 @@ from manifestctl.writing.rehearsal.volumes import PodVolumes
 
 POLL_SECONDS = 0.2
 PROBE_SECONDS = 5
-# An API server or etcd that is ready has done all that can end it. Other programs may have only just begun.
+# For a component that is proven when it is ready. Other programs may have only just begun.
 READY_SECONDS = 1.0
 STEADY_SECONDS = 4.0
 LONGEST_STEADY_SECONDS = 15.0
@@ -29,7 +28,7 @@ CAMPAIGNS = re.compile(r"attempting to acquire leader lease", re.IGNORECASE)
 class Trial:
     def __init__(self, pod: Json, parts: NodeParts, setup: RehearsalSetup, judge: Judge) -> None:
         self._pod, self._parts, self._setup, self._judge = pod, parts, setup, judge
-        self._volumes, self._programs = PodVolumes(pod), programs_of(pod)
+        self._volumes, self._components = PodVolumes(pod), components_of(pod)
         self._waiting = containers_of(pod)
         self._has_probes = any(kind in spec for _, spec in self._waiting for kind in KINDS)
         self._has_http_probe = any("httpGet" in spec.get(kind, ()) for _, spec in self._waiting for kind in KINDS)
@@ -109,13 +108,13 @@ class Trial:
         return None, None
 
     def _silent_server(self, container: ScratchContainer) -> ProbeResult | None:
-        """An API server opens its port long before it has read all its files, so it has to answer a request too."""
-        address = None if self._has_http_probe else api_server_address(self._pod)
-        if not (address and container.spec is self._programs[API_SERVER].container):
+        """A server may open its port long before it has read all its files, so it has to answer a request too."""
+        address = next((one.address for one in self._components if one.line.container is container.spec), None)
+        if self._has_http_probe or not address:
             return None
         request = {"scheme": "HTTPS", "host": address[0], "port": address[1], "path": "/livez"}
         result = self._run_probe(container, "livenessProbe", {"httpGet": request, "timeoutSeconds": PROBE_SECONDS})
-        return None if " answers " in result.detail else result._replace(kind="first request")
+        return None if result.status else result._replace(kind="first request")
 
     def _run_probe(self, container: ScratchContainer, kind: str, probe: Json) -> ProbeResult:
         spec = {key: value for key, value in container.spec.items() if key not in KINDS}
@@ -133,14 +132,14 @@ class Trial:
         return result
 
     def _awaits_lease(self) -> bool:
-        return self._campaigns and not self._leads and any(name in self._programs for name in ELECTED)
+        return self._campaigns and not self._leads and any(one.holds_election is not False for one in self._components)
 
     def _not_working(self, container: ScratchContainer | None, failing: ProbeResult | None) -> Rehearsal | None:
         if ended := self._collect_exits():
             return ended
         if container and failing:
             trouble = f"its {failing.kind} does not pass: {failing.detail}"
-            stuck = self._judge.stuck(container, trouble, failing.kind)
+            stuck = self._judge.stuck(container, trouble, failing)
         elif self._awaits_lease():
             trouble = "it does not become the leader"
             stuck = self._judge.stuck(self._running[0], trouble)
@@ -151,15 +150,14 @@ class Trial:
         return stuck
 
     def _is_steady(self, seconds: float) -> bool:
-        if self._has_http_probe and self._programs.keys() & {ETCD, API_SERVER}:
+        if self._has_http_probe and any(component.is_proven_when_ready for component in self._components):
             return self._pod is not self._setup.pod or seconds >= READY_SECONDS
         is_quiet = min(self._judge.idle_seconds, time.monotonic() - self._logged) >= QUIET_SECONDS
         return seconds >= (STEADY_SECONDS if is_quiet else LONGEST_STEADY_SECONDS)
 
     def _passed(self) -> Rehearsal:
         # Whether one with a config file holds an election is in its log alone.
-        elected = (line for name, line in self._programs.items() if name in ELECTED and not line.flag("config"))
-        if not self._leads and any(line.value("leader-elect") not in FALSE for line in elected):
+        if not self._leads and any(component.holds_election for component in self._components):
             return skipped("it stayed up, but its log does not show that it leads")
         seen = "it passed its probes" if self._has_probes else "it started, has no probe"
         return Rehearsal(RehearsalResult.PASSED, f"{seen}{', led' if self._leads else ''} and stayed up")

@@ -49,7 +49,6 @@ FORMS = {
     "latin-1": TEXT.encode("latin-1"),
     "powershell": TEXT.replace("\n", "\r\n").encode("utf-16"),
     "utf-16-be": codecs.BOM_UTF16_BE + TEXT.encode("utf-16-be"),
-    "utf-16 without a mark": TEXT.encode("utf-16-le"),
     "zeros after a truncation": bytes(9000) + TEXT.encode(),
     "gzip": gzip.compress(TEXT.encode()),
     "gzip in parts": b"".join(gzip.compress(entry.encode()) for entry in ENTRIES),

@@ -9,7 +9,7 @@ from manifestctl.commands.watch.rescan_clock import RescanClock
 from manifestctl.commands.watch.runtime_check import OVERDUE, Expectation
 from manifestctl.kubelet.directory import STALE_NAME_LIMIT, DirectoryState, Operation, Pod
 from manifestctl.kubelet.globbing import name_pattern
-from manifestctl.node.cri import Container, ContainerState, Generation, Sandbox
+from manifestctl.node.cri import Container, ContainerState, PodInstance, Sandbox
 from manifestctl.node.health.judge import STEADY_SECONDS
 from tests.writing.simulation import decoded
 
@@ -118,7 +118,7 @@ def test_a_second_periodic_reader_gives_no_phase():
 
 
 def states(expectation, now, *generations):
-    found = [Generation(Sandbox("", "", "", "", True, created), [container]) for created, container in generations]
+    found = [PodInstance(Sandbox("", "", "", "", True, created), [container]) for created, container in generations]
     return [state for state, _ in expectation.judge(found, now)]
 
 

@@ -2,13 +2,13 @@
 
 import json
 import os
-import ssl
 import sys
 
 import pytest
 
 from manifestctl.node.discovery.kubelet import find_kubelet
 from tests.node.discovery.test_settings import HEADER
+from tests.node.kube_api.api_server import issue, pem
 from tests.support import wait_until
 
 # Merging drop-ins turns the lab's empty list into the default, with which its kubelet cannot start.
@@ -80,7 +80,7 @@ def test_k3s_rke2_and_microk8s(node):
     assert (rke2["rescan_seconds"], rke2["unit"]) == (5, "rke2-server.service")
 
     write(node, "/srv/k3s/agent/kubelet.kubeconfig")
-    write(node, "/srv/k3s/agent/client-kubelet.crt", ssl.DER_cert_to_PEM_cert(b"\x0c\x11system:node:edge1\x30\x00"))
+    write(node, "/srv/k3s/agent/client-kubelet.crt", pem(issue("system:node:edge1"))[0].decode())
     write(
         node, "/etc/systemd/system/k3s-agent.service", "ExecStart=k3s \\\n agent \\\n '--node-ip' \\\n '192.0.2.10'\n"
     )

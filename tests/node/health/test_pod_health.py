@@ -1,6 +1,6 @@
 import pytest
 
-from manifestctl.node.cri import Container, ContainerState, Generation
+from manifestctl.node.cri import Container, ContainerState, PodInstance
 from manifestctl.node.health.judge import PodObservation, pod_health
 from manifestctl.node.probes.run import ProbeResult
 from tests.writing.simulation import PROBED, container, decoded
@@ -45,4 +45,4 @@ def exited(code, name="main"):
     ],
 )
 def test_the_state_of_a_pod(pod, containers, probes, state):
-    assert pod_health(pod, PodObservation(Generation(None, containers), NOW, {"main": probes})).state == state
+    assert pod_health(pod, PodObservation(PodInstance(None, containers), NOW, {"main": probes})).state == state

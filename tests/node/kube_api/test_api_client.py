@@ -3,8 +3,7 @@ from pathlib import Path
 
 import pytest
 
-from manifestctl.node.kube_api.client import ApiUnreachable, api_get
-from manifestctl.node.kube_api.kubeconfig import read_kubeconfig
+from manifestctl.node.kube_api.client import ApiUnreachable, api_get, read_kubeconfig
 from manifestctl.node.kube_api.users import ApiUser, try_users
 from tests.node.kube_api.api_server import api_server, issue
 

@@ -5,7 +5,7 @@ import os
 import pytest
 
 from manifestctl.node.discovery.kubelet import Kubelet
-from manifestctl.node.logs.journal import has_heard, kubelet_complaint
+from manifestctl.node.logs.journal import apiserver_source_ready, kubelet_complaint
 
 KUBELET = Kubelet(-1, "", 20, "cp1", "", "", kubeconfig="kubelet.conf", unit="k3s.service")
 WAITING, WATCHING = '"Waiting for node sync before watching apiserver pods"', '"Watching apiserver"'
@@ -26,7 +26,7 @@ def journal(tmp_path, monkeypatch):
 )
 def test_whether_the_api_server_has_answered(journal, lines, heard):
     journal(*lines)
-    assert has_heard(KUBELET) is heard
+    assert apiserver_source_ready(KUBELET) is heard
 
 
 def test_the_last_reason_about_the_very_pod(journal):

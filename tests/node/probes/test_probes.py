@@ -10,8 +10,8 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 import pytest
 
 from manifestctl.node.cri import Container, Runtime
-from manifestctl.node.ports import port_owner
 from manifestctl.node.probes.run import run_probes
+from manifestctl.node.sockets import port_owner
 
 OURS = Container("id", "sandbox", "main", 0, "running", pid=os.getpid())
 ROUTES = {"/ok?a=b": (200, ""), "/moved": (302, "/broken"), "/away": (302, "//away.invalid/"), "/loop": (302, "/loop")}

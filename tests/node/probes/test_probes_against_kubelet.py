@@ -20,7 +20,7 @@ from manifestctl.node.discovery.kubelet import find_kubelet
 from manifestctl.node.probes.run import pod_address, run_probes
 from manifestctl.node.cri import Runtime
 pod, kubelet = json.load(sys.stdin), find_kubelet()
-runtime = Runtime.of(kubelet)
+runtime = Runtime(kubelet.runtime_socket)
 sandbox = runtime.sandboxes()[-1]
 # The servers run outside the pod, so the owner of a port is not asked for.
 containers = {one.name: one._replace(pid=0) for one in runtime.containers(sandbox.id)}

@@ -86,13 +86,13 @@ def test_the_main_container_is_awaited_after_an_init_container(sim):
 @pytest.mark.parametrize(
     ("attempts", "passes_from", "trouble"),
     [
-        ([(-100,)], 0, ""),
-        ([(-100,)], 1, ""),
+        ([(-100,)], 0, None),
+        ([(-100,)], 1, None),
         ([(-100,)], 99, "the livenessProbe of main fails: the command exited with 1: not yet"),
         ([], 0, "main has not been created"),
-        ([(-100, -5)], 0, "main exited with 1"),
-        ([(-100, -5), (-1,)], 0, "just restarted after main exited with 1"),
-        ([(-100, -50), (-40,)], 0, ""),
+        ([(-100, -5)], 0, "the container main exited with code 1"),
+        ([(-100, -5), (-1,)], 0, "just restarted after the container main exited with code 1"),
+        ([(-100, -50), (-40,)], 0, None),
     ],
 )
 def test_the_old_pod_is_judged_before_the_swap(sim, attempts, passes_from, trouble):

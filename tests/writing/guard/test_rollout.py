@@ -2,7 +2,8 @@
 
 import pytest
 
-from manifestctl.writing.model import Effect, Verb
+from manifestctl.kubelet.manifest_set import PodAction
+from manifestctl.writing.model import Effect
 from manifestctl.writing.swap import Swapped
 from tests.node.kube_api.api_server import api_server
 from tests.writing.simulation import NEVER, SWAP, container, decoded
@@ -47,7 +48,7 @@ def test_a_pod_that_is_owed_a_touch_gets_it_once_the_old_one_has_stopped(sim):
     sim.at(29, lambda: sim.writes.append("29 s"))
     sim.at(31.5, (sim.folder / "pods/new").mkdir)
     sim.pod(34)
-    assert sim.run(WEB, WEB, Swapped(SWAP, owes_touch=True)).outcome == "running"
+    assert sim.run(WEB, WEB, Swapped(SWAP, needs_add_event=True)).outcome == "running"
     assert sim.writes == ["29 s", "silence", "announce"]
 
 
@@ -150,8 +151,8 @@ def test_a_renamed_pod_is_announced_again_once_the_old_one_has_gone(sim, outcome
     sim.at(18, refuse if outcome == "failed" else lambda: sim.pod(19))
     old = decoded(name="old")
     effects = (
-        Effect(Verb.STOP, "default/old", "web.yaml", old, {}),
-        Effect(Verb.START, "default/web", "web.yaml", {}, WEB),
+        Effect(PodAction.STOP, "default/old", "web.yaml", old, {}),
+        Effect(PodAction.START, "default/web", "web.yaml", {}, WEB),
     )
     assert (sim.run(old, WEB, effects=effects).outcome, sim.writes) == (outcome, ["silence", "announce"])
 

@@ -1,6 +1,6 @@
 import pytest
 
-from manifestctl.writing.guard.stuck_kubelet import CERTAIN, LIKELY
+from manifestctl.writing.guard.rollout import Evidence
 from tests.writing.simulation import decoded
 
 WEB = decoded()
@@ -23,7 +23,7 @@ def stuck(cut_off):
 
 def test_without_consent_the_kubelet_is_blamed_and_left_alone(stuck):
     verdict = stuck.run(WEB, WEB)
-    assert (verdict.outcome, verdict.detail, verdict.stalled, len(stuck.asked)) == ("failed", CERTAIN, True, 1)
+    assert (verdict.outcome, verdict.detail, verdict.stalled, len(stuck.asked)) == ("failed", Evidence.CERTAIN, True, 1)
     assert ("manifestctl restart web.yaml --restart-kubelet" in verdict.hint, stuck.now) == (True, 8)
 
 
@@ -47,13 +47,13 @@ def test_a_restart_that_fails_ends_the_wait(stuck, command, fault):
 def test_it_is_never_restarted_while_an_old_container_runs(stuck):
     stuck.attempt(stuck.box, -40)
     verdict = stuck.run(WEB, WEB, restart_kubelet=True, kubelet_restart_command=("touch", f"{stuck.folder}/restarts"))
-    assert (verdict[:2], (stuck.folder / "restarts").exists()) == (("unknown", CERTAIN), False)
+    assert (verdict[:2], (stuck.folder / "restarts").exists()) == (("unknown", Evidence.CERTAIN), False)
 
 
 def test_without_its_log_it_is_suspected_late_and_watched_until_the_timeout(cut_off):
     cut_off.at(25, lambda: cut_off.asked.append("25 s"))
     verdict = cut_off.run(WEB, WEB, timeout=100)
-    assert (verdict.detail, verdict.stalled, cut_off.asked[0]) == (f"after 101 s, {LIKELY}", True, "25 s")
+    assert (verdict.detail, verdict.stalled, cut_off.asked[0]) == (f"after 101 s, {Evidence.LIKELY}", True, "25 s")
 
 
 def test_a_kubelet_that_has_heard_from_the_server_is_not_suspected(stuck):

@@ -76,11 +76,12 @@ def test_a_post_start_hook_is_seen_through(node):
     node.put("answered.yaml", hooked("answered", "{httpGet: {host: 127.0.0.1, port: 8081}}"))
     node.put("asking.yaml", hooked("asking", "{httpGet: {host: 127.0.0.1, port: 8082}}"))
     node.put("busy.yaml", hooked("busy", "{exec: {command: [sleep, '999']}}"))
-    expected = {"server": "running", "done": "running", "answered": "running", "asking": "starting", "busy": "starting"}
+    expected = {"server": "running", "done": "running", "answered": "running", "asking": "running", "busy": "starting"}
+    reasons = {"busy": "hook of main is still", "asking": "was not seen", "answered": "was not seen"}
 
     def is_as_expected():
         found = {file.removesuffix(".yaml"): one for file, one in status(node).items()}
-        is_explained = all("hook of main is still" in (found[name]["reason"] or "") for name in ("asking", "busy"))
+        is_explained = all(words in (found[name]["reason"] or "") for name, words in reasons.items())
         return is_explained and {name: one["state"] for name, one in found.items()} == expected
 
     wait_until(is_as_expected)

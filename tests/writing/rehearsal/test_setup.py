@@ -5,9 +5,8 @@ import json
 import pytest
 import yaml
 
-from manifestctl.writing.rehearsal import causes
-from manifestctl.writing.rehearsal.etcd import as_only_member, data_directories
-from manifestctl.writing.rehearsal.stand_ins import stand_ins_for
+from manifestctl.writing.rehearsal import judge
+from manifestctl.writing.rehearsal.client import data_directories, isolated, stand_ins_for
 from tests.support import CASES
 
 PEERS = "node1=https://192.0.2.10:2380,node2=https://192.0.2.11:2380"
@@ -25,6 +24,13 @@ def etcd(folder, *words, **fields):
     mounts = [{"name": "all", "mountPath": "/mounted"}]
     container = {"name": "etcd", "image": "etcd", "command": ["etcd", *words], "volumeMounts": mounts, **fields}
     return {"spec": {"containers": [container], "volumes": [{"name": "all", "hostPath": {"path": str(folder)}}]}}
+
+
+def as_only_member(pod, files, doubts):
+    alone = isolated(pod, files)
+    files |= alone.files
+    doubts += alone.doubts
+    return alone.pod
 
 
 def container(pod):
@@ -48,7 +54,8 @@ def test_of_several_members_the_api_servers_own_stands_in():
 def test_a_scratch_api_server_does_not_encrypt():
     flags = "--encryption-provider-config", "/etc/kms.yaml", "--encryption-provider-config-automatic-reload=true"
     server = kubeadm("kube-apiserver", *flags)
-    assert stand_ins_for(kubeadm("kube-scheduler"), [server])[0] == [kubeadm("kube-apiserver")]
+    assert isolated(server, {}, is_stand_in=True).pod == kubeadm("kube-apiserver")
+    assert isolated(server, {}).pod == server
     assert server == kubeadm("kube-apiserver", *flags)
 
 
@@ -96,13 +103,13 @@ def test_etcds_data_is_found_by_settings_and_by_layout(tmp_path):
     ],
 )
 def test_what_isolation_keeps_from_a_pod_is_named(line, named):
-    assert named in causes.missing_connection(["starting", line, "giving up"], {8443})
+    assert named in judge.missing_connection(["starting", line, "giving up"], {8443})
 
 
 def test_a_port_on_which_the_node_has_nothing_either_is_no_excuse():
-    assert causes.missing_connection(["dial tcp 127.0.0.1:2399: connect: connection refused"], {2379}) == ""
+    assert judge.missing_connection(["dial tcp 127.0.0.1:2399: connect: connection refused"], {2379}) == ""
 
 
 def test_a_setting_that_is_called_timeout_is_no_timeout():
-    assert not causes.is_timeout('hooks[0].timeout: Invalid value: "1h"')
-    assert causes.is_timeout("no storage: context deadline exceeded")
+    assert not judge.is_timeout('hooks[0].timeout: Invalid value: "1h"')
+    assert judge.is_timeout("no storage: context deadline exceeded")

@@ -2,8 +2,8 @@ import pytest
 
 from manifestctl.kubelet.manifest import Manifest
 from manifestctl.kubelet.releases import NEWEST_RECORDED
-from manifestctl.writing.rollback_hazards import hazards
 from tests.support import CASES
+from tests.writing.simulation import safeguards
 
 
 @pytest.mark.parametrize(
@@ -24,5 +24,5 @@ def test_what_makes_a_rollback_unsafe(name, old, new, got, hazard):
     text = (CASES / f"kubeadm/1.34/{name}.yaml").read_text()
     assert old in text
     before, after = (Manifest(one.encode(), NEWEST_RECORDED, "node").pod for one in (text, text.replace(old, new)))
-    found = list(hazards(before, after, has_run=got != "nowhere"))
+    found = [reason for one in safeguards(before, after) for reason in one.hazards(has_run=got != "nowhere")]
     assert [hazard in reason for reason in found] == ([True] if hazard else [])

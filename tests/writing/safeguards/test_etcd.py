@@ -2,9 +2,9 @@
 
 import pytest
 
-from manifestctl.node.etcd import Member, MemberStatus
-from manifestctl.node.etcd_access import uses_only
-from manifestctl.writing.quorum import Cluster, Voter
+from manifestctl.components.api_server import ApiServer
+from manifestctl.components.etcd import Etcd
+from manifestctl.node.etcd import EtcdCluster, Member, MemberStatus, Voter
 from tests.lab import control_plane
 from tests.support import pod, wait_until
 from tests.writing.simulation import container, decoded
@@ -27,7 +27,7 @@ from tests.writing.tools import on_node
 )
 def test_the_rest_must_be_a_majority_of_all(others, is_voting, is_refused):
     voters = [Voter(Member(2, "other", ()), "" if mark == "+" else "down") for mark in others]
-    assert Cluster(MemberStatus(1, 1, 0, 0, 0), is_voting, voters).would_lose_quorum == is_refused
+    assert EtcdCluster(MemberStatus(1, 1, 0, 0, 0), is_voting, voters).would_lose_quorum == is_refused
 
 
 @pytest.mark.parametrize(
@@ -42,7 +42,8 @@ def test_the_rest_must_be_a_majority_of_all(others, is_voting, is_refused):
 )
 def test_whether_an_api_server_has_another_member(listens, servers, is_only):
     member = decoded(container(command=["etcd", f"--listen-client-urls={listens}"]))
-    assert uses_only(decoded(container(command=["kube-apiserver", f"--etcd-servers={servers}"])), member) == is_only
+    server = decoded(container(command=["kube-apiserver", f"--etcd-servers={servers}"]))
+    assert ApiServer.of(server).uses_only(Etcd.of(member)) == is_only
 
 
 def test_only_a_member_that_runs_is_said_to_cost_quorum(node):

@@ -3,10 +3,9 @@
 from collections.abc import Iterator
 
 from manifestctl.checking.file import read_manifest
+from manifestctl.components.api_server import ENCRYPTION, ApiServer
 from manifestctl.findings import Finding, Json
-from manifestctl.node.etcd import EtcdUnavailable
-from manifestctl.node.etcd_access import etcd_of_api_server
-from manifestctl.pod.command_line import programs_of
+from manifestctl.node.etcd import EtcdUnavailable, etcd_of_api_server
 from manifestctl.rules import encryption_keys
 from manifestctl.rules.config_files.host_files import host_files
 from manifestctl.rules.encryption_keys import CutOff, KeyRing
@@ -14,34 +13,33 @@ from manifestctl.rules.host import Host
 from manifestctl.writing.model import FileChange, Workspace
 
 RULE = "encrypted-data-cut-off"
-FLAG = "encryption-provider-config"
 EFFECT = "the API server cannot read those objects, and every list of their kind fails"
 MOST_FINDINGS = 5
 
 
-def cut_off_data(
-    workspace: Workspace, planned: Host, change: FileChange, may_have_written: bool = True
-) -> list[Finding]:
-    """Compares the keys before and after `change`. `planned` is the host once its files are written.
+def cut_off_data(workspace: Workspace, change: FileChange, may_have_written: bool = True) -> list[Finding]:
+    """Compares the keys before and after `change`.
 
     Where etcd cannot be asked, a lost key counts as needed unless the server cannot have written with it.
     """
     policy = workspace.policy
     old_pod, new_pod = (read_manifest(content or b"", policy).pod for content in (change.before, change.after))
-    if not policy.host.is_node or RULE in policy.ignore or "kube-apiserver" not in programs_of(new_pod):
+    old_host, new_host = change.hosts(policy.host)
+    server = ApiServer.of(new_pod, new_host.read)
+    if not (server and policy.host.is_node) or RULE in policy.ignore:
         return []
-    (old_path, old_content), (path, content) = _config(old_pod, policy.host), _config(new_pod, planned)
+    (old_path, old_content), (path, content) = _config(old_pod, old_host), _config(new_pod, new_host)
     if (bool(old_path), old_content) == (bool(path), content):
         return []
     # A config that cannot be read has findings of its own.
     if (new := encryption_keys.read_key_ring(content) if path else KeyRing()) is None:
         return []
-    is_known = old_path or "kube-apiserver" in programs_of(old_pod)
+    is_known = old_path or ApiServer.of(old_pod)
     old = encryption_keys.read_key_ring(old_content) if old_path or not is_known else KeyRing()
     if not (losing := encryption_keys.losing_resources(old, new)):
         return []
     try:
-        found = encryption_keys.cut_off(old, new, _stored(new_pod, encryption_keys.folders_of(losing)))
+        found = encryption_keys.cut_off(old, new, _stored(server, encryption_keys.folders_of(losing)))
     except EtcdUnavailable as error:
         if not (may_have_written and is_known):
             return []
@@ -52,13 +50,13 @@ def cut_off_data(
 
 
 def _config(pod: Json, host: Host) -> tuple[str, bytes | None]:
-    path = next((file.path for file in host_files(pod, host) if file.flag == FLAG and not file.named_in), "")
+    path = next((file.path for file in host_files(pod, host) if file.flag == ENCRYPTION and not file.named_in), "")
     return path, host.read(path) if path else None
 
 
-def _stored(pod: Json, folders: list[str]) -> Iterator[tuple[str, bytes]]:
-    prefix = f"/{(programs_of(pod)['kube-apiserver'].value('etcd-prefix') or '/registry').strip('/')}/"
-    with etcd_of_api_server(pod) as etcd:
+def _stored(server: ApiServer, folders: list[str]) -> Iterator[tuple[str, bytes]]:
+    prefix = server.etcd_prefix
+    with etcd_of_api_server(server) as etcd:
         for folder in folders:
             for key, head in etcd.heads(f"{prefix}{folder}".encode()):
                 yield key.decode(errors="replace").removeprefix(prefix), head

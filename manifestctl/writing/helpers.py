@@ -1,11 +1,32 @@
-"""The pipes between a command and its guard. The two exchange pickles, and nobody else holds the pipes."""
+"""Starts the processes that work for a command, the guard and the rehearsal, and talks to them.
+
+The two ends exchange pickles, and nobody else holds the pipes.
+"""
 
 import os
 import pickle
 import select
+import subprocess
 import sys
 from contextlib import suppress
 from typing import IO, Any, NamedTuple
+
+# The search path is handed on, since a self-contained build finds its packages only through it.
+BOOT = "import sys; sys.path[:] = sys.argv[2:]; from manifestctl.writing.{name}.process import main; main()"
+
+
+def start_helper(name: str) -> "subprocess.Popen[bytes]":
+    """Runs `main` of `writing/NAME/process.py` in a session of its own, with pipes for its input and output.
+
+    It is a new interpreter, because gRPC does not survive a fork.
+    """
+    return subprocess.Popen(
+        [sys.executable, "-I", "-c", BOOT.format(name=name), f"manifestctl-{name}", *filter(None, sys.path)],
+        stdin=subprocess.PIPE,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.DEVNULL,
+        start_new_session=True,
+    )
 
 
 class Question(NamedTuple):
@@ -21,7 +42,7 @@ def receive(pipe: IO[bytes]) -> Any:
 
 
 class CommandPipe:
-    """The guard's end. Nothing here waits for a terminal that has gone."""
+    """The helper's end. Nothing here waits for a terminal that has gone."""
 
     def __init__(self) -> None:
         self._input, self._output = sys.stdin.buffer, os.fdopen(os.dup(1), "wb", buffering=0)

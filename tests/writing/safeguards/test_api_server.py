@@ -5,10 +5,14 @@ import socket
 
 import pytest
 
-from manifestctl.writing.drain import drain_seconds, orderly_end
-from manifestctl.writing.model import Options
+from manifestctl.components.api_server import ApiServer
+from manifestctl.writing.swap import Shutdown
 from tests.support import manifestctl
-from tests.writing.simulation import SimulatedNode, container, decoded
+from tests.writing.simulation import SimulatedNode, container, decoded, safeguards
+
+
+def drain_seconds(pod, **options):
+    return Shutdown(safeguards(pod, pod, **options), None).seconds
 
 
 def api_server(*flags, fields=None, **spec):
@@ -32,14 +36,14 @@ def api_server(*flags, fields=None, **spec):
     ],
 )
 def test_a_manifest_that_asks_for_an_orderly_end_gets_it_unless_told(pod, reason):
-    assert orderly_end(pod) == reason
-    assert drain_seconds(Options(), pod) == (math.inf if reason else 2)
-    assert drain_seconds(Options(drain=7), pod) == 7
+    assert ApiServer.of(pod).orderly_end == (reason or None)
+    assert drain_seconds(pod) == (math.inf if reason else 2)
+    assert drain_seconds(pod, drain=7) == 7
 
 
 @pytest.mark.parametrize("command", [["etcd"], ["kube-scheduler"], ["haproxy"]])
 def test_no_other_program_is_cut_short(command):
-    assert drain_seconds(Options(drain=0), decoded(container(command=command))) == math.inf
+    assert drain_seconds(decoded(container(command=command)), drain=0) == math.inf
 
 
 class DrainedNode(SimulatedNode):

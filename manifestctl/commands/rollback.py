@@ -1,0 +1,254 @@
+"""`rollback`: returns a pod, with the files that it reads, to the last other state that was seen to work."""
+
+import os
+import shlex
+from collections.abc import Hashable, Iterator
+from contextlib import suppress
+from enum import IntEnum
+from glob import escape, glob
+from typing import NamedTuple
+
+from manifestctl.checking.file import read_manifest
+from manifestctl.checking.names import NotFound, find_timeline
+from manifestctl.errors import ManifestctlError
+from manifestctl.node.cri import RuntimeUnavailable
+from manifestctl.status.causes import silent_etcd
+from manifestctl.status.missing import KUBEADM, kubeadm_advice
+from manifestctl.store.managed_file import ManagedFile
+from manifestctl.store.outcomes import Action, Outcome
+from manifestctl.store.revisions import History, NoHistory, Revision, Timeline, digest
+from manifestctl.store.state import is_host_file
+from manifestctl.writing.effects import accepted_pod
+from manifestctl.writing.model import FileRequest, Request, Workspace
+from manifestctl.writing.plan import is_stalled
+
+# A change with one of these outcomes had a guard, which marks the revision before it if that pod was down.
+GUARDED = (Outcome.HEALTHY, Outcome.RUNNING, Outcome.ROLLED_BACK, Outcome.FAILED, Outcome.PENDING)
+CREDENTIAL_MARKS = (b"-----BEGIN ", b"certificate-authority-data")
+MOST_FLAGS = 10
+
+
+def rollback_request(workspace: Workspace, name: str, number: int | None) -> Request:
+    try:
+        timeline = find_timeline(workspace.site, workspace.store, name)
+    except NotFound as error:
+        raise NotFound(str(error), other_sources(workspace, name) or error.hint) from None
+    history, damaged = timeline.history, timeline.history.damaged()
+    if number is not None:
+        target, reason = timeline.numbered(number), "you chose it"
+    elif choice := choose(workspace, timeline):
+        target, reason = choice
+    elif damaged or any(one.sha256 != digest(timeline.content) for one in timeline.revisions):
+        message = f"every earlier revision of {history.name} has failed or holds no pod; nothing was changed"
+        hint = f"see manifestctl history {history.name}, and choose one with --to"
+        raise ManifestctlError(message, "; ".join([*damaged, hint]))
+    else:
+        raise NoHistory(history.name, other_sources(workspace, history.name))
+    contents, left = files_to_restore(timeline, target, with_later_writes=True)
+    content = history.content(target)
+    files = [_file(history, content)]
+    files += [_file(History(workspace.store, path), earlier) for path, earlier in contents.items()]
+    notices = [f"back to revision {target.number}: {reason}", *(f"passed over, as {fault}" for fault in damaged)]
+    pod = accepted_pod(workspace, timeline.content)
+    if workspace.site.is_live and (etcd := silent_etcd(pod)) and etcd == silent_etcd(accepted_pod(workspace, content)):
+        notices.append(f"{etcd} does not answer, and this does not mend that: manifestctl status names the cause")
+    if left:
+        notices.append(f"these have changed since, and stay, as there is no copy of them all: {', '.join(left)}")
+    note = f"back to revision {target.number}"
+    return Request(Action.ROLLBACK, tuple(files), note, goes_back=True, notices=tuple(notices))
+
+
+def _file(history: History, content: bytes | None) -> FileRequest:
+    return FileRequest(history.name, lambda _: content, metadata=history.last_metadata())
+
+
+class Trust(IntEnum):
+    """How much speaks for a state of the pod."""
+
+    FAILED = 0
+    # It may have suffered from something else, such as etcd being down.
+    FOUND_FAILING = 1
+    # Its guard was killed or taken over, often because it did not come up.
+    CUT_OFF = 2
+    UNTRIED = 3
+    WORKED = 4
+
+
+class Choice(NamedTuple):
+    revision: Revision
+    reason: str
+
+
+class Evidence(NamedTuple):
+    trust: Trust
+    reason: str
+
+
+UNTRIED = Evidence(Trust.UNTRIED, "no other revision was seen to work, and this is the newest not known to have failed")
+
+
+def choose(workspace: Workspace, timeline: Timeline) -> Choice | None:
+    """Returns the revision for which most speaks, and of equals the newest."""
+    current = timeline.current
+    if current and current.action is Action.ROLLBACK and is_stalled(workspace, timeline.history.name, timeline.content):
+        return Choice(current, "the kubelet has yet to try the last rollback")
+    states = {one.number: state for one in timeline.revisions if (state := _state(workspace, timeline, one))}
+    evidence = _evidence(timeline.revisions, states)
+    candidates = [
+        (one, evidence[states[one.number]])
+        for one in reversed(timeline.revisions)
+        if one.number in states and evidence[states[one.number]].trust > Trust.FAILED and _differs(timeline, one)
+    ]
+    if not candidates:
+        return None
+    if current and current.sha256 is None and not current.is_observed:
+        return Choice(candidates[0][0], "it is what was taken out")
+    revision, best = max(candidates, key=lambda candidate: candidate[1].trust)
+    return Choice(revision, best.reason)
+
+
+def _state(workspace: Workspace, timeline: Timeline, revision: Revision) -> Hashable | None:
+    """Returns a value that revisions of the same pod and files share, or None where nothing could run from it."""
+    if revision.sha256 is None or not timeline.history.has_content(revision):
+        return None
+    if is_host_file(timeline.history.name):
+        return revision.sha256
+    manifest = read_manifest(timeline.history.content(revision) or b"", workspace.policy)
+    return (manifest.fingerprint, frozenset(revision.files.items())) if manifest.verdict == "accepted" else None
+
+
+def _differs(timeline: Timeline, revision: Revision) -> bool:
+    if revision.sha256 != digest(timeline.content):
+        return True
+    return bool(files_to_restore(timeline, revision, with_later_writes=False).contents)
+
+
+def _evidence(revisions: list[Revision], states: dict[int, Hashable]) -> dict[Hashable, Evidence]:
+    """Goes through the history in order, so that a later trial of a state overrules an earlier one."""
+    known: dict[Hashable, Evidence] = {}
+    for previous, revision, following in zip([None, *revisions], revisions, [*revisions[1:], None], strict=False):
+        if (state := states.get(revision.number)) is None:
+            continue
+        before, seen = known.get(state, UNTRIED), _seen(revision, following, states)
+        if seen is None or not _overrules(seen, before, revision, previous):
+            seen = before
+        known[state] = seen
+    return known
+
+
+def _overrules(seen: Evidence, before: Evidence, revision: Revision, previous: Revision | None) -> bool:
+    if seen.trust is Trust.FAILED:
+        # A restart changes nothing, so its failure has a cause outside the revision.
+        return not (previous and previous.sha256 == revision.sha256 and not revision.replaced)
+    return seen.trust is Trust.WORKED or before.trust is Trust.UNTRIED
+
+
+def _seen(revision: Revision, following: Revision | None, states: dict[int, Hashable]) -> Evidence | None:
+    """Returns what one revision shows of its state, if anything."""
+    match None if revision.stalled else revision.outcome:
+        case Outcome.HEALTHY | Outcome.RUNNING:
+            return Evidence(
+                Trust.WORKED, f"it is the last other state that was seen to work ({revision.outcome}, {revision.time})"
+            )
+        case Outcome.FAILED | Outcome.ROLLED_BACK if revision.is_observed:
+            return Evidence(Trust.FOUND_FAILING, "its pod was down too, but every other revision has failed")
+        case Outcome.FAILED | Outcome.ROLLED_BACK:
+            return Evidence(Trust.FAILED, "")
+        case Outcome.PENDING | Outcome.WRITING:
+            return Evidence(Trust.CUT_OFF, "it was never verified, but every other revision has failed")
+        case _ if revision.outcome is not Outcome.UNKNOWN and _was_up_until(revision, following, states):
+            return Evidence(
+                Trust.WORKED, "it is the last other state that was seen to work: its pod was up until the next change"
+            )
+        case Outcome.UNKNOWN if not revision.is_observed:
+            return Evidence(Trust.CUT_OFF, "it was never verified, but every other revision has failed")
+        case _:
+            return None
+
+
+def _was_up_until(revision: Revision, following: Revision | None, states: dict[int, Hashable]) -> bool:
+    if following is None or following.number != revision.number + 1 or following.is_observed:
+        return False
+    is_change = states.get(following.number) != states[revision.number]
+    return is_change and following.outcome in GUARDED and not revision.stalled
+
+
+class Restorable(NamedTuple):
+    """`contents` has None for a file to delete. `left` are the paths that differ too, but cannot go back."""
+
+    contents: dict[str, bytes | None]
+    left: list[str]
+
+
+def files_to_restore(timeline: Timeline, target: Revision, with_later_writes: bool) -> Restorable:
+    """Returns the files that the pod read at `target`, and those that later changes wrote, where they differ now."""
+    store, wanted = timeline.history.store, dict[str, str | None]()
+    for later in reversed(timeline.revisions) if with_later_writes else ():
+        was_undone = later.outcome is Outcome.ROLLED_BACK or later.action is Action.AUTO_ROLLBACK
+        if later.number > target.number and not was_undone:
+            wanted |= later.replaced
+    wanted |= {path: sha256 for path, sha256 in target.files.items() if sha256}
+    contents, left = dict[str, bytes | None](), []
+    for path, sha256 in sorted(wanted.items()):
+        with suppress(ManifestctlError):
+            if digest(ManagedFile(store, path).read()) == sha256:
+                continue
+        content = History(store, path).content_with(sha256) if sha256 else None
+        if sha256 and content is None:
+            left.append(path)
+        else:
+            contents[path] = content
+    if not left:
+        return Restorable(contents, left)
+    # A renewal leaves us no copy of the old key, and the old certificate must not go back without it.
+    credentials = [
+        path for path, content in contents.items() if any(mark in (content or b"") for mark in CREDENTIAL_MARKS)
+    ]
+    return Restorable(
+        {path: contents[path] for path in contents if path not in credentials}, sorted(left + credentials)
+    )
+
+
+def other_sources(workspace: Workspace, name: str) -> str:
+    """Points to what else there is without a history. `name` is a file name, or what the user called an absent pod."""
+    if is_host_file(name):
+        return ""
+    stem = os.path.splitext(os.path.basename(name))[0].removesuffix(f"-{workspace.site.node_name}")
+    sources = [*_backups(workspace, stem), *_last_container(workspace, name, stem)]
+    if os.path.isfile(workspace.path_of(name)):
+        sources.insert(0, f"manifestctl edit {shlex.quote(name)} opens it at its first error, if it has one")
+    if stem in KUBEADM:
+        sources.append(kubeadm_advice(stem))
+    return "; ".join(sources)
+
+
+def _backups(workspace: Workspace, stem: str) -> Iterator[str]:
+    folders = f"{escape(str(workspace.store.directory.parent))}/tmp/kubeadm-backup-manifests-*"
+    # Their names end in the time of the upgrade.
+    if backups := sorted(glob(f"{folders}/{escape(stem)}.yaml")):
+        yield f"kubeadm kept a copy from before its last upgrade: manifestctl apply -f {backups[-1]} --dry-run"
+
+
+def _last_container(workspace: Workspace, name: str, stem: str) -> Iterator[str]:
+    """Names the flags without their values, which may be secrets."""
+    if not (node := workspace.node):
+        return
+    pod = read_manifest(ManagedFile(workspace.store, os.path.basename(name)).read() or b"", workspace.policy).pod
+    specs = {spec.get("name"): spec for spec in pod.get("spec", {}).get("containers", ())}
+    wanted = f"{pod.get('metadata', {}).get('name') or stem}-{node.kubelet.node_name}"
+    with suppress(RuntimeUnavailable):
+        instances = [instance for instance in node.instances() if instance.sandbox.name == wanted]
+        for container in reversed([one for instance in instances for one in instance.containers]):
+            spec = specs.get(container.name)
+            if spec is None and container.argv:
+                yield f"the runtime still has the flags of its last container: crictl inspect {container.id[:13]}"
+                return
+            if spec and (differing := _differing_flags(container.argv or (), spec)):
+                where = f"crictl inspect {container.id[:13]}"
+                yield f"the last container that ran with other flags ({where}) differs in {', '.join(differing)}"
+                return
+
+
+def _differing_flags(argv: tuple[str, ...], spec: dict[str, list[str]]) -> list[str]:
+    words = {*argv} ^ {*spec.get("command", ()), *spec.get("args", ())} if argv else set()
+    return sorted({word.partition("=")[0].split()[0] for word in words if word.startswith("--")})[:MOST_FLAGS]

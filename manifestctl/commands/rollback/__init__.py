@@ -1,1 +1,0 @@
-"""`rollback`: returns a pod, with the files that it reads, to an earlier revision."""

@@ -1,0 +1,201 @@
+"""What happens when the API server changes.
+
+1. A config that it reloads is only written, and the guard reads from the server's metrics that it was taken up.
+2. The plan is refused if it drops a key that stored data needs, and so is a rollback that would.
+3. Another minor release cannot be undone by restoring files, so a snapshot of etcd is saved first.
+4. On SIGTERM the old server closes its listener and finishes its requests. It then waits for watches, which never
+   end, and no new server starts in that time. So it is killed soon after the listener has closed.
+5. The new server has to serve each of the node's kubeconfigs that the old one served.
+"""
+
+import math
+import re
+from collections.abc import Iterator
+from functools import cached_property
+
+from manifestctl.checking.pod_files import reloads
+from manifestctl.components.api_server import ApiServer
+from manifestctl.components.component import mapping_in
+from manifestctl.findings import Finding
+from manifestctl.kubelet.manifest_set import PodAction
+from manifestctl.node.cri import Container, PodInstance
+from manifestctl.node.etcd import etcd_of_api_server
+from manifestctl.node.health.activity import api_activity
+from manifestctl.node.kube_api.queries import REPORTED_RELOADS, last_reloads
+from manifestctl.node.kube_api.users import ApiUser, api_users, try_users
+from manifestctl.node.logs.fatal_line import fatal_line
+from manifestctl.node.sockets import listeners, port_owner
+from manifestctl.pod.command_line import read_command_line
+from manifestctl.pod.containers import grace_seconds
+from manifestctl.rules.config_files.host_files import host_files
+from manifestctl.store.outcomes import Outcome
+from manifestctl.writing.model import Effect, Method, Verdict
+from manifestctl.writing.observer import PodObserver, running_log
+from manifestctl.writing.safeguards.base import (
+    Clearance,
+    GuardContext,
+    Obstacle,
+    Safeguard,
+    judge_activity,
+    version_hazards,
+)
+from manifestctl.writing.safeguards.encryption import cut_off_data
+from manifestctl.writing.safeguards.snapshots import EtcdSnapshot
+from manifestctl.writing.timing import DRAIN_SECONDS
+
+GAP_SECONDS = {Method.EXCHANGE: 2, Method.RENAME: 13}
+START_SECONDS = 5
+RELOAD_POLL_SECONDS = 3.0
+# The server looks at each file once a minute, and then may take another to try the new settings.
+SHORTEST_RELOAD_WAIT = 150.0
+RELOAD_COMPLAINT = re.compile(r"E\d{4} .*(authentication|authorization|encryption) config")
+
+
+class ApiServerSafeguard(Safeguard[ApiServer]):
+    kind, title = ApiServer, "the API server"
+    avoids_rescan = True
+
+    def reloaded_flags(self) -> tuple[str, ...] | None:
+        if not (self.old and (node := self.workspace.node)):
+            return None
+        pod, host = self.old.pod, self.workspace.policy.host
+        flags = {host.resolve(file.path): file.flag for file in host_files(pod, host) if not file.named_in}
+        reloaded = []
+        for file in self.change.host_files:
+            if flags.get(file.name) not in REPORTED_RELOADS.values() or not reloads(pod, file.name, host):
+                return None
+            before, after = mapping_in(file.before), mapping_in(file.after)
+            # The server refuses a reload that touches `anonymous`.
+            if not (before and after) or before.get("anonymous") != after.get("anonymous"):
+                return None
+            # A new comment or layout changes nothing for it, and it may report no reload.
+            if before != after:
+                reloaded.append(flags[file.name])
+        return None if reloaded and last_reloads(node, self.old.address) is None else tuple(reloaded)
+
+    def findings(self) -> list[Finding]:
+        return cut_off_data(self.workspace, self.change)
+
+    def hazards(self, has_run: bool = True) -> Iterator[str]:
+        """A change of encryption is none, since its snapshot would keep secrets as they were before it."""
+        return version_hazards(self.old, self.new, has_run)
+
+    def rollback_objections(self, has_run: bool, has_served: bool) -> Iterator[str]:
+        yield from self.hazards(has_run)
+        for finding in cut_off_data(self.workspace, self.change.reversed(), has_served):
+            yield f"going back would cut off stored data: {finding.message}"
+
+    def snapshot(self) -> EtcdSnapshot | None:
+        return EtcdSnapshot(self.workspace, etcd_of_api_server(self.old)) if self.old else None
+
+    def measured(self) -> Effect | None:
+        restarts = (effect for effect in self.change.effects if effect.action is PodAction.RESTART)
+        return next((effect for effect in restarts if ApiServer.of(effect.old)), None)
+
+    def cost(self) -> Iterator[str]:
+        yield self.expected_outage()
+
+    def expected_outage(self, reason: str = "") -> str:
+        assert self.old
+        seconds, grace, asked = self.linger_seconds, grace_seconds(self.old.pod), self.old.orderly_end
+        if seconds < grace:
+            reason += f"the old one is ended {seconds:g} s after its listener has closed (--drain)"
+            reason += f", although its manifest asks for an orderly end with {asked}" if asked else ""
+        elif asked and self.workspace.options.drain is None:
+            reason += f"the old one gets up to {grace} s to end, since its manifest has {asked}; --drain shortens that"
+        else:
+            reason += f"the old one is left to the kubelet, which ends it after up to {grace} s"
+        total = min(seconds, grace) + GAP_SECONDS[self.change.method] + START_SECONDS
+        return f"expected outage: about {total:.0f} s for this node's API server, more if it starts slowly; {reason}"
+
+    @property
+    def linger_seconds(self) -> float:
+        options = self.workspace.options
+        if not (self.old and options.wait):
+            return math.inf
+        if options.drain is not None:
+            return options.drain
+        return math.inf if self.old.orderly_end else DRAIN_SECONDS
+
+    def has_stopped_serving(self, container: Container, is_cut_off: bool) -> bool:
+        if not self.old or container.name != self.old.line.container["name"]:
+            return False
+        # What runs may be older than the manifest.
+        line = read_command_line((), {"command": container.argv}) if container.argv else None
+        running = ApiServer(self.old.pod, line) if line else self.old
+        if self.workspace.options.drain is None and any(running.orderly_flags()):
+            return False
+        # Without etcd it may never get as far as closing its listener.
+        if is_cut_off or running.port is None:
+            return is_cut_off
+        if container.pid:
+            return port_owner(container, running.port) == "nobody"
+        return bool(self.old.pod["spec"].get("hostNetwork")) and not listeners(running.port)
+
+    def working(self, observer: PodObserver) -> set[str]:
+        if not (self.old and self.old.address):
+            return set()
+        return {access.user.kubeconfig for access in try_users(self._users, self.old.address) if not access.fault}
+
+    def check(self, context: GuardContext, instance: PodInstance) -> Obstacle | Clearance:
+        if not (self.new and self.new.address):
+            return Clearance()
+        accesses = try_users(self._users, self.new.address)
+        required = [access for access in accesses if access.user.kubeconfig in context.worked]
+        in_use = [access for access in accesses if not (access.user.is_admin or access.may_be_foreign)]
+        if not required and all(access.fault for access in accesses):
+            return judge_activity(api_activity(in_use), has_worked=False)
+        verdict = judge_activity(api_activity(required), has_worked=True)
+        if isinstance(verdict, Clearance) and (fault := api_activity(in_use).detail):
+            return Clearance(f"as before the change, {fault}")
+        return verdict
+
+    @cached_property
+    def _users(self) -> list[ApiUser]:
+        node, pods = self.workspace.node, (file.pod for file in self.workspace.manifests().running.values())
+        return api_users(node, pods) if node else []
+
+    def verify_reload(self, context: GuardContext, since: float | None) -> Verdict:
+        assert self.new
+        if since is None:
+            if fault := self._lasting_fault(context):
+                return Verdict(Outcome.FAILED, fault, True)
+            return Verdict(Outcome.HEALTHY, "the API server was not restarted, and still serves", True)
+        node, flags = context.observer.node, self.change.reloads
+        names = ", ".join(f"--{flag}" for flag in flags)
+        deadline = node.clock.monotonic() + max(self.workspace.options.timeout, SHORTEST_RELOAD_WAIT)
+        context.tell(f"waiting for the API server to reload {names}, which takes up to a minute")
+        while node.clock.monotonic() < deadline:
+            context.require_turn()
+            found = last_reloads(node, self.new.address)
+            fresh = [reload for flag, reload in (found or {}).items() if flag in flags and reload.time >= since]
+            if refused := sum(not reload.has_worked for reload in fresh):
+                return _refused_reload(context.observer, names)._replace(is_ignored=refused == len(flags))
+            # A config that locks us out hides the metrics too.
+            is_reloaded = len(fresh) == len(flags)
+            if (is_reloaded or found is None) and (fault := self._lasting_fault(context)):
+                log = running_log(*context.observer.look().old)
+                return Verdict(Outcome.FAILED, f"after the change to {names}, {fault}", True, log)
+            if is_reloaded:
+                return Verdict(Outcome.HEALTHY, f"the API server has reloaded {names}, and still serves", True)
+            node.clock.sleep(RELOAD_POLL_SECONDS)
+        hint = f"manifestctl restart {self.change.name} makes it read the file"
+        return Verdict(Outcome.UNKNOWN, f"the API server has reported no reload of {names}", True, hint=hint)
+
+    def _lasting_fault(self, context: GuardContext) -> str | None:
+        """Says why it no longer serves what it did. It may be unready for a moment while it changes its keys."""
+        assert self.new
+        observer, fault = context.observer, None
+        users = [user for user in api_users(observer.node) if user.kubeconfig in context.worked]
+        for _ in range(5):
+            faults = (str(access) for access in try_users(users, self.new.address) if access.fault)
+            if not (fault := observer.old_trouble() or next(faults, None)):
+                break
+            observer.node.clock.sleep(RELOAD_POLL_SECONDS)
+        return fault
+
+
+def _refused_reload(observer: PodObserver, names: str) -> Verdict:
+    log, detail = running_log(*observer.look().old), f"the API server could not reload {names}"
+    cause = tuple(filter(RELOAD_COMPLAINT.match, log))[-1:]
+    return Verdict(Outcome.FAILED, f"{detail}: {fatal_line(cause)}" if cause else detail, True, log, cause=cause)

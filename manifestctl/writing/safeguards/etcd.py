@@ -1,0 +1,165 @@
+"""What happens when etcd changes.
+
+1. The plan is refused if the members that are left would have no quorum.
+2. The rehearsal runs the new member alone and without its data (`Etcd.isolated`).
+3. Another minor release or data directory cannot be undone by restoring files, so a snapshot is saved first.
+4. A leader hands over to the member that is furthest ahead.
+5. An API server that has no other etcd stops first and starts last. Without etcd it hangs instead of refusing, and the
+   kubelet waits for it twice, 34 s each time, before it starts the new member.
+6. The new member has to catch up with the others.
+7. If it fails, it is rolled back, unless step 3 applied.
+"""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from functools import cached_property
+
+from manifestctl.components.api_server import ApiServer
+from manifestctl.components.etcd import DATA_FLAGS, Etcd
+from manifestctl.node.cri import RuntimeUnavailable
+from manifestctl.node.etcd import EtcdClient, EtcdCluster, EtcdUnavailable, etcd_of_member
+from manifestctl.store.outcomes import Outcome
+from manifestctl.writing.model import Effect, FileChange, Verdict
+from manifestctl.writing.safeguards.api_server import ApiServerSafeguard
+from manifestctl.writing.safeguards.base import Assessment, GuardContext, Safeguard, Tell, restart_of, version_hazards
+from manifestctl.writing.safeguards.snapshots import EtcdSnapshot
+from manifestctl.writing.timing import PROBE_SECONDS, UNPROVEN_SECONDS
+
+ONE_AT_A_TIME = "check that the others are healthy, and change one node at a time"
+ONLY_MEMBER = "this stops etcd: as the only member it takes quorum and the API with it"
+
+
+class EtcdSafeguard(Safeguard[Etcd]):
+    kind, title = Etcd, "etcd"
+    delays_kubelet = True
+
+    def assess_stop(self) -> Assessment:
+        if not self.old:
+            return Assessment([])
+        if not self.workspace.site.is_live:
+            return Assessment([_by_manifest(self.old)])
+        try:
+            with self._client(self.old) as etcd:
+                cluster = etcd.cluster()
+        except EtcdUnavailable as error:
+            if self._is_down():
+                return Assessment(["this etcd member is not running, so stopping it costs no quorum"])
+            return Assessment([f"the cluster could not be asked ({error})", _by_manifest(self.old)])
+        return Assessment([_describe(cluster)], cluster.would_lose_quorum)
+
+    def hazards(self, has_run: bool = True) -> Iterator[str]:
+        yield from version_hazards(self.old, self.new, has_run)
+        if self.old and self.new and _data_places(self.old) != _data_places(self.new):
+            yield "etcd's data directory has changed, and the two may hold different data"
+
+    def snapshot(self) -> EtcdSnapshot | None:
+        return EtcdSnapshot(self.workspace, self._client(self.old)) if self.old else None
+
+    def before_stop(self, tell: Tell) -> bool:
+        if not (self.old and self.workspace.site.is_live):
+            return False
+        with self._client(self.old) as etcd:
+            try:
+                cluster = etcd.cluster()
+            except EtcdUnavailable:
+                return False
+            if cluster.own.leader == cluster.own.id and cluster.healthy:
+                successor = max(cluster.healthy, key=lambda voter: voter.applied).member
+                try:
+                    etcd.move_leader(successor.id)
+                    tell(f"the etcd member {successor} leads now")
+                except EtcdUnavailable as error:
+                    tell(f"leadership could not be handed to {successor}, so there will be an election ({error})")
+        return cluster.is_voting
+
+    def dependent(self) -> FileChange | None:
+        server = self._api_server()
+        is_useless = server and self.old and self.new and (server.uses_only(self.old) or server.uses_only(self.new))
+        return self._api_restart if is_useless else None
+
+    def is_only_source_for(self, dependent: FileChange) -> bool:
+        server = ApiServer.of(dependent.effects[0].old)
+        return bool(server and self.old and server.uses_only(self.old))
+
+    def cost(self) -> Iterator[str]:
+        if self.change.pauses:
+            server = ApiServerSafeguard(self.workspace, self.change.pauses)
+            yield server.expected_outage("it has no other etcd, so it is stopped first and started last; ")
+            return
+        yield from super().cost()
+        # An API server that knows several members turns to the others.
+        used = self._api_server()
+        if not (used and self.old) or used.uses_only(self.old) or len(used.etcd_servers) < 2:
+            yield "where the API goes down with etcd, the kubelet can take over 2 minutes to start the new pod"
+
+    def measured(self) -> Effect | None:
+        return self._api_restart.effects[0] if self._api_restart else None
+
+    def confirm(self, context: GuardContext, verdict: Verdict, had_quorum: bool) -> Verdict:
+        if not self.new:
+            return verdict
+        timeout, clock = self.workspace.options.timeout, context.observer.node.clock
+        deadline = clock.monotonic() + (timeout if had_quorum else min(timeout, UNPROVEN_SECONDS))
+        with self._client(self.new) as etcd:
+            try:
+                while (lag := etcd.lag()) and clock.monotonic() < deadline:
+                    context.tell("waiting for the etcd member to catch up")
+                    context.require_turn()
+                    clock.sleep(PROBE_SECONDS)
+            except EtcdUnavailable as error:
+                unseen = f"{verdict.detail}, but whether it has caught up could not be asked ({error})"
+                return verdict._replace(detail=unseen)
+        if lag is None:
+            return verdict._replace(detail=f"{verdict.detail}, and the member has caught up")
+        return Verdict(Outcome.FAILED if had_quorum else Outcome.UNKNOWN, f"the etcd member has not caught up: {lag}")
+
+    @cached_property
+    def _api_restart(self) -> FileChange | None:
+        return restart_of(self.workspace, ApiServer)
+
+    def _api_server(self) -> ApiServer | None:
+        restart = self._api_restart
+        return ApiServer.of(restart.effects[0].old, self.workspace.policy.host.read) if restart else None
+
+    def _client(self, member: Etcd) -> EtcdClient:
+        return etcd_of_member(member, self._api_server())
+
+    def _is_down(self) -> bool:
+        """A member that does not answer us may still vote, so only the runtime can tell."""
+        if node := self.workspace.node:
+            with suppress(RuntimeUnavailable):
+                pods = (effect.pod for effect in self.change.effects if Etcd.of(effect.old))
+                return not any(instance.is_running for instance in node.instances(*pods))
+        return False
+
+
+def _data_places(member: Etcd) -> list[object]:
+    """Identifies where the data and the log lie. A folder that is unknown goes by all that could decide it."""
+    places = list[object]()
+    for name in DATA_FLAGS:
+        if folder := member.folder(name):
+            places.append(member.mounts.host_path(folder) or f"container:{folder}")
+        else:
+            written = member.line_with_variables.flag("config-file" if member.has_config else name)
+            places.append((written and written.value, [mount.source for mount in member.mounts.all()]))
+    return places
+
+
+def _describe(cluster: EtcdCluster) -> str:
+    if not cluster.others:
+        return ONLY_MEMBER
+    if not cluster.is_voting:
+        return "this etcd member is part of no quorum now, so stopping it costs none"
+    count, healthy = len(cluster.others) + 1, len(cluster.healthy)
+    down = "".join(f"; {voter.member} is down ({voter.trouble})" for voter in cluster.others if voter.trouble)
+    if cluster.would_lose_quorum:
+        left = f"it needs {cluster.majority} of its {count} members, and {healthy} would be left"
+        return f"etcd would lose quorum: {left}{down}"
+    leads = "; it hands over leadership first" if cluster.own.leader == cluster.own.id else ""
+    return f"this stops one of {count} etcd members, and {healthy} healthy ones keep quorum{down}{leads}"
+
+
+def _by_manifest(member: Etcd) -> str:
+    if (count := len(member.initial_members)) > 1:
+        return f"this stops one of at least {count} etcd members, and quorum needs a majority: {ONE_AT_A_TIME}"
+    return f"{ONLY_MEMBER}; with more, {ONE_AT_A_TIME}"
