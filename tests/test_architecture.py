@@ -1,4 +1,5 @@
 import ast
+import re
 import subprocess
 import sys
 from collections import defaultdict
@@ -72,3 +73,10 @@ def test_validating_clean_files_loads_nothing_heavy_or_posix_only():
         "multiprocessing",
     }
     assert loaded & (heavy | {"fcntl", "pwd", "grp", "termios", "resource"}) == set()
+
+
+def test_the_engine_names_no_program():
+    """Neither its code nor its comments. What is special about one belongs in writing/safeguards."""
+    program = re.compile(r"(?i)etcd|kube-(apiserver|scheduler|controller)|api_server|ApiServer\b(?!_source)")
+    paths = [path for path in (ROOT / "manifestctl/writing").rglob("*.py") if "safeguards" not in path.parts]
+    assert [(path.name, match[0]) for path in paths if (match := program.search(path.read_text()))] == []

@@ -50,6 +50,7 @@ def write(path, size, signs=0, encoding="utf-8", pack=bytes):
     piece = stretch(signs).encode(encoding)
     packed = pack(piece)
     with path.open("wb") as file:
+        file.write("\ufeff".encode(encoding) if encoding != "utf-8" else b"")
         for _ in range(-(-size // len(piece))):
             file.write(packed)
         file.write(pack(line(2000, FAULT).encode(encoding)))

@@ -172,3 +172,17 @@ def test_an_unknown_or_ambiguous_name_is_explained(directory):
     assert "did you mean web?" in manifestctl("edit", "wep", "--dir", directory, env=env).stderr
     (directory / "other.yaml").write_text(pod(namespace="shop"))
     assert "default/web or shop/web" in manifestctl("edit", "web", "--dir", directory, env=env).stderr
+
+
+def test_a_script_named_editor_needs_no_terminal_but_a_link_to_vim_does(directory, tmp_path):
+    (directory / "web.yaml").write_text(ONE)
+    script, arguments = tmp_path / "editor", ("edit", "web", "-y", "--dir", directory)
+    script.write_text('#!/bin/sh\nsed -i s/1001/1002/ "$1"\n')
+    script.chmod(0o700)
+    assert (manifestctl(*arguments, env={"EDITOR": str(script)}).returncode, listing(directory)) == (
+        0,
+        {"web.yaml": TWO},
+    )
+    script.unlink()
+    script.symlink_to(program("vim"))
+    assert "there is no terminal for" in manifestctl(*arguments, env={"EDITOR": str(script)}).stderr

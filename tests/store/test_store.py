@@ -5,6 +5,7 @@ import shlex
 import subprocess
 import sys
 import tempfile
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
@@ -12,7 +13,7 @@ import pytest
 from manifestctl.store import lock
 from manifestctl.store.revisions import KEPT, History, Revision
 from manifestctl.store.state import Store
-from tests.support import MANIFESTCTL, ROOT, manifestctl, missing, program
+from tests.support import MANIFESTCTL, ROOT, manifestctl, missing, program, wait_until
 from tests.writing.tools import ONE, TWO, apply, listing, state_of
 
 NOBODY = 65534
@@ -171,6 +172,20 @@ def test_a_busy_lock_names_its_holder(directory, monkeypatch):
     holder = rf"locked by \S+ \(pid {os.getpid()}, edit etcd.yaml"
     with lock.locked(Store(directory), "edit etcd.yaml"), pytest.raises(lock.Busy, match=holder):
         lock.locked(Store(directory), "apply web.yaml").__enter__()
+
+
+def test_a_guard_waits_for_the_lock_however_long_it_is_held(directory, monkeypatch):
+    def wait_for_it():
+        with lock.locked(Store(directory), "guard", is_patient=True):
+            return "got it"
+
+    looks = []
+    monkeypatch.setattr(lock, "PATIENCE_SECONDS", 0)
+    monkeypatch.setattr(lock, "_holder", lambda _: looks.append(None) or "the same")
+    with ThreadPoolExecutor() as pool, lock.locked(Store(directory), "snapshot"):
+        guard = pool.submit(wait_for_it)
+        wait_until(lambda: len(looks) > 2 or guard.done())
+    assert guard.result() == "got it"
 
 
 def test_the_history_is_bounded_but_keeps_its_baseline_and_the_last_that_worked(directory):

@@ -19,6 +19,7 @@ from manifestctl.writing.model import Effect, FileChange, Options, Workspace
 from manifestctl.writing.observer import PodObserver
 from manifestctl.writing.safeguards import safeguards_of
 from manifestctl.writing.swap import Swapped
+from tests.support import CASES
 
 # The moment of the swap. Every time in a script is in seconds from it.
 SWAP = datetime(2026, 6, 1, 12).timestamp()
@@ -39,12 +40,12 @@ def decoded(*containers, name="web", **spec):
     return manifest.pod
 
 
-def safeguards(old, new, host=NO_HOST, **options):
+def safeguards(old, new, host=NO_HOST, host_files=(), **options):
     """Those of a change from one pod to another, away from any node."""
-    site = Site("/absent", NEWEST_RECORDED, "node1", 20)
+    site = Site(str(CASES / "kubeadm/1.34"), NEWEST_RECORDED, "node1", 20)
     workspace = Workspace(site, policy_for(site)._replace(host=host), Store(site.directory), Options(**options))
     effect = Effect(PodAction.RESTART, "default/web", "web.yaml", old, new)
-    return safeguards_of(workspace, FileChange("web.yaml", b"old", b"new", (effect,)))
+    return safeguards_of(workspace, FileChange("web.yaml", b"old", b"new", (effect,), host_files=host_files))
 
 
 class SimulatedNode:

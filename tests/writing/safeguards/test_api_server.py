@@ -5,9 +5,11 @@ import socket
 
 import pytest
 
+from manifestctl.cli.writing import _duration
 from manifestctl.components.api_server import ApiServer
 from manifestctl.writing.swap import Shutdown
 from tests.support import manifestctl
+from tests.support import pod as web
 from tests.writing.simulation import SimulatedNode, container, decoded, safeguards
 
 
@@ -77,3 +79,10 @@ def test_the_time_counts_from_the_close_of_the_listener(tmp_path, closes, runnin
 def test_a_drain_that_is_no_time_is_refused(directory, value):
     result = manifestctl("restart", "web", "--dir", directory, f"--drain={value}")
     assert (result.returncode, "neither a number of seconds nor full" in result.stderr) == (2, True)
+
+
+def test_times_are_read_as_go_writes_them(directory):
+    (directory / "web.yaml").write_text(web())
+    result = manifestctl("disable", "web", "--dir", directory, "--dry-run", "--timeout=1m30s", "--drain=1m")
+    assert result.returncode == 0, result.stderr
+    assert [_duration(text) for text in ("1m30s", "1m", "1.5", "500ms", "0")] == [90, 60, 1.5, 0.5, 0]

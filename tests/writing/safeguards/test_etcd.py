@@ -7,7 +7,7 @@ from manifestctl.components.etcd import Etcd
 from manifestctl.node.etcd import EtcdCluster, Member, MemberStatus, Voter
 from tests.lab import control_plane
 from tests.support import pod, wait_until
-from tests.writing.simulation import container, decoded
+from tests.writing.simulation import container, decoded, safeguards
 from tests.writing.tools import on_node
 
 
@@ -44,6 +44,13 @@ def test_whether_an_api_server_has_another_member(listens, servers, is_only):
     member = decoded(container(command=["etcd", f"--listen-client-urls={listens}"]))
     server = decoded(container(command=["kube-apiserver", f"--etcd-servers={servers}"]))
     assert ApiServer.of(server).uses_only(Etcd.of(member)) == is_only
+
+
+def test_members_that_a_variable_lists_are_counted():
+    peers = ",".join(f"{name}=https://{name}:2380" for name in "abc")
+    member = decoded(container(command=["etcd"], env=[{"name": "ETCD_INITIAL_CLUSTER", "value": peers}]))
+    (safeguard,) = safeguards(member, member)
+    assert safeguard.assess_stop().notices[0].startswith("this stops one of at least 3 etcd members")
 
 
 def test_only_a_member_that_runs_is_said_to_cost_quorum(node):

@@ -1,7 +1,10 @@
 import pytest
 
+from manifestctl.checking.hosts import NO_HOST, PlannedHost
 from manifestctl.kubelet.manifest import Manifest
 from manifestctl.kubelet.releases import NEWEST_RECORDED
+from manifestctl.writing.model import FileChange
+from tests.components.test_settings import pod
 from tests.support import CASES
 from tests.writing.simulation import safeguards
 
@@ -26,3 +29,27 @@ def test_what_makes_a_rollback_unsafe(name, old, new, got, hazard):
     before, after = (Manifest(one.encode(), NEWEST_RECORDED, "node").pod for one in (text, text.replace(old, new)))
     found = [reason for one in safeguards(before, after) for reason in one.hazards(has_run=got != "nowhere")]
     assert [hazard in reason for reason in found] == ([True] if hazard else [])
+
+
+def saves_and_objects(safeguard):
+    return safeguard.snapshot() is not None and any(safeguard.hazards()), any(safeguard.rollback_objections(True, True))
+
+
+@pytest.mark.parametrize(("folder", "has_moved"), [("/in/b", True), ("/in/a/", False)])
+def test_data_that_moves_by_a_variable_is_saved_and_not_rolled_back(folder, has_moved):
+    (safeguard,) = safeguards(pod("etcd", ETCD_DATA_DIR="/in/a"), pod("etcd", ETCD_DATA_DIR=folder))
+    assert saves_and_objects(safeguard) == (has_moved, has_moved)
+
+
+@pytest.mark.parametrize(("after", "has_moved"), [(b"data-dir: /in/b", True), (b"{data-dir: /in/a, name: b}", False)])
+@pytest.mark.parametrize("is_written", [False, True])
+def test_so_is_data_that_moves_by_the_config_file(after, has_moved, is_written):
+    member, config = pod("etcd", "--config-file=/in/config"), FileChange("/srv/config", b"data-dir: /in/a", after)
+    host = PlannedHost(NO_HOST, {config.name: config.after if is_written else config.before})
+    (safeguard,) = safeguards(member, member, host, (config,))
+    assert saves_and_objects(safeguard) == (has_moved, has_moved)
+
+
+def test_data_that_stays_where_it_is_may_be_named_in_another_way():
+    (safeguard,) = safeguards(pod("etcd", "--data-dir=/in/a"), pod("etcd", ETCD_DATA_DIR="/in/a", ETCD_NAME="b"))
+    assert saves_and_objects(safeguard) == (False, False)
