@@ -1,5 +1,6 @@
 """The base of every control-plane program: how its settings are looked up, and what all of them have in common."""
 
+import codecs
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from functools import cached_property
@@ -48,10 +49,15 @@ def no_files(_path: str) -> None:
     return None
 
 
+def yaml_document(content: bytes) -> Document:
+    """Parses a file as YAML even if it starts with a brace, which only a manifest and some configs may not."""
+    return Document(codecs.BOM_UTF8 + content if content.lstrip().startswith(b"{") else content)
+
+
 def mapping_in(content: bytes | None) -> Json | None:
     """Parses YAML or JSON as Go does. Returns None unless it holds a mapping."""
     with suppress(Refused):
-        if content is not None and isinstance(value := Document(content).value, dict):
+        if content is not None and isinstance(value := yaml_document(content).value, dict):
             return value
     return None
 
