@@ -8,8 +8,7 @@ from manifestctl.checking.names import directory_of, find_timeline
 from manifestctl.cli import options
 from manifestctl.commands.diff import compare
 from manifestctl.node.discovery.site import find_site
-from manifestctl.output.diff import diff_lines
-from manifestctl.output.file_diff import comparison_diff
+from manifestctl.output.diff import comparison_diff, diff_lines
 from manifestctl.output.style import Style
 from manifestctl.writing.recovery import open_store
 

@@ -7,7 +7,7 @@ from manifestctl.cli import options
 from manifestctl.commands.snapshot import snapshot
 from manifestctl.errors import Exit
 from manifestctl.node.discovery.site import find_site
-from manifestctl.output.snapshot import snapshot_json, snapshot_lines
+from manifestctl.output.history import snapshot_json, snapshot_lines
 from manifestctl.output.style import Style
 from manifestctl.store.state import Store
 

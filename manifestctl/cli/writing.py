@@ -17,8 +17,15 @@ from manifestctl.cli.terminal import Terminal
 from manifestctl.components.forms import seconds
 from manifestctl.errors import UsageError
 from manifestctl.node.discovery.site import find_site
-from manifestctl.output.changes import result_json, result_lines, written_lines
-from manifestctl.output.series import left_lines, series_exit_code, series_json, series_lines
+from manifestctl.output.changes import (
+    left_lines,
+    result_json,
+    result_lines,
+    series_exit_code,
+    series_json,
+    series_lines,
+    written_lines,
+)
 from manifestctl.writing.model import Options, Request, Result, Workspace
 from manifestctl.writing.recovery import open_store
 from manifestctl.writing.series import run_series

@@ -1,17 +1,18 @@
-"""A change and its outcome, as text and as JSON."""
+"""A change to one pod or several, and its outcome, as text and as JSON."""
 
 from collections.abc import Iterator, Sequence
 
-from manifestctl.errors import ManifestctlError
+from manifestctl.errors import Exit, ManifestctlError
 from manifestctl.findings import Json
 from manifestctl.kubelet.manifest_set import PodAction
-from manifestctl.output.diff import diff_lines, unified
-from manifestctl.output.file_diff import file_diff
+from manifestctl.output.diff import diff_lines, file_diff, unified
 from manifestctl.output.findings import finding_json, finding_lines
 from manifestctl.output.style import Style
 from manifestctl.store.managed_file import ManagedFile
 from manifestctl.store.outcomes import Outcome
 from manifestctl.writing.model import Content, FileChange, Plan, Result, Transaction, Workspace
+
+NOTHING = "nothing to do"
 
 
 def colour_of(outcome: Outcome) -> str:
@@ -155,3 +156,59 @@ def _diff(workspace: Workspace, plan: Plan, change: FileChange) -> str:
     if plan.successor and change == plan.main:
         return unified(change.before, plan.successor[1], f"{path} (runs now)", f"{plan.successor[0]} (takes over)")
     return file_diff(change.name, change.before, change.after, path, f"{path} (new)")
+
+
+def series_exit_code(results: Sequence[Result]) -> Exit:
+    """A refusal's own code promises that nothing was written, so it does not stand after an earlier change."""
+    code = _deciding(results).exit_code if results else Exit.OK
+    return Exit.TROUBLE if code is Exit.FAULTS and any(result.changed for result in results) else code
+
+
+def left_lines(left: Sequence[tuple[str, str]], style: Style) -> Iterator[str]:
+    return (style(f"{path} is left out: {reason}") for path, reason in left)
+
+
+def series_lines(results: Sequence[Result], style: Style) -> Iterator[str]:
+    if len(results) != 1:
+        yield style(_summary(results), "bold")
+
+
+def series_json(workspace: Workspace, results: Sequence[Result], left: Sequence[tuple[str, str]]) -> Json:
+    """With one pod, its own keys are at the top too."""
+    changes = [result_json(workspace, result) for result in results]
+    lists = {"changes": changes, "left": [{"file": path, "reason": reason} for path, reason in left]}
+    if len(changes) == 1:
+        return changes[0] | lists
+    return {
+        "version": 1,
+        "changed": any(result.changed for result in results),
+        "outcome": _deciding(results).ending.outcome if results else Outcome.UNCHANGED,
+        "message": _summary(results),
+        "dryRun": workspace.options.dry_run,
+        **lists,
+    }
+
+
+def _deciding(results: Sequence[Result]) -> Result:
+    """Returns the first failure, or else the change that was least proven."""
+    failures = [result for result in results if result.exit_code]
+    if failures:
+        return min(failures, key=lambda result: not result.was_tried)
+    return min(results, key=lambda result: (not result.changed, result.ending.outcome is Outcome.HEALTHY))
+
+
+def _summary(results: Sequence[Result]) -> str:
+    groups: dict[str, list[str]] = {}
+    for result in results:
+        groups.setdefault(_fate(result), []).append(result.plan.main.name)
+    return "; ".join(f"{fate}: {', '.join(names)}" for fate, names in groups.items()) or NOTHING
+
+
+def _fate(result: Result) -> str:
+    if not result.was_tried:
+        return "not tried"
+    if result.ending.outcome is Outcome.DRY_RUN:
+        return "would change"
+    if result.changed and not result.exit_code:
+        return "changed" if any(change.writes for change in result.plan.transaction.changes) else "restarted"
+    return result.ending.outcome

@@ -1,12 +1,13 @@
-"""A file's revisions, as text and as JSON."""
+"""The results of `history` and `snapshot`, as text and as JSON."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
+from manifestctl.commands.snapshot import PodSnapshot
 from manifestctl.findings import Json
 from manifestctl.output.changes import colour_of
-from manifestctl.output.style import Style, safe
+from manifestctl.output.style import Style, plural, safe
 from manifestctl.store.outcomes import Action, Outcome
-from manifestctl.store.revisions import KILLED, Revision, Timeline
+from manifestctl.store.revisions import GOOD, KILLED, Revision, Timeline
 
 HEADINGS = ("REVISION", "TIME", "USER", "ACTION", "OUTCOME")
 EXPLAINED = (Outcome.FAILED, Outcome.ROLLED_BACK, Outcome.UNKNOWN)
@@ -67,4 +68,35 @@ def _revision_json(revision: Revision, timeline: Timeline) -> Json:
         "path": str(content) if content.exists() else None,
         "files": timeline.files_changed_by(revision),
         "logFile": str(log) if log.exists() else None,
+    }
+
+
+def snapshot_lines(pods: Sequence[PodSnapshot], directory: str, style: Style) -> Iterator[str]:
+    if not pods:
+        yield style(f"no manifests in {directory}")
+    for file, _, revision, is_new, reason in pods:
+        if revision is None:
+            yield f"{style(file)}: {style('not recorded', 'red')}: {style(reason)}"
+            continue
+        files = f", with {plural(len(revision.files), 'file')}" if revision.files else ""
+        state = style(revision.outcome, colour_of(revision.outcome)) if revision.outcome else "not seen to work"
+        yield f"{style(file)}: {'now' if is_new else 'already'} revision {revision.number}{files}; {state}"
+        if is_new and revision.outcome not in GOOD:
+            yield f"  {style(revision.detail)}"
+
+
+def snapshot_json(pods: Sequence[PodSnapshot]) -> Json:
+    return {"version": 1, "changed": any(pod.is_new for pod in pods), "pods": list(map(_pod_json, pods))}
+
+
+def _pod_json(pod: PodSnapshot) -> Json:
+    revision = pod.revision
+    return {
+        "file": pod.file,
+        "pod": pod.pod,
+        "revision": revision.number if revision else None,
+        "changed": pod.is_new,
+        "outcome": revision.outcome if revision else None,
+        "detail": (revision.detail if revision else pod.reason) or None,
+        "files": list(revision.files) if revision else [],
     }

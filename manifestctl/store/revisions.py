@@ -14,8 +14,7 @@ from typing import NamedTuple
 from manifestctl.errors import ManifestctlError, UsageError
 from manifestctl.findings import Json
 from manifestctl.store.files import discard, has_shape, read_record, visible_names, write_record, write_whole
-from manifestctl.store.managed_file import ManagedFile
-from manifestctl.store.metadata import FileMetadata
+from manifestctl.store.managed_file import FileMetadata, ManagedFile
 from manifestctl.store.outcomes import Action, Outcome
 from manifestctl.store.process import Process
 from manifestctl.store.reading import read_entry

@@ -14,7 +14,7 @@ from manifestctl.kubelet.manifest_set import ManifestSet, PodAction
 from manifestctl.node.discovery.site import Site
 from manifestctl.node.node import Node
 from manifestctl.rules.host import Host
-from manifestctl.store.metadata import FileMetadata
+from manifestctl.store.managed_file import FileMetadata
 from manifestctl.store.outcomes import Action, Outcome
 from manifestctl.store.state import Store, is_host_file
 from manifestctl.writing.rehearsal.model import NOT_REHEARSED, Rehearsal

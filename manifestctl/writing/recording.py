@@ -10,8 +10,7 @@ from manifestctl.checking.pod_files import files_of, holds_private_key
 from manifestctl.errors import ManifestctlError
 from manifestctl.node.health.judge import HealthState
 from manifestctl.status.pod_status import PodStatus
-from manifestctl.store.managed_file import ManagedFile
-from manifestctl.store.metadata import metadata_of
+from manifestctl.store.managed_file import ManagedFile, metadata_of
 from manifestctl.store.outcomes import Action, Outcome
 from manifestctl.store.process import process_of, timestamp, user_name
 from manifestctl.store.revisions import GOOD, History, Revision, digest

@@ -1,16 +1,22 @@
-"""Diagnoses from what the runtime has, held against the directory."""
+"""Diagnoses the pods that run, their outdated files, and the kubelet's API server."""
 
 import os
-from collections.abc import Iterator
+import re
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 
 from manifestctl.checking.hosts import NodeHost
 from manifestctl.commands.doctor.diagnosis import Diagnosis, diagnose
 from manifestctl.components.api_server import ApiServer
-from manifestctl.findings import Severity
+from manifestctl.components.forms import is_digits
+from manifestctl.findings import Finding, Severity
 from manifestctl.node.discovery.kubelet import Kubelet
 from manifestctl.node.health.judge import HealthState
-from manifestctl.rules import against_node
+from manifestctl.node.kube_api.client import ApiUnreachable, api_get, read_kubeconfig
+from manifestctl.node.kube_api.queries import ServerVersion, server_version
+from manifestctl.pod.command_line import TRUE
+from manifestctl.pod.mounts import Mounts
+from manifestctl.rules import against_node, kube_vip
 from manifestctl.status.causes import runs
 from manifestctl.status.overview import UNHEARD, Overview
 from manifestctl.status.pod_status import FileState, PodStatus
@@ -18,6 +24,10 @@ from manifestctl.status.pod_status import FileState, PodStatus
 # Beyond a rescan and the grace period: the kubelet retries late, and its calls to a dead API server hang.
 SLACK_SECONDS = 90
 DEFAULT_GRACE_SECONDS = 30
+# Each connection through a load balancer may reach another server.
+ASKED_TIMES = 3
+SELECTS_BY_CLUSTER_IP = 31
+LEASE = "/apis/coordination.k8s.io/v1/namespaces/{}/leases/{}"
 
 
 def missing_pods(overview: Overview) -> Iterator[Diagnosis]:
@@ -112,3 +122,75 @@ def _stale(path: str, pod: PodStatus, symptoms: list[str], source_ready: bool | 
     # A pod without a file cannot be restarted.
     fix = "" if pod.spec else "wait, and look again with manifestctl status"
     return diagnose(path, "pod-outdated", severity, *symptoms, *sandbox, fix=fix, name=pod.file or "")
+
+
+def api_server(kubelet: Kubelet, pods: Sequence[PodStatus]) -> Iterator[Diagnosis]:
+    server = server_version(kubelet)
+    if server and server.trouble:
+        message, evidence = "the kubelet's API server does not answer", f"{server.url}: {server.trouble}"
+        yield diagnose(kubelet.kubeconfig, "api-server-unreachable", "warning", message, evidence)
+    answers = [server, *(server_version(kubelet) for _ in range(1, ASKED_TIMES))] if server and server.version else []
+    yield from _skew(kubelet, [answer for answer in answers if answer], pods)
+
+
+def _skew(kubelet: Kubelet, answers: Sequence[ServerVersion], pods: Sequence[PodStatus]) -> Iterator[Diagnosis]:
+    ours = _minor(kubelet.version)
+    served = {f"{answer.url} answers as {answer.version}": _minor(answer.version) for answer in answers}
+    older = {text: minor for text, minor in {**served, **dict(_images(pods))}.items() if 0 < minor < ours}
+    if not older or not kubelet.kubeconfig:
+        return
+    oldest = min(older.values())
+    rule = "api-server-too-old" if oldest < SELECTS_BY_CLUSTER_IP <= ours else "kubelet-newer-than-server"
+    # The manifest's server may not be one that this kubelet reaches.
+    is_spared = bool(served) and not older.keys() & served.keys()
+    severity: Severity = "error" if rule == "api-server-too-old" and not is_spared else "warning"
+    message = f"the kubelet is {kubelet.version}, and the API server only 1.{oldest}"
+    yield diagnose(kubelet.kubeconfig, rule, severity, message, *{**served, **older})
+
+
+def _images(pods: Sequence[PodStatus]) -> Iterator[tuple[str, int]]:
+    for pod in pods:
+        if (server := ApiServer.of(pod.spec or {})) and server.line.build:
+            yield f"{pod.file} runs {server.line.container['image']}", server.line.build.version[1]
+
+
+def _minor(version: str) -> int:
+    match = re.match(r"v?1\.([0-9]{1,4})", version)
+    return int(match[1]) if match else 0
+
+
+def stale_files(directory: str, pods: Sequence[PodStatus]) -> Iterator[Diagnosis]:
+    for pod in pods:
+        if pod.stale and pod.file and pod.pod:
+            message = f"{pod.pod} was started before {', '.join(pod.stale)} changed"
+            fix = f"manifestctl restart {pod.pod.partition('/')[2]}"
+            finding = Finding("stale-file", "warning", message, (), fix, "it goes on with the old content")
+            yield Diagnosis(os.path.join(directory, pod.file), finding)
+
+
+def kube_vip_rights(directory: str, pods: Sequence[PodStatus]) -> Iterator[Diagnosis]:
+    """Asks this node's API server for kube-vip's lease, with kube-vip's own kubeconfig."""
+    for pod in pods:
+        for vip in kube_vip.instances(pod.spec) if pod.spec else ():
+            path = Mounts(pod.spec or {}, vip.container).host_path(kube_vip.KUBECONFIG)
+            if path and vip.is_plain and _is_forbidden(vip, path):
+                finding = Finding(
+                    "kube-vip-access",
+                    "error",
+                    f"the API server forbids the user of {path} to read kube-vip's lease",
+                    fix="on the first node, mount super-admin.conf in its place until `kubeadm init` has ended",
+                    effect="kube-vip never leads, so the shared address stays down",
+                )
+                yield Diagnosis(os.path.join(directory, pod.file or ""), finding)
+
+
+def _is_forbidden(vip: kube_vip.KubeVip, path: str) -> bool:
+    kubeconfig, port = read_kubeconfig(path), vip.value("port") or "6443"
+    is_elected = vip.value("cp_enable") in TRUE and vip.value("vip_leaderelection") in TRUE
+    if not (kubeconfig and kubeconfig.has_credentials and is_elected and is_digits(port) and int(port) < 65536):
+        return False
+    lease = LEASE.format(vip.value("cp_namespace") or "kube-system", vip.value("vip_leasename") or "plndr-cp-lock")
+    try:
+        return api_get(kubeconfig, lease, via=("127.0.0.1", int(port))).status == 403
+    except ApiUnreachable:
+        return False

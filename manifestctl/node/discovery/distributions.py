@@ -7,8 +7,7 @@ from collections.abc import Iterator
 from glob import glob
 
 from manifestctl.node import proc
-from manifestctl.node.discovery.settings import KubeletLaunch, flag_pairs, parse_flags
-from manifestctl.node.discovery.units import command_of, words
+from manifestctl.node.discovery.settings import KubeletLaunch, command_of, flag_pairs, parse_flags, words
 from manifestctl.node.files import read_bytes, read_mapping, read_text
 from manifestctl.node.proc import HostProcess
 

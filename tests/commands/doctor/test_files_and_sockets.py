@@ -3,7 +3,7 @@ import socket
 import pexpect
 import pytest
 
-from manifestctl.commands.doctor import settings
+from manifestctl.commands.doctor import node
 from manifestctl.node import sockets
 from manifestctl.store.revisions import History, Revision
 from manifestctl.store.state import Store
@@ -47,8 +47,8 @@ def test_a_plugin_that_listens_late_is_slow_and_not_dead(bind, monkeypatch):
     late = bind("plugins_registry/late-reg.sock")
     # It begins to listen during the first pause, however loaded the machine is.
     monkeypatch.setattr(sockets.time, "sleep", lambda _: late.listen())
-    monkeypatch.setattr(settings, "DIAL_SECONDS", 600)
-    assert [one.finding.rule for one in settings.sockets(str(bind.root))] == ["plugin-socket-slow"]
+    monkeypatch.setattr(node, "DIAL_SECONDS", 600)
+    assert [one.finding.rule for one in node.sockets(str(bind.root))] == ["plugin-socket-slow"]
 
 
 def test_a_plugin_that_accepts_nothing_is_slow(bind, monkeypatch):

@@ -9,7 +9,7 @@ import re
 import pytest
 import yaml
 
-from manifestctl.commands.set import rewrite
+from manifestctl.commands.set.command import rewrite
 from manifestctl.commands.set.request import FlagValue, MountRequest, SetRequest
 from manifestctl.document.editing import Uneditable
 from manifestctl.kubelet.manifest import Manifest

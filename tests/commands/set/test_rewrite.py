@@ -6,7 +6,7 @@ import socket
 import pytest
 import yaml
 
-from manifestctl.commands.set import rewrite
+from manifestctl.commands.set.command import rewrite
 from manifestctl.commands.set.request import SetRequest, parse_flag, parse_mount
 from manifestctl.document import editing
 from manifestctl.document.document import Document
