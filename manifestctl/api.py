@@ -57,7 +57,7 @@ def validate_content(
     ignore: Iterable[str] = (),
     schemas: Iterable[StrPath] = (),
 ) -> Report:
-    """Judge one manifest. A fault in it is a finding; ManifestctlError is raised only for a bad argument."""
+    """Checks one manifest. A fault in it is a finding; ManifestctlError is raised only for a bad argument."""
     policy = _policy(None, kubernetes_version, node_name, ignore, schemas)
     return _report(check_content("-", _as_bytes(content), policy))
 
@@ -70,7 +70,7 @@ def validate_path(
     ignore: Iterable[str] = (),
     schemas: Iterable[StrPath] = (),
 ) -> list[Report]:
-    """Judge a directory as a kubelet reads it, or a file alone. Raises ManifestctlError for what cannot be read."""
+    """Checks a directory as a kubelet reads it, or a file alone. Raises ManifestctlError for what cannot be read."""
     path = os.fspath(path)
     if os.path.isdir(path):
         return list(map(_report, check_directory(path, _policy(path, kubernetes_version, node_name, ignore, schemas))))

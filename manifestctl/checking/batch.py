@@ -1,6 +1,7 @@
 """Judges files, directories and standard input, for one release or several."""
 
 import os
+import re
 from collections.abc import Callable, Generator, Iterator, Sequence
 from functools import cache, partial
 from itertools import islice
@@ -13,7 +14,7 @@ from manifestctl.checking.parallel import in_batches
 from manifestctl.checking.releases import by_images
 from manifestctl.checking.targets import Selection, Target, find_targets
 from manifestctl.errors import Exit, ManifestctlError
-from manifestctl.findings import SEVERITIES, Verdict, fails
+from manifestctl.findings import SEVERITIES, Finding, Verdict, fails
 from manifestctl.kubelet.manifest_set import PodAction
 from manifestctl.kubelet.releases import Release
 from manifestctl.node.discovery.site import Site
@@ -29,9 +30,17 @@ Progress = Callable[[int, int], None]
 # One report for each release; none where the file has gone.
 FileResult = tuple[FileReport, ...] | ManifestctlError
 ReadResult = Entry | ManifestctlError | None
+WRAPPER = (
+    rb"(?m)kubeadm\.k8s\.io/|kind\.x-k8s\.io/|cluster\.x-k8s\.io/|\"ignition\"|\bop\"?: \"?(?:add|replace|remove)"
+    rb"|^(?:write[_-]files|machine|cluster|storage):"
+    rb"|\.config\.k8s\.io/|\b(?:audit|apiserver)\.k8s\.io/|: EncryptionConfig"
+)
+TEMPLATE = rb"\{\{|\{%|\$\{"
+NO_MANIFEST = "this is not a manifest; validate --discover checks the pods, flags and settings in it"
+PERHAPS = "if this is a template or a patch, check it with validate --discover"
 
 
-class Job(NamedTuple):
+class FileTask(NamedTuple):
     path: str
     is_member: bool
     host: Host
@@ -55,7 +64,10 @@ class BaseComparison(NamedTuple):
 
 
 class Validation(NamedTuple):
-    """Each of `files` has one report for each of `sites`. `troubles` are what could not be judged."""
+    """The result of `validate`.
+
+    Each of `files` has one report for each of `sites`. `troubles` are what could not be judged.
+    """
 
     sites: Sequence[Site]
     files: Sequence[Sequence[FileReport]]
@@ -66,7 +78,7 @@ class Validation(NamedTuple):
     comparison: BaseComparison | None = None
 
     def worst(self, reports: Sequence[FileReport]) -> tuple[Release, FileReport]:
-        """Among equally bad ones, the newest release."""
+        """Returns a file's worst report with its release. Among equally bad ones, that is the newest release."""
         if len(reports) == 1:
             return self.sites[0].release, reports[0]
         pairs = zip((site.release for site in self.sites), reports, strict=True)
@@ -105,14 +117,14 @@ def validate(
     selection: Selection,
     progress: Progress | None = None,
 ) -> Validation:
-    """`sites` differ only in their release."""
+    """Checks the files that `paths` lead to, once for each site. `sites` differ only in their release."""
     found = list(find_targets(paths, selection))
     targets = [target for target in found if isinstance(target, Target)]
     troubles = [trouble for trouble in found if isinstance(trouble, ManifestctlError)]
     sites = by_images(sites, targets)
     policies = [policy._replace(release=site.release) for site in sites]
-    jobs = list(_jobs(targets, sites[0], policy.host))
-    hosts, outcomes = {job.path: job.host for job in jobs}, _outcomes(jobs, policies, progress)
+    tasks = list(_tasks(targets, sites[0], policy.host))
+    hosts, outcomes = {task.path: task.host for task in tasks}, _outcomes(tasks, policies, progress)
     files: list[Sequence[FileReport]] = []
     for target in targets:
         judged = list(islice(outcomes, len(target.paths)))
@@ -134,7 +146,7 @@ def _was_read(report: FileReport) -> bool:
     return report.verdict != "ignored" or report.pod is not None or fails(report.findings)
 
 
-def _jobs(targets: Sequence[Target], site: Site, host: Host) -> Iterator[Job]:
+def _tasks(targets: Sequence[Target], site: Site, host: Host) -> Iterator[FileTask]:
     """A root directory stands for the node of every file. Otherwise only a kubelet's own files have a host."""
     owner_of, node = cache(site.owner_of), NodeHost(site.kubelet)
     for target in targets:
@@ -143,43 +155,43 @@ def _jobs(targets: Sequence[Target], site: Site, host: Host) -> Iterator[Job]:
                 site.kubelet is not None and target.streamed is None and bool(owner_of(os.path.dirname(path) or "."))
             )
             own = node if on_node else NO_HOST
-            yield Job(path, target.directory is not None, host if isinstance(host, RootHost) else own, target.streamed)
+            yield FileTask(
+                path, target.directory is not None, host if isinstance(host, RootHost) else own, target.streamed
+            )
 
 
 def _outcomes(
-    jobs: Sequence[Job], policies: Sequence[CheckSettings], progress: Progress | None
+    tasks: Sequence[FileTask], policies: Sequence[CheckSettings], progress: Progress | None
 ) -> Generator[FileResult, None, None]:
     done = 0
-    for batch in in_batches(partial(_judge_all, policies), jobs):
+    for batch in in_batches(partial(_judge_all, policies), tasks):
         done += len(batch)
         if progress:
-            progress(done, len(jobs))
+            progress(done, len(tasks))
         yield from batch
 
 
-def _judge_all(policies: Sequence[CheckSettings], jobs: Sequence[Job]) -> list[FileResult]:
-    by_host = {host: [policy._replace(host=host) for policy in policies] for host in {job.host for job in jobs}}
-    return [_judge(job, _read(job), by_host[job.host]) for job in jobs]
+def _judge_all(policies: Sequence[CheckSettings], tasks: Sequence[FileTask]) -> list[FileResult]:
+    by_host = {host: [policy._replace(host=host) for policy in policies] for host in {task.host for task in tasks}}
+    return [_judge(task, _read(task), by_host[task.host]) for task in tasks]
 
 
-def _read(job: Job) -> ReadResult:
-    if job.streamed is not None:
-        return Entry("file", job.streamed)
+def _read(task: FileTask) -> ReadResult:
+    if task.streamed is not None:
+        return Entry("file", task.streamed)
     try:
-        return read_member(job.path) if job.is_member else read_entry(job.path)
+        return read_member(task.path) if task.is_member else read_entry(task.path)
     except ManifestctlError as error:
         return error
     except OSError as error:
-        return unreadable(job.path, error)
+        return unreadable(task.path, error)
 
 
-def _judge(job: Job, reading: ReadResult, policies: Sequence[CheckSettings]) -> FileResult:
+def _judge(task: FileTask, reading: ReadResult, policies: Sequence[CheckSettings]) -> FileResult:
     if isinstance(reading, ManifestctlError):
         return reading
-    reports = [report for policy in policies if (report := check_member(job.path, reading, policy))]
-    if reading and not job.host.is_node and any(report.verdict == "rejected" for report in reports):
-        from manifestctl.checking.discovery_advice import with_discovery_advice
-
+    reports = [report for policy in policies if (report := check_member(task.path, reading, policy))]
+    if reading and not task.host.is_node and any(report.verdict == "rejected" for report in reports):
         return tuple(with_discovery_advice(report, reading.content) for report in reports)
     return tuple(reports)
 
@@ -188,3 +200,29 @@ def _nothing_to_check(paths: Sequence[str], selection: Selection) -> Manifestctl
     hint = "a kubelet reads no dot files and no subdirectories; --recursive and --discover go through a tree"
     where = paths[0] if len(paths) == 1 else "these paths"
     return ManifestctlError(f"found nothing to check in {where}", "" if selection.recursive else hint)
+
+
+def with_discovery_advice(report: FileReport, content: bytes) -> FileReport:
+    if not (first := next((finding for finding in report.findings if finding.rejects), None)):
+        return report
+    if first.rule in ("not-a-pod", "empty-file") and re.search(WRAPPER, content):
+        findings = (each._replace(fix=NO_MANIFEST) if each.rule == first.rule else each for each in report.findings)
+    elif _may_be_patch(report.path, content) or _may_be_template(first, content):
+        fix = "; ".join(filter(None, (first.fix, PERHAPS)))
+        findings = (each._replace(fix=fix) if each is first else each for each in report.findings)
+    else:
+        return report
+    return report._replace(findings=tuple(findings))
+
+
+def _may_be_patch(path: str, content: bytes) -> bool:
+    folder, name = os.path.split(path)
+    if not re.search(r"kube-|etcd", name):
+        return False
+    return "+" in name or "patch" in os.path.basename(folder) + name or content.startswith(b"spec:")
+
+
+def _may_be_template(rejection: Finding, content: bytes) -> bool:
+    if rejection.rule in ("yaml-syntax", "json-syntax"):
+        return re.search(WRAPPER + b"|" + TEMPLATE, content) is not None
+    return rejection.place is not None and bool(re.search(TEMPLATE, rejection.place.source.encode(errors="replace")))

@@ -10,7 +10,7 @@ from manifestctl.findings import Finding, position
 from manifestctl.kubelet.leftovers import edited_file
 from manifestctl.kubelet.manifest_set import in_reading_order, winners
 from manifestctl.node.discovery.site import Site
-from manifestctl.rules import across_pods, control_plane, duplicates, entries, ports
+from manifestctl.rules import across_pods, control_plane, entries, ports
 from manifestctl.rules.silence import unsilenced
 from manifestctl.store.reading import Entry, is_absent, is_visible, names_in, read_entry
 
@@ -108,8 +108,8 @@ def _conflicts(
         elif report.pod and report.verdict == "accepted":
             running.append((report.name, report.summary))
     for pod, names in losers.items():
-        yield from duplicates.same_name(pod, winning[pod].name, names, policy.host.is_node)
-    yield from duplicates.same_uid([(name, summary.uid) for name, summary in running if summary.uid])
+        yield from entries.same_name(pod, winning[pod].name, names, policy.host.is_node)
+    yield from entries.same_uid([(name, summary.uid) for name, summary in running if summary.uid])
     declared = [(name, port) for name, summary in running for port in summary.host_ports]
     yield from ports.clashes(declared)
     yield from control_plane.version_skew([(name, part) for name, summary in running for part in summary.versions])

@@ -63,9 +63,10 @@ class PodSummary(NamedTuple):
 
 
 class FileReport(NamedTuple):
-    """`pod` is `namespace/name`. Reports are small, so that thousands can be kept and sent between processes.
+    """The result of checking one file.
 
-    `kind` is what `--discover` took the file for.
+    `pod` is `namespace/name`. Reports are small, so that thousands can be kept and sent between processes. `kind` is
+    what `--discover` took the file for.
     """
 
     path: str

@@ -1,6 +1,7 @@
 """Spreads work over all cores, and keeps its order."""
 
 import os
+import threading
 from collections.abc import Callable, Iterator, Sequence
 from typing import TypeVar
 
@@ -45,10 +46,9 @@ def _in_processes(work: Callable[[Item], Output], batches: Sequence[Item], proce
 
 
 def _follow_parent() -> None:
-    """Leave Ctrl-C to the parent, and do not outlive it."""
+    """Leaves Ctrl-C to the parent, and ends this worker when the parent ends."""
     import multiprocessing
     import signal
-    import threading
 
     def exit_after_parent() -> None:
         if parent := multiprocessing.parent_process():

@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Iterator, Sequence
+from fnmatch import fnmatchcase
 from typing import NamedTuple
 
 from manifestctl.checking.directory import listing, unreadable
@@ -20,11 +21,12 @@ class Selection(NamedTuple):
     may_be_empty: bool = False
 
     def excludes(self, path: str) -> bool:
-        """A pattern matches any run of whole names in the path, so `charts` and `*/old/*.md` both work."""
+        """Whether `--exclude` matches the path.
+
+        A pattern matches any run of whole names in the path, so `charts` and `*/old/*.md` both work.
+        """
         if not self.exclude:
             return False
-        from fnmatch import fnmatchcase
-
         padded = f"/{os.path.normpath(path).replace(os.sep, '/')}/"
         return any(fnmatchcase(padded, f"*/{pattern.removeprefix('./').strip('/')}/*") for pattern in self.exclude)
 
@@ -38,7 +40,7 @@ class Target(NamedTuple):
 
 
 def find_targets(paths: Sequence[str], selection: Selection) -> Iterator[Target | ManifestctlError]:
-    """A path that cannot be read is a result too, so that it hides no other."""
+    """Yields what `paths` lead to. A path that cannot be read is a result too, so that it hides no other."""
     if selection.whole_directory:
         paths = [
             path if path == STANDARD_INPUT or os.path.isdir(path) else os.path.dirname(path) or "." for path in paths

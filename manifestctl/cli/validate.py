@@ -116,7 +116,7 @@ def command(
         paths = paths or (directory or os.path.join(root, DEFAULT_DIRECTORY.lstrip("/")),)
     sites, policy = for_upgrade(upgrade_to, sites, policy)
     if pre_commit:
-        from manifestctl.repository.pre_commit import folders_of_deleted_files
+        from manifestctl.repository.git import folders_of_deleted_files
 
         paths = (*paths, *folders_of_deleted_files())
     elif not paths:

@@ -57,8 +57,7 @@ def command(
       manifestctl watch --record
     """
     from manifestctl.commands.watch.daemon import Daemon
-    from manifestctl.output.alerts import Alerts
-    from manifestctl.output.watch import json_line, text_lines
+    from manifestctl.output.watch import Alerts, json_line, text_lines
 
     daemon = Daemon(
         lambda: find_site(directory, version, node_name),

@@ -17,7 +17,7 @@ PRE_RELEASES = ("-alpha", "-beta", "-rc")
 class Table:
     """`is_exact` says that the table lists every name of this minor release, hidden ones too.
 
-    `knows_losses` says that a removal or a lock in the table surely applies, even where the table is not exact.
+    `removals_apply` says that a removal or a lock in the table surely applies, even where the table is not exact.
 
     `covers` is false for a release before the oldest table and for an unknown one. Any name that one of the tables
     has is then taken as known.
@@ -31,10 +31,10 @@ class Table:
         self.version: Version = (*build.version, build.patch) if build else ()
         self.covers = self.version >= self.oldest
         kind, _, sample = origins.get(version_text(self.version[:2]), "").partition(" ")
-        self.knows_losses = self.covers and not (build and build.suffix.startswith(PRE_RELEASES))
-        self.is_exact = bool(sample) and self.knows_losses
+        self.removals_apply = self.covers and not (build and build.suffix.startswith(PRE_RELEASES))
+        self.is_exact = bool(sample) and self.removals_apply
         self.is_later_patch = bool(sample) and self.version > _version(sample)
-        self.is_beyond = self.covers and not kind
+        self.is_newer_than_table = self.covers and not kind
         self.fact = lru_cache(maxsize=512)(self._fact)
         self.kind = lru_cache(maxsize=512)(self._kind)
 
@@ -55,7 +55,7 @@ class Table:
     def names(self, section: str) -> list[str]:
         return [name for name in self._sections.get(section, ()) if self.fact(section, name)]
 
-    def has_met(self, section: str, name: str) -> bool:
+    def ever_had(self, section: str, name: str) -> bool:
         return name in self._sections.get(section, ())
 
     def arrival(self, section: str, name: str) -> str:

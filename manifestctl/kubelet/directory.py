@@ -1,5 +1,9 @@
-"""Models how the kubelet turns file events and rescans into ADD, REMOVE and UPDATE. It touches no file."""
+"""Models how the kubelet turns file events and rescans into ADD, REMOVE and UPDATE. It touches no file.
 
+A rescan lists the directory with Go's glob and does not escape its path, so a path can hold wildcards.
+"""
+
+import re
 from collections import deque
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from copy import copy
@@ -14,6 +18,9 @@ BACKLOG_LIMIT = 16384
 STALE_NAME_LIMIT = 1000
 
 OperationKind = Literal["REMOVE", "ADD", "UPDATE"]
+CLASS_CHARACTER = r"(?:\\.|[^\\\]-])"
+CLASS_RANGE = rf"({CLASS_CHARACTER})(?:-({CLASS_CHARACTER}))?"
+TOKEN = rf"\[(?P<negated>\^|(?!\^))(?P<ranges>(?:{CLASS_RANGE})+)\]|\\.|[^\\\[]"
 
 
 class WatchState(StrEnum):
@@ -85,7 +92,7 @@ class DirectoryState:
 
     def written(self, file: str, reading: Reading) -> list[Operation]:
         """Handles a file that was created, moved in or written, or whose attributes changed."""
-        if not self._hears(file, is_removal=False) or reading is None:
+        if not self._receives_event(file, is_removal=False) or reading is None:
             return []
         if reading == "fifo":
             self.stuck_on = file
@@ -96,7 +103,7 @@ class DirectoryState:
 
     def removed(self, file: str) -> list[Operation]:
         """Handles a file that was deleted or moved away. Its pod stops, even if another file defines it too."""
-        if not self._hears(file, is_removal=True) or self._names.get(file) not in self._store:
+        if not self._receives_event(file, is_removal=True) or self._names.get(file) not in self._store:
             return []
         del self._store[self._names.pop(file)]
         return self._publish(self._store.values())
@@ -126,7 +133,7 @@ class DirectoryState:
         self.watch_state = watch_state
         return operations
 
-    def _hears(self, file: str, is_removal: bool) -> bool:
+    def _receives_event(self, file: str, is_removal: bool) -> bool:
         if self.watch_state != WatchState.ON or file.startswith("."):
             return False
         if self.stuck_on:
@@ -152,3 +159,29 @@ class DirectoryState:
 
 def _logged(verb: OperationKind, pods: Iterable[Pod]) -> list[Operation]:
     return [Operation(verb, pod) for pod in sorted(pods, key=lambda pod: pod.name)]
+
+
+def has_wildcard(path: str) -> bool:
+    return any(character in path for character in "*?[\\")
+
+
+def name_pattern(step: str) -> re.Pattern[str] | None:
+    """Compiles one component of a path as Go's glob does. Returns None where Go finds it malformed."""
+    parts, at = [], 0
+    while at < len(step):
+        token = re.compile(TOKEN, re.DOTALL).match(step, at)
+        if token is None:
+            return None
+        parts.append(_translate(token))
+        at = token.end()
+    return re.compile("".join(parts), re.DOTALL)
+
+
+def _translate(token: re.Match[str]) -> str:
+    if token["ranges"] is None:
+        return {"*": ".*", "?": "."}.get(token[0]) or re.escape(token[0][-1])
+    ranges = [(low[-1], (high or low)[-1]) for low, high in re.findall(CLASS_RANGE, token["ranges"], re.DOTALL)]
+    members = "".join(f"{re.escape(low)}-{re.escape(high)}" for low, high in ranges if low <= high)
+    if not members:
+        return "." if token["negated"] else "(?!)"
+    return f"[{token['negated']}{members}]"

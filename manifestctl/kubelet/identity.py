@@ -8,7 +8,7 @@ import json
 from typing import Any
 
 from manifestctl.findings import Json
-from manifestctl.kubelet.quantity import amount, resource_amount
+from manifestctl.kubelet.quantity import amount, pod_resources, resource_amount
 from manifestctl.kubelet.releases import Release
 from manifestctl.kubelet.schema import STRING, Shape, pod_shape
 from manifestctl.kubelet.timestamps import instant
@@ -50,8 +50,6 @@ def _converted(pod: Json, release: Release) -> Json:
     if (address := status.pop("podIP", "")) and status.get("podIPs", [])[:1] != [{"ip": address}]:
         status["podIPs"] = [{"ip": address}]
     if "resources" in spec:
-        from manifestctl.kubelet.totals import pod_resources
-
         spec["resources"] = spec["resources"] | pod_resources(spec, release)
     return {"metadata": metadata, "spec": spec, "status": status}
 

@@ -1,8 +1,15 @@
-"""Parses amounts such as 250m and 1Gi. The uid depends on how Go holds one, so equal amounts can still differ."""
+"""Parses amounts such as 250m and 1Gi, and adds up those of a pod's containers.
+
+The uid depends on how Go holds an amount, so equal ones can still differ.
+"""
 
 import re
+from collections.abc import Callable
 from functools import lru_cache
 from typing import NamedTuple
+
+from manifestctl.findings import Json
+from manifestctl.kubelet.releases import Release
 
 QUANTITY = r"([+-]?)([0-9]*)(?:\.([0-9]*))?(?:([KMGTPE]i|[numkMGTPE])|[eE]([+-]?[0-9]+))?"
 # Go trims the JSON text, in which tabs and line breaks are still escapes.
@@ -68,6 +75,9 @@ class Quantity(NamedTuple):
         return f"1{units[self.nanos]}" if self.nanos in units else ""
 
 
+Amounts = dict[str, Quantity]
+
+
 def is_huge_pages(resource: str) -> bool:
     return resource.startswith("hugepages-")
 
@@ -131,3 +141,50 @@ def _rescaled(digits: int, shift: int) -> int:
 def _wrapped(number: int, bits: int) -> int:
     half = 1 << bits - 1
     return (number + half) % (2 * half) - half
+
+
+def container_totals(spec: Json, side: str, read: Callable[[str], Quantity] = amount) -> Amounts:
+    """Returns the peak: all containers and sidecars, or one init container and the sidecars before it."""
+    totals: Amounts = {}
+    sidecars: Amounts = {}
+    peaks: Amounts = {}
+    for container in spec.get("containers", ()):
+        for name, own in _amounts(container, side, read).items():
+            totals[name] = _sum(totals.get(name), own)
+    for container in spec.get("initContainers", ()):
+        for name, own in _amounts(container, side, read).items():
+            if container.get("restartPolicy") == "Always":
+                totals[name], sidecars[name] = _sum(totals.get(name), own), _sum(sidecars.get(name), own)
+            else:
+                _raise_to(peaks, name, own.plus(sidecars[name]) if name in sidecars else own)
+    for name, peak in peaks.items():
+        _raise_to(totals, name, peak)
+    return totals
+
+
+def pod_resources(spec: Json, release: Release) -> dict[str, Amounts]:
+    """Returns the `limits` and `requests` of `spec.resources`, defaulted and rounded."""
+    sides = {side: _amounts(spec, side, amount) for side in ("limits", "requests") if side in spec["resources"]}
+    if release.has("pod-resource-defaults") and any(sides.values()):
+        limits, requests = sides.get("limits", {}), sides.get("requests", {})
+        pages = container_totals(spec, "limits").items()
+        limits = {name: total for name, total in pages if is_huge_pages(name) and name not in requests} | limits
+        if limits:
+            needs = {name: total for name, total in container_totals(spec, "requests").items() if name in BASICS}
+            inherited = {name: limit for name, limit in limits.items() if name in BASICS or is_huge_pages(name)}
+            requests = inherited | needs | requests
+            sides |= {"limits": limits, "requests": requests} if requests else {"limits": limits}
+    return {side: {name: given.rounded() for name, given in amounts.items()} for side, amounts in sides.items()}
+
+
+def _amounts(owner: Json, side: str, read: Callable[[str], Quantity]) -> Amounts:
+    return {name: read(text) for name, text in owner.get("resources", {}).get(side, {}).items()}
+
+
+def _sum(earlier: Quantity | None, more: Quantity) -> Quantity:
+    return more if earlier is None else earlier.plus(more)
+
+
+def _raise_to(amounts: Amounts, name: str, least: Quantity) -> None:
+    if name not in amounts or least.nanos > amounts[name].nanos:
+        amounts[name] = least

@@ -1,6 +1,7 @@
 """Parses RFC 3339 timestamps as Go does."""
 
 import re
+from datetime import date
 
 TIME = r"(\d{4})-(\d\d)-(\d\d)T(\d\d?):(\d\d):(\d\d)(?:[.,](\d+))?(?:Z|([+-])(\d\d):(\d\d))"
 DAYS_IN_400_YEARS = 146_097
@@ -15,8 +16,6 @@ def is_timestamp(text: str, any_zone: bool = False) -> bool:
 
 def instant(text: str) -> int | None:
     """Returns nanoseconds from a fixed point, since decoding drops the zone in which a time was written."""
-    from datetime import date
-
     if not (match := re.fullmatch(TIME, text, re.ASCII)):
         return None
     *clock, fraction, sign, zone_hour, zone_minute = match.groups("0")

@@ -4,13 +4,13 @@ import os
 import shlex
 from collections.abc import Iterator, Sequence
 
-from manifestctl.commands.export import Patches
+from manifestctl.commands.export.patches import Patches
 from manifestctl.findings import Json
 from manifestctl.output.style import Style
 
 
 def patches_lines(exports: Sequence[Patches], folder: str | None, style: Style) -> Iterator[str]:
-    """Without a folder, the patches themselves are shown."""
+    """Lists each pod's patches and notes. Without a folder, the patches themselves are shown."""
     for patches in exports:
         files = {name: text for name, text in patches.files.items() if text}
         yield style(f"{patches.pod}: {'edits' if files else 'nothing to export'} since {patches.baseline}", "bold")

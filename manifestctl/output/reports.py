@@ -4,7 +4,6 @@ from collections.abc import Callable, Iterator
 
 from manifestctl.checking.batch import Validation
 from manifestctl.errors import ManifestctlError, UsageError, describe
-from manifestctl.output.github import github_lines
 from manifestctl.output.style import Style
 from manifestctl.output.validation import json_lines, text_lines
 
@@ -28,22 +27,16 @@ def write_report(validation: Validation, output: str, path: str) -> None:
 
 
 def renderer(output: str) -> Callable[[Validation, Style], Iterator[str]]:
-    """Imports only the format that is asked for, since some need much of the standard library."""
+    """Returns the function that writes a format. Those for CI are loaded late, so that plain runs start sooner."""
     match output:
-        case "sarif":
-            from manifestctl.output.sarif import sarif_lines
+        case "sarif" | "junit" | "github":
+            from manifestctl.output.ci_formats import github_lines, junit_lines, sarif_lines
 
-            return sarif_lines
-        case "junit":
-            from manifestctl.output.junit import junit_lines
-
-            return junit_lines
+            return {"sarif": sarif_lines, "junit": junit_lines, "github": github_lines}[output]
         case "markdown":
             from manifestctl.output.markdown import markdown_lines
 
             return markdown_lines
-        case "github":
-            return github_lines
         case "json":
             return json_lines
         case _:

@@ -1,5 +1,6 @@
 """The result of `validate` as text and as JSON."""
 
+import json
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
@@ -17,7 +18,10 @@ MANY_OTHER_FILES = 3
 
 
 def all_findings(validation: Validation, reports: Sequence[FileReport]) -> Sequence[Finding]:
-    """One file's findings for every release, once each. One that some releases lack names those that have it."""
+    """Returns one file's findings for every release, once each.
+
+    One that some releases lack names those that have it.
+    """
     if len(reports) == 1:
         return reports[0].findings
     having: dict[Finding, list[str]] = {}
@@ -91,9 +95,7 @@ def releases(validation: Validation) -> str:
 
 
 def json_lines(validation: Validation, _style: Style) -> Iterator[str]:
-    """One file a line, so that the whole answer is never in memory twice."""
-    import json
-
+    """Yields the JSON with one file a line, so that the whole answer is never in memory twice."""
     head: Json = {
         "version": 1,
         "kubernetesVersion": str(validation.release),

@@ -14,12 +14,11 @@ from manifestctl.findings import Finding, Json, position
 from manifestctl.kubelet.manifest_set import ManifestSet, PodFile, Transition
 from manifestctl.repository.discovery import away_from_node, is_candidate, is_one_node, version_choice
 from manifestctl.repository.git import GitRevision
-from manifestctl.repository.wrappers.check import FoundPod, WrapperCheck
+from manifestctl.repository.wrappers.check import FoundPod, WrapperCheck, unmasked
 from manifestctl.repository.wrappers.excerpt import WrapperFile
 from manifestctl.repository.wrappers.extra_args import VersionChoice
 from manifestctl.repository.wrappers.parts import WrapperKind
 from manifestctl.repository.wrappers.recognition import file_kind
-from manifestctl.repository.wrappers.report import unmasked
 from manifestctl.rules.control_plane import change_advice
 from manifestctl.rules.silence import unsilenced
 from manifestctl.secrets.fields import redacted_differences

@@ -1,10 +1,12 @@
-"""`validate --discover`: checks what it recognises in a repository, and counts the rest."""
+"""`validate --discover`: walks the files that git does not ignore, checks those it recognises, and counts the rest."""
 
 import os
 import re
 from collections.abc import Iterator, Sequence
 from functools import lru_cache, partial
 from itertools import groupby
+
+from pathspec import GitIgnoreSpec
 
 from manifestctl.checking.batch import FileResult, Progress, Validation
 from manifestctl.checking.directory import relate, unreadable
@@ -15,11 +17,11 @@ from manifestctl.checking.releases import by_images
 from manifestctl.checking.targets import STANDARD_INPUT, Selection, Target, find_targets
 from manifestctl.errors import ManifestctlError
 from manifestctl.node.discovery.site import Site
-from manifestctl.repository.files import walk
+from manifestctl.repository.settings import folders_up_to_root
+from manifestctl.repository.wrappers.check import discovered_report
 from manifestctl.repository.wrappers.extra_args import VersionChoice
 from manifestctl.repository.wrappers.parts import WrapperKind
-from manifestctl.repository.wrappers.report import discovered_report
-from manifestctl.repository.wrappers.static_pods import is_kubelet_folder
+from manifestctl.repository.wrappers.recognition import is_kubelet_folder
 from manifestctl.store.reading import read_entry
 
 # YAML or JSON, a template or a copy of one, or a name without an extension. Source code and prose quote manifests too.
@@ -28,6 +30,8 @@ CANDIDATE_NAME = re.compile(
     r"(?:[.~_-](?!(?:md|go|py|sh|rst|txt|html|patch|diff)$)[^.]*)?"
 )
 CODE_TEMPLATE = re.compile(r"\.(?:md|go|py|sh|rst|html)\.")
+# The patterns of each .gitignore, after the absolute path of its folder. Deeper ones come later.
+IgnoreRules = Sequence[tuple[str, GitIgnoreSpec]]
 
 
 def discover(
@@ -37,7 +41,7 @@ def discover(
     selection: Selection,
     progress: Progress | None = None,
 ) -> Validation:
-    """`sites` differ only in their release."""
+    """Checks the files that it recognises below `paths`, once for each site. `sites` differ only in their release."""
     listed = list(dict.fromkeys(_listed(paths, selection)))
     troubles = [trouble for trouble in listed if isinstance(trouble, ManifestctlError)]
     targets = [target for target in listed if isinstance(target, Target)]
@@ -71,12 +75,18 @@ def _results(
 
 
 def away_from_node(policy: CheckSettings) -> CheckSettings:
-    """A repository's files are meant for other machines, even where this one is a node."""
+    """Returns the settings without this node as the host.
+
+    A repository's files are meant for other machines, even where this one is a node.
+    """
     return policy._replace(host=NO_HOST) if policy.host.is_node else policy
 
 
 def version_choice(site: Site, policy: CheckSettings) -> VersionChoice:
-    """A config that names no version of Kubernetes gets the one of `-k`, and `--upgrade-to` replaces any."""
+    """Says which version of Kubernetes a wrapper installs.
+
+    A config that names no version of Kubernetes gets the one of `-k`, and `--upgrade-to` replaces any.
+    """
     return VersionChoice(str(site.release) if site.release_origin == "given" else "", str(policy.upgrade_to or ""))
 
 
@@ -132,3 +142,53 @@ def _related(
             yield from zip(*map(relate, zip(*members, strict=True), policies), strict=True)
         else:
             yield from members
+
+
+def walk(top: str, selection: Selection) -> Iterator[str | ManifestctlError]:
+    """Yields each folder's files in the kubelet's order. Links to folders are not followed."""
+    above = reversed(folders_up_to_root(os.path.abspath(top))[1:])
+    waiting: list[tuple[str, IgnoreRules]] = [(top, [rule for folder in above for rule in _rules_in(folder)])]
+    while waiting:
+        folder, rules = waiting.pop()
+        try:
+            entries = sorted(os.scandir(folder), key=lambda entry: os.fsencode(entry.name))
+        except OSError as error:
+            yield unreadable(folder, error)
+            continue
+        absolute, folders = os.path.abspath(folder), []
+        rules = [*rules, *_rules_in(absolute)]
+        for entry in entries:
+            path, is_folder = entry.name if folder == "." else entry.path, entry.is_dir(follow_symlinks=False)
+            if entry.name == ".git" or selection.excludes(path):
+                continue
+            if _is_ignored(os.path.join(absolute, entry.name) + "/" * is_folder, rules):
+                continue
+            if is_folder:
+                folders.append((path, rules))
+            else:
+                yield path
+        waiting += reversed(folders)
+
+
+def _rules_in(folder: str) -> IgnoreRules:
+    try:
+        lines = read_entry(os.path.join(folder, ".gitignore")).content.decode("utf-8-sig", "replace").splitlines()
+    except OSError:
+        return []
+    return [(os.path.join(folder, ""), GitIgnoreSpec.from_lines(filter(_is_pattern, lines)))]
+
+
+def _is_pattern(line: str) -> bool:
+    """git passes over a malformed pattern, where pathspec raises."""
+    try:
+        GitIgnoreSpec.from_lines([line])
+    except Exception:
+        return False
+    return True
+
+
+def _is_ignored(path: str, rules: IgnoreRules) -> bool:
+    for folder, patterns in reversed(rules):
+        if (is_ignored := patterns.check_file(path[len(folder) :]).include) is not None:
+            return is_ignored
+    return False

@@ -24,7 +24,7 @@ KEYS = (
 )
 
 
-class Config(NamedTuple):
+class RepositorySettings(NamedTuple):
     versions: tuple[str, ...] = ()
     node_name: str | None = None
     ignore: tuple[str, ...] = ()
@@ -65,9 +65,9 @@ def in_repository(path: str) -> str:
     return real.removeprefix(top) if real.startswith(top) and path != "-" else os.path.normpath(path)
 
 
-def load_config(path: str | None) -> Config:
+def load_config(path: str | None) -> RepositorySettings:
     if path is None or (document := read_settings_file(path)).value is None:
-        return Config()
+        return RepositorySettings()
     settings = document.value
     if not isinstance(settings, dict):
         raise UsageError(f"{path} must be a mapping", f"its keys are {', '.join(KEYS)}")
@@ -79,7 +79,7 @@ def load_config(path: str | None) -> Config:
         )
     recursive, discover = _switch(path, document, "recursive"), _switch(path, document, "discover")
     names = _words(path, document, "paths") or (".",) * discover
-    return Config(
+    return RepositorySettings(
         versions=_words(path, document, "kubernetesVersion"),
         node_name=next(iter(_words(path, document, "nodeName")), None),
         ignore=_words(path, document, "ignore"),

@@ -133,10 +133,10 @@ def _handshake(
         fix, effect = "add --etcd-certfile and --etcd-keyfile", f"{client.program} cannot connect to {server.program}"
         yield name, Finding("server-mismatch", "error", message, client.field, fix, effect, consequence)
     if server.certificate or server.client_ca:
-        from manifestctl.rules.certificates import trust
+        from manifestctl.rules.certificates import validity
 
         # A fault in the server's certificate is the server's finding.
-        for finding in trust.handshake(client, server, host):
+        for finding in validity.handshake(client, server, host):
             yield (file, finding) if finding.path else (name, finding._replace(consequence=consequence))
 
 
@@ -146,8 +146,8 @@ def _virtual_address(
     """kube-vip does not connect to its address itself, but leads other clients there."""
     for _, server in servers:
         if server.certificate:
-            from manifestctl.rules.certificates import trust
+            from manifestctl.rules.certificates import validity
 
             why, effect = "the address of kube-vip", "clients that use that address refuse the certificate"
-            for finding in trust.missing_name(server.certificate, client.server_name, why, "warning", effect):
+            for finding in validity.missing_name(server.certificate, client.server_name, why, "warning", effect):
                 yield name, finding

@@ -60,5 +60,5 @@ def summary_of(rule: str) -> str:
 
 
 def known_rules(names: Iterable[str]) -> frozenset[str]:
-    """Each name may be a comma-separated list."""
+    """Returns the rules named, or raises UsageError. Each name may be a comma-separated list."""
     return frozenset(page(rule).rule for name in names for rule in name.replace(",", " ").split())

@@ -106,7 +106,10 @@ def folders_of(resources: Iterable[Resource]) -> list[str]:
 
 
 def cut_off(old: KeyRing | None, new: KeyRing, stored: Iterable[tuple[str, bytes]]) -> list[CutOff]:
-    """`stored` pairs each key below etcd's prefix with the first bytes of its value."""
+    """Counts the stored objects that `new` cannot read.
+
+    `stored` pairs each key below etcd's prefix with the first bytes of its value.
+    """
     counts: Counter[tuple[Resource, str]] = Counter()
     for key, head in stored:
         if resource := _resource_at(key):

@@ -38,7 +38,10 @@ class ServerEndpoint(NamedTuple):
 
 
 class ClientEndpoint(NamedTuple):
-    """`program` connects to a `target` program at any of `urls`, as `source` says. `field` is in the manifest."""
+    """A connection that a pod makes.
+
+    `program` connects to a `target` program at any of `urls`, as `source` says. `field` is in the manifest.
+    """
 
     program: str
     target: str

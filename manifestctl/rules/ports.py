@@ -18,7 +18,10 @@ class HostPort(NamedTuple):
 
 
 def host_ports(subject: Subject) -> tuple[HostPort, ...]:
-    """Under hostNetwork, defaulting has already made every containerPort a hostPort."""
+    """Returns the node's ports that the pod declares.
+
+    Under hostNetwork, defaulting has already made every containerPort a hostPort.
+    """
     return tuple(
         HostPort(
             port.get("protocol", "TCP"), port["hostPort"], port.get("hostIP") or ANY_ADDRESS, (*field, "ports", index)

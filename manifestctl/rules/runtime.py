@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from functools import lru_cache
 
 from manifestctl.findings import Finding, SetVolumeType, quoted, start_failure
-from manifestctl.kubelet.images import LONGEST_NAME, PATH_STEP, REGISTRY
+from manifestctl.kubelet.defaults import LONGEST_NAME, PATH_STEP, REGISTRY
 from manifestctl.rules.host import FileKind
 from manifestctl.rules.slips import find_marker
 from manifestctl.rules.subject import Subject

@@ -14,10 +14,11 @@ from manifestctl.rules.host import Host
 
 
 class Subject:
-    """`pod` is decoded and defaulted but may be invalid, so any field below `metadata` and `spec` may be absent.
+    """The pod that a rule judges, with its text and its host. No rule changes it.
 
-    `host` is all that a rule may know of the machine. `dropped` are the keys that the kubelet does not know.
-    `upgrade_to` is the release whose programs take the place of those in the images.
+    `pod` is decoded and defaulted but may be invalid, so any field below `metadata` and `spec` may be absent. `host` is
+    all that a rule may know of the machine. `dropped` are the keys that the kubelet does not know. `upgrade_to` is the
+    release whose programs take the place of those in the images.
     """
 
     def __init__(

@@ -93,7 +93,7 @@ def _is_plain_item(item: str) -> bool:
 
 @lru_cache(maxsize=1024)
 def _is_control_plane_flag(name: str) -> bool:
-    return any(table_for(program, None).has_met("flags", name) for program in PROGRAMS)
+    return any(table_for(program, None).ever_had("flags", name) for program in PROGRAMS)
 
 
 def shown_words(text: str, programs: Collection[str], previous: str = "") -> str:

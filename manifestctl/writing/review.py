@@ -15,7 +15,7 @@ from manifestctl.findings import Finding
 from manifestctl.kubelet.manifest_set import PodAction
 from manifestctl.node.cri import RuntimeUnavailable
 from manifestctl.rules import control_plane
-from manifestctl.rules.config_files.alone import check_alone
+from manifestctl.rules.config_files.file import check_alone
 from manifestctl.rules.silence import unsilenced
 from manifestctl.store.state import is_host_file
 from manifestctl.writing.model import FileChange, Request, Transaction, Workspace

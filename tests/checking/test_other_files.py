@@ -9,9 +9,7 @@ from manifestctl.checking.hosts import RootHost
 from manifestctl.findings import Finding
 from manifestctl.kubelet.releases import NEWEST_RECORDED
 from manifestctl.node.discovery.site import Site
-from manifestctl.output.github import github_lines
-from manifestctl.output.junit import junit_lines
-from manifestctl.output.sarif import sarif_lines
+from manifestctl.output.ci_formats import github_lines, junit_lines, sarif_lines
 from manifestctl.output.style import Style
 from manifestctl.output.validation import json_lines, text_lines
 

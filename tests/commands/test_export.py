@@ -12,8 +12,8 @@ import pytest
 import yaml
 
 from manifestctl.checking.file import read_manifest
+from manifestctl.commands.export.baseline import older_edits
 from manifestctl.commands.export.outline import outline_of
-from manifestctl.commands.export.stock import older_edits
 from manifestctl.store.outcomes import Outcome
 from manifestctl.store.revisions import History
 from manifestctl.store.state import Store

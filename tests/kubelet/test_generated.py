@@ -5,8 +5,8 @@ import re
 import pytest
 
 from manifestctl.findings import dotted
+from manifestctl.kubelet.decode import INLINE_STRUCTS, SCALAR_POINTERS
 from manifestctl.kubelet.manifest import Manifest
-from manifestctl.kubelet.pointers import INLINE_STRUCTS, SCALAR_POINTERS
 from manifestctl.kubelet.releases import NEWEST, NEWEST_RECORDED, OLDEST, RELEASES, TRAITS, choose_release
 from manifestctl.kubelet.schema import pod_shape
 from manifestctl.rules.catalog import pages

@@ -7,10 +7,9 @@ from pathlib import Path
 from manifestctl.checking.directory import hint_for
 from manifestctl.checking.file import CheckSettings, read_manifest
 from manifestctl.checking.names import NotFound, resolve
-from manifestctl.commands.export import Patches, patches_for
-from manifestctl.commands.export.baseline import FileContent, baseline_of
+from manifestctl.commands.export.baseline import FileContent, baseline_of, older_edits
 from manifestctl.commands.export.outline import Outline, outline_of
-from manifestctl.commands.export.stock import older_edits
+from manifestctl.commands.export.patches import Patches, patches_for
 from manifestctl.components.kubeadm import PODS
 from manifestctl.errors import ManifestctlError, UsageError, describe
 from manifestctl.node.discovery.site import Site

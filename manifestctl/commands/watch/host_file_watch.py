@@ -1,16 +1,18 @@
-"""Polls the configs and certificates that the pods read, and says when a change to one takes effect."""
+"""Polls the configs and certificates that the pods read, and reports each change and when it takes effect."""
 
 import os
-from collections.abc import Iterator, Mapping
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
+from manifestctl.checking.file import check_entry
 from manifestctl.checking.hosts import DiskHost
 from manifestctl.checking.pod_files import is_reread
-from manifestctl.commands.watch.manifest_files import FileVersion
-from manifestctl.commands.watch.watched_file import Stamp
+from manifestctl.commands.watch.manifest_files import ChangeDetails, FileVersion, ManifestFiles, Stamp
+from manifestctl.commands.watch.report import WatchReport
 from manifestctl.document.line_diff import unified_diff
 from manifestctl.enums import StrEnum
-from manifestctl.findings import Json
+from manifestctl.findings import Finding, Json, fails
 from manifestctl.rules.config_files.host_files import HostFile, host_files
 from manifestctl.rules.config_files.kinds import FileRole
 from manifestctl.secrets.file_text import displayable
@@ -27,8 +29,11 @@ class TakesEffect(StrEnum):
     UNKNOWN = "unknown"
 
 
+ORDER = (TakesEffect.NOW, TakesEffect.UNKNOWN, TakesEffect.NEXT_RESTART)
+
+
 class HostFileContent(NamedTuple):
-    """`content` is None for a file that is absent, too large or unreadable."""
+    """One content of a host file. `content` is None for a file that is absent, too large or unreadable."""
 
     stamp: Stamp
     content: bytes | None
@@ -132,3 +137,55 @@ class HostFileWatch:
 def _read(path: str) -> HostFileContent:
     # The stamp comes first: a change during the read then shows at the next poll.
     return HostFileContent(host_stamp(path), DISK.read(path))
+
+
+def host_file_report(change: HostFileChange, files: ManifestFiles, details: ChangeDetails) -> WatchReport:
+    """Gives the file's own findings, and any that are new elsewhere."""
+    own: dict[Finding, str] = {}
+    for name in dict.fromkeys(reader.manifest.name for reader in change.readers):
+        version = files.check_again(name)
+        found = [finding for finding in _findings(version, files) if finding.path == change.path]
+        own |= {version.finding_filter.redacted(finding): name for finding in found}
+    findings = {finding: name for name, finding in details.findings([])} | own
+    # A pod that reads a file in two ways has all of it only after the later one.
+    effects: dict[str, TakesEffect] = {}
+    for reader in sorted(change.readers, key=lambda reader: ORDER.index(change.effect_on(reader))):
+        effects[reader.manifest.report.pod or ""] = change.effect_on(reader)
+    pods = defaultdict(list)
+    for pod, effect in sorted(effects.items()):
+        pods[effect].append(pod)
+    phrases = [_phrase(change, effect, names, fails(findings)) for effect, names in pods.items()]
+    return WatchReport(
+        "host-file",
+        f"{change.path} {change.verb}: {'; '.join(phrases)}",
+        findings=[(name, finding) for finding, name in findings.items()],
+        least_severity="warning" if TakesEffect.NEXT_RESTART in pods else "note",
+        details={"path": change.path, "takesEffect": dict(sorted(effects.items())), "diff": change.diff or None},
+    )
+
+
+def _findings(version: FileVersion, files: ManifestFiles) -> Sequence[Finding]:
+    """Away from a node the checks read no host file, but this one has just changed here."""
+    if files.policy.host.is_node:
+        return version.report.findings
+    return check_entry(version.report.path, version.entry, files.policy._replace(host=DISK)).findings
+
+
+def _phrase(change: HostFileChange, effect: TakesEffect, pods: Sequence[str], has_errors: bool) -> str:
+    names = ", ".join(pods)
+    match effect:
+        case TakesEffect.NOW if has_errors:
+            return f"it is reloaded now by {names}; a reload that fails is only logged, and strikes at the next restart"
+        case TakesEffect.NOW if _may_change_anonymous(change):
+            return f"it takes effect now in {names}, but its anonymous block only at the next restart"
+        case TakesEffect.NOW:
+            return f"it takes effect now in {names}"
+        case TakesEffect.NEXT_RESTART:
+            return f"it takes effect at the next restart of {names}"
+        case TakesEffect.UNKNOWN:
+            return f"it may take effect now or only at the next restart of {names}"
+
+
+def _may_change_anonymous(change: HostFileChange) -> bool:
+    is_authentication = any(reader.file.flag == "authentication-config" for reader in change.readers)
+    return is_authentication and any(b"anonymous" in (side.content or b"") for side in (change.before, change.after))

@@ -1,21 +1,123 @@
-"""Keeps the latest content of each file in the kubelet's path, and checks each content once."""
+"""Lists and reads the files in the kubelet's path, checks each content once, and says how it differs from the last."""
 
 import os
-from collections.abc import Iterator
+import stat
+import time
+from collections.abc import Iterator, Sequence
 from functools import cached_property
+from typing import NamedTuple
 
 from manifestctl.checking.directory import check_member, read_member, relate
 from manifestctl.checking.file import CheckSettings, FileReport, check_entry, read_manifest
-from manifestctl.commands.watch.listings import Listings
-from manifestctl.commands.watch.watched_file import WatchedFile, read_watched, stamp_of
-from manifestctl.findings import Json
-from manifestctl.kubelet.directory import Pod, Reading
-from manifestctl.kubelet.globbing import has_wildcard
+from manifestctl.errors import describe
+from manifestctl.findings import Finding, Json
+from manifestctl.kubelet.directory import Pod, Reading, has_wildcard, name_pattern
 from manifestctl.kubelet.leftovers import edited_file
 from manifestctl.kubelet.manifest_set import PodFile, in_reading_order
+from manifestctl.pod.difference import Difference
 from manifestctl.rules.catalog import summary_of
+from manifestctl.secrets.fields import redacted_differences
 from manifestctl.secrets.findings import FindingFilter
-from manifestctl.store.reading import Entry, is_visible
+from manifestctl.store.reading import Entry, is_visible, names_in, read_entry
+
+Stamp = tuple[int, ...]
+# Seconds. Two changes this far apart leave different times on any file system.
+COARSEST_CLOCK = 2.0
+# kubeadm moves a manifest away before it installs the next, so pods are remembered after their files have gone.
+GONE_POD_LIMIT = 64
+
+
+class WatchedFile(NamedTuple):
+    """A name's state at one moment. Without an `entry` it was absent, or `error` says why it was unreadable."""
+
+    entry: Entry | None = None
+    stamp: Stamp = ()
+    is_link: bool = False
+    error: str = ""
+
+    @property
+    def exists(self) -> bool:
+        return bool(self.entry or self.error)
+
+    @property
+    def content_key(self) -> object:
+        """Returns a value that is equal for two states that the kubelet would read alike."""
+        return self.entry and self.entry[:2]
+
+    @property
+    def is_shared(self) -> bool:
+        """Tells whether the content can change by way of another name, which raises no event here."""
+        return self.is_link or bool(self.entry and self.entry.status and self.entry.status.st_nlink > 1)
+
+
+def stamp_of(path: str) -> Stamp:
+    """Returns metadata that changes when the file does, or nothing where the name is absent."""
+    for status_of in (os.stat, os.lstat):
+        try:
+            status = status_of(path)
+        except OSError:
+            continue
+        if not stat.S_ISREG(status.st_mode) or not is_visible(os.path.basename(path)):
+            return (stat.S_IFMT(status.st_mode),)
+        return (status.st_size, status.st_mtime_ns, status.st_ctime_ns, status.st_ino)
+    return ()
+
+
+def read_watched(path: str) -> WatchedFile:
+    # The stamp comes first: a change during the read then shows at the next poll.
+    stamp = stamp_of(path)
+    try:
+        return WatchedFile(read_entry(path), stamp, os.path.islink(path))
+    except (FileNotFoundError, NotADirectoryError):
+        return WatchedFile()
+    except OSError as error:
+        return WatchedFile(None, stamp, os.path.islink(path), describe(error))
+
+
+class Listing(NamedTuple):
+    """A folder's names. `stamp` was first seen at `since`; once `is_settled`, new names must change it."""
+
+    names: list[str]
+    stamp: tuple[int, int, int]
+    since: float
+    is_settled: bool
+
+
+class Listings:
+    """Lists a folder again only if it may have changed: each listing is an event that wakes our own watcher."""
+
+    def __init__(self) -> None:
+        self._known: dict[str, Listing] = {}
+
+    def names(self, folder: str) -> list[str]:
+        """Returns a folder's names, or none where it cannot be read."""
+        try:
+            status, now = os.stat(folder), time.monotonic()
+            stamp, known = (status.st_dev, status.st_ino, status.st_ctime_ns), self._known.get(folder)
+            if not (known and known.stamp == stamp and known.is_settled):
+                since = known.since if known and known.stamp == stamp else now
+                self._known[folder] = Listing(names_in(folder), stamp, since, now - since > COARSEST_CLOCK)
+        except OSError:
+            self._known.pop(folder, None)
+            return []
+        return self._known[folder].names
+
+    def glob(self, path: str) -> list[str] | None:
+        """Returns the folders that a rescan takes `path` for, or None where it is a malformed glob."""
+        found = [os.sep]
+        for step in filter(None, path.split(os.sep)):
+            if not has_wildcard(step):
+                found = [os.path.join(folder, step) for folder in found]
+            elif pattern := name_pattern(step):
+                found = [
+                    os.path.join(folder, name)
+                    for folder in found
+                    for name in self.names(folder)
+                    if pattern.fullmatch(name)
+                ]
+            else:
+                return None
+        return found
 
 
 class FileVersion:
@@ -162,3 +264,41 @@ class ManifestFiles:
 
 def _checked_parts(entry: Entry) -> object:
     return entry[:2], entry.status and (entry.status.st_mode, entry.status.st_uid)
+
+
+class ChangeDetails:
+    def __init__(self, files: ManifestFiles) -> None:
+        self._files = files
+        self.reports: dict[str, FileReport] = {}
+        self._last: dict[str, FileVersion] = {}
+
+    def remember(self, version: FileVersion) -> None:
+        if pod := version.report.pod:
+            self._last.pop(pod, None)
+            self._last[pod] = version
+            while len(self._last) > len(self._files.versions) + GONE_POD_LIMIT:
+                del self._last[next(iter(self._last))]
+
+    def findings(self, names: Sequence[str]) -> list[tuple[str, Finding]]:
+        """Returns all findings of the named files, and those of other files that are new."""
+        before, self.reports = self.reports, self._files.reports()
+        found, named = [], set(names)
+        for name, report in self.reports.items():
+            old = set(before[name].findings if name in before and name not in named else ())
+            found += [(name, self._redacted(name, finding)) for finding in report.findings if finding not in old]
+        return found
+
+    def differences(self, names: Sequence[str]) -> list[tuple[str, Difference]]:
+        """Compares each named file's pod with its last version. Of several files with one pod, the first counts."""
+        versions = [self._files.versions[name] for name in reversed(names) if name in self._files.versions]
+        found = []
+        for pod, version in {version.report.pod: version for version in versions}.items():
+            if pod and pod in self._last:
+                differences = redacted_differences(self._last[pod].decoded, version.decoded)
+                found += [(pod, difference) for difference in differences]
+            self.remember(version)
+        return found
+
+    def _redacted(self, name: str, finding: Finding) -> Finding:
+        version = self._files.versions.get(name)
+        return version.finding_filter.redacted(finding) if version else finding

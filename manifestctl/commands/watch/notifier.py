@@ -1,7 +1,8 @@
-"""Gets file events from watchdog 6 or 7, and reads each file as soon as its event arrives."""
+"""Learns of changes: from watchdog 6 or 7, and by polling for those that raise no event."""
 
 import logging
 import os
+import stat
 import sys
 import time
 from contextlib import suppress
@@ -13,8 +14,7 @@ from watchdog import events
 from watchdog.observers import Observer
 from watchdog.version import VERSION_MAJOR
 
-from manifestctl.commands.watch.manifest_files import ManifestFiles
-from manifestctl.commands.watch.watched_file import WatchedFile, read_watched, stamp_of
+from manifestctl.commands.watch.manifest_files import ManifestFiles, Stamp, WatchedFile, read_watched, stamp_of
 
 # Beyond this many waiting events the rest are dropped, and the directory is read afresh.
 BACKLOG = 1000
@@ -36,6 +36,10 @@ KINDS: dict[str, Kind] = {
     "deleted": "deleted",
     "opened": "opened",
 }
+# Seconds. A large directory is polled less often, to keep an idle watch cheap.
+INTERVAL, INTERVAL_PER_FILE = 0.2, 0.005
+# A change counts once it has stood still for STEADY. One that should raise an event gets OVERDUE for that to arrive.
+STEADY, OVERDUE = 0.03, 0.6
 
 
 class FileEvent(NamedTuple):
@@ -157,3 +161,57 @@ def _patch_watchdog() -> None:
     import_module("watchdog.observers.inotify_buffer").InotifyBuffer.delay = PAIRING_SECONDS
     # watchdog 6 keeps every rename for ever, although only recursive watches need them.
     import_module("watchdog.observers.inotify_c").Inotify.remember_move_from_event = lambda *_: None
+
+
+class DirectoryIdentity(NamedTuple):
+    """The real path and the inode that the watched path leads to."""
+
+    path: str
+    inode: int
+
+
+def identity_of(path: str) -> DirectoryIdentity | None:
+    try:
+        status = os.stat(path)
+        return DirectoryIdentity(
+            os.path.realpath(path), status.st_ino if stat.S_ISDIR(status.st_mode) else status.st_dev
+        )
+    except OSError:
+        return None
+
+
+class Poller:
+    def __init__(self, files: ManifestFiles) -> None:
+        self._files = files
+        self.due = 0.0
+        self._unsettled: dict[str, tuple[Stamp, float]] = {}
+
+    @property
+    def is_busy(self) -> bool:
+        return bool(self._unsettled)
+
+    def poll(self, now: float, expects_events: bool) -> tuple[dict[str, WatchedFile], dict[str, WatchedFile]]:
+        """Returns the changes that raise no event for the kubelet, and those whose events have not reached us."""
+        stamps = {name: stamp_of(self._files.path_of(name)) for name in sorted(self._files.stale())}
+        before, self._unsettled = self._unsettled, {}
+        silent: dict[str, WatchedFile] = {}
+        missed: dict[str, WatchedFile] = {}
+        for name, stamp in stamps.items():
+            since = before[name][1] if name in before and before[name][0] == stamp else now
+            is_silent = not expects_events or self._is_silent(name, stamp)
+            if now - since < (STEADY if is_silent else OVERDUE):
+                self._unsettled[name] = (stamp, since)
+            else:
+                (silent if is_silent else missed)[name] = read_watched(self._files.path_of(name))
+        self.due = now + (STEADY if self._unsettled else max(INTERVAL, INTERVAL_PER_FILE * len(self._files.states)))
+        return silent, missed
+
+    def _is_silent(self, name: str, stamp: Stamp) -> bool:
+        if "/" in name:
+            return True
+        if name not in self._files.states or not stamp:
+            return False
+        try:
+            return self._files.states[name].is_shared or os.stat(self._files.path_of(name)).st_nlink > 1
+        except OSError:
+            return False

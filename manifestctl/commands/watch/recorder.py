@@ -8,8 +8,8 @@ from dataclasses import dataclass, field
 
 from manifestctl.checking.file import CheckSettings, read_manifest
 from manifestctl.commands.watch.host_file_watch import DISK, host_stamp, input_files
+from manifestctl.commands.watch.manifest_files import Stamp
 from manifestctl.commands.watch.report import WatchReport
-from manifestctl.commands.watch.watched_file import Stamp
 from manifestctl.commands.watch.working_revisions import WorkingRevisions
 from manifestctl.errors import ManifestctlError, describe
 from manifestctl.node.discovery.site import Site

@@ -6,17 +6,13 @@ from queue import SimpleQueue
 from typing import TYPE_CHECKING, Any
 
 from manifestctl.checking.file import CheckSettings
-from manifestctl.commands.watch import messages
-from manifestctl.commands.watch.event_batch import USUAL_WAIT, EventBatch
-from manifestctl.commands.watch.host_file_report import host_file_report
-from manifestctl.commands.watch.host_file_watch import HostFileWatch
+from manifestctl.commands.watch.host_file_watch import HostFileWatch, host_file_report
 from manifestctl.commands.watch.manifest_files import ManifestFiles
-from manifestctl.commands.watch.notifier import FileEvent, Notifier
-from manifestctl.commands.watch.poller import OVERDUE, Poller, identity_of
+from manifestctl.commands.watch.notifier import OVERDUE, FileEvent, Notifier, Poller, identity_of
 from manifestctl.commands.watch.report import WatchReport
-from manifestctl.commands.watch.rescan_schedule import NEVER, RescanSchedule
-from manifestctl.commands.watch.save_methods import subject_of
-from manifestctl.commands.watch.tracker import Tracker
+from manifestctl.commands.watch.rescans import NEVER, RescanSchedule
+from manifestctl.commands.watch.saves import USUAL_WAIT, EventBatch, subject_of
+from manifestctl.commands.watch.tracker import Tracker, overview
 from manifestctl.errors import describe
 from manifestctl.kubelet.directory import Operation, WatchState
 from manifestctl.node.discovery.inotify import is_watching
@@ -57,8 +53,8 @@ class WatchSession:
 
     def opening(self, change: str, lead: str = "") -> WatchReport:
         report = self.tracker.directory_report(change, "")
-        overview = messages.overview(self.site, self.files, self.tracker.details.reports)
-        message = "; ".join(filter(None, (lead, overview, self._trouble)))
+        summary = overview(self.site, self.files, self.tracker.details.reports)
+        message = "; ".join(filter(None, (lead, summary, self._trouble)))
         return report._replace(message=message, least_severity="warning" if self._trouble else "note")
 
     def catch_up(self) -> Iterator[WatchReport]:

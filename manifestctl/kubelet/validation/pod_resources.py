@@ -1,8 +1,14 @@
 """Checks the requests and limits of the pod as a whole."""
 
 from manifestctl.findings import FieldPath, Json
-from manifestctl.kubelet.quantity import BASICS, is_huge_pages, resource_amount
-from manifestctl.kubelet.totals import Amounts, container_totals, pod_resources
+from manifestctl.kubelet.quantity import (
+    BASICS,
+    Amounts,
+    container_totals,
+    is_huge_pages,
+    pod_resources,
+    resource_amount,
+)
 from manifestctl.kubelet.validation.checks import forbidden, struct
 from manifestctl.kubelet.validation.resources import check_amounts
 from manifestctl.kubelet.validation.review import Review

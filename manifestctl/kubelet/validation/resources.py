@@ -1,8 +1,15 @@
 """Checks requests and limits."""
 
 from manifestctl.findings import FieldPath, Json, quoted
-from manifestctl.kubelet.quantity import BASICS, MILLI, Quantity, is_huge_pages, parse_quantity, resource_amount
-from manifestctl.kubelet.totals import Amounts
+from manifestctl.kubelet.quantity import (
+    BASICS,
+    MILLI,
+    Amounts,
+    Quantity,
+    is_huge_pages,
+    parse_quantity,
+    resource_amount,
+)
 from manifestctl.kubelet.validation.checks import struct
 from manifestctl.kubelet.validation.formats import is_key
 from manifestctl.kubelet.validation.resource_claims import container_claims

@@ -3,13 +3,11 @@
 from collections.abc import Iterator, Sequence
 
 from manifestctl.repository.wrappers.embedded import butane_parts, listed_files
+from manifestctl.repository.wrappers.excerpt import UNKNOWN
 from manifestctl.repository.wrappers.extra_args import VersionChoice
-from manifestctl.repository.wrappers.kubeadm import cluster_parts, patched_by
-from manifestctl.repository.wrappers.kubeadm_pods import KubeadmCluster
-from manifestctl.repository.wrappers.located import Located, Unreadable, built, read_string
-from manifestctl.repository.wrappers.merging import apply_operations, merged
+from manifestctl.repository.wrappers.kubeadm import KubeadmCluster, cluster_parts, patched_by
+from manifestctl.repository.wrappers.located import Located, Unreadable, apply_operations, built, merged, read_string
 from manifestctl.repository.wrappers.parts import Part
-from manifestctl.repository.wrappers.placeholders import UNKNOWN
 
 KINDS = ("KubeadmControlPlane", "KubeadmControlPlaneTemplate", "KubeadmConfig", "KubeadmConfigTemplate", "ClusterClass")
 TAKES_LIST = {"v1alpha3": False, "v1alpha4": False, "v1beta1": False, "v1beta2": True}

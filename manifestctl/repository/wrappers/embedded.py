@@ -31,7 +31,10 @@ def listed_files(files: Located, version: str = "") -> Iterator[Part]:
 
 
 def butane_parts(root: Located) -> Iterator[Part]:
-    """Ignition has the same layout, with each file's content in a data URL."""
+    """Yields the files that a Butane config writes.
+
+    Ignition has the same layout, with each file's content in a data URL.
+    """
     for file in root.at("storage", "files").items:
         contents = file["contents"]
         if (source := contents["source"]).text.startswith("data:"):

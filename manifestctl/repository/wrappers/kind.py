@@ -3,10 +3,8 @@
 from collections.abc import Iterator, Sequence
 
 from manifestctl.repository.wrappers.extra_args import Argument, VersionChoice
-from manifestctl.repository.wrappers.kubeadm import cluster_parts, patched_by
-from manifestctl.repository.wrappers.kubeadm_pods import KubeadmCluster
-from manifestctl.repository.wrappers.located import Located, built, read_string
-from manifestctl.repository.wrappers.merging import apply_operations, merged
+from manifestctl.repository.wrappers.kubeadm import KubeadmCluster, cluster_parts, patched_by
+from manifestctl.repository.wrappers.located import Located, apply_operations, built, merged, read_string
 from manifestctl.repository.wrappers.parts import EmbeddedFile, Part
 
 FLAGS = {"featureGates": "feature-gates", "runtimeConfig": "runtime-config"}

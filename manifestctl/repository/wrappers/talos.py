@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from manifestctl.repository.wrappers.embedded import listed_files
+from manifestctl.repository.wrappers.excerpt import UNKNOWN
 from manifestctl.repository.wrappers.extra_args import (
     Argument,
     VersionChoice,
@@ -13,10 +14,8 @@ from manifestctl.repository.wrappers.extra_args import (
     static_pod,
     stock_image,
 )
-from manifestctl.repository.wrappers.located import Located, built
-from manifestctl.repository.wrappers.merging import apply_operations
+from manifestctl.repository.wrappers.located import Located, apply_operations, built
 from manifestctl.repository.wrappers.parts import ConfigPart, ExtraArgsForm, GeneratedPod, Part, PodPart
-from manifestctl.repository.wrappers.placeholders import UNKNOWN
 
 # Each program's section below `cluster`.
 TALOS_NAMES = {

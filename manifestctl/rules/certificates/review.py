@@ -84,7 +84,7 @@ def _api_clients(subject: Subject, files: Sequence[HostFile]) -> Iterator[Client
 
 
 def _served_names(line: CommandLine, files: Sequence[HostFile], host: Host) -> Iterator[Finding]:
-    from manifestctl.rules.certificates import trust
+    from manifestctl.rules.certificates import validity
 
     effect = "clients that use that address refuse the certificate"
     if line.program == "etcd":
@@ -92,24 +92,24 @@ def _served_names(line: CommandLine, files: Sequence[HostFile], host: Host) -> I
             served = flag_pem(files, f"{side}cert-file", host)
             for url in filter(None, map(split_address, (line.value(name) or "").split(","))):
                 if served and url[0] == "https" and url[1] not in EVERYWHERE:
-                    yield from trust.missing_name(served, url[1], f"which --{name} gives out", "warning", effect)
+                    yield from validity.missing_name(served, url[1], f"which --{name} gives out", "warning", effect)
         served, ca = flag_pem(files, "peer-cert-file", host), flag_pem(files, "peer-trusted-ca-file", host)
         if served and ca and not line.flag("peer-client-cert-file") and (flag := line.flag("peer-cert-file")):
-            yield from trust.own_authority(served, ca, flag.value_field)
+            yield from validity.own_authority(served, ca, flag.value_field)
     elif (
         line.program == "kube-apiserver" and not _has_sni(files) and (served := flag_pem(files, "tls-cert-file", host))
     ):
         for name, why in _api_server_names(line, served, host).items():
-            yield from trust.missing_name(served, name, why, "warning", effect)
+            yield from validity.missing_name(served, name, why, "warning", effect)
 
 
 def _api_server_names(line: CommandLine, served: PemFile, host: Host) -> dict[str, str]:
     """Returns the hosts by which clients know the API server, each with the reason."""
-    from manifestctl.rules.certificates import trust
+    from manifestctl.rules.certificates import validity
 
     names = {}
     for path, connection in _node_connections(host):
-        if connection.ca and trust.is_issued_by(served, connection.ca) and (name := _host_of(connection)):
+        if connection.ca and validity.is_issued_by(served, connection.ca) and (name := _host_of(connection)):
             names[name] = f"which {path} uses"
     # Where the node's clients come through a name, the certificate may rightly list no address of the node.
     advertised = canonical(line.value("advertise-address") or "")

@@ -37,7 +37,10 @@ class Connection(NamedTuple):
 
 
 class CertificateUse(NamedTuple):
-    """`file` leads to the certificate. It is a bundle of CAs unless it `is_identity`, which has a `key`."""
+    """A certificate as one flag or field uses it.
+
+    `file` leads to the certificate. It is a bundle of CAs unless it `is_identity`, which has a `key`.
+    """
 
     file: HostFile
     certificate: PemFile

@@ -1,16 +1,17 @@
-"""Checks each certificate by itself: that it can be read, is valid now, and belongs to its key."""
+"""Checks a certificate by itself and with its key, and as the other end of a connection will check it."""
 
 import codecs
 import time
 from collections.abc import Iterator, Sequence
 
 from manifestctl.components import pem
-from manifestctl.findings import Consequence, Finding, Severity
+from manifestctl.components.addresses import canonical
+from manifestctl.findings import Consequence, FieldPath, Finding, Severity
 from manifestctl.rules.certificates.sources import CertificateUse, read_pem
 from manifestctl.rules.config_files.host_files import HostFile
 from manifestctl.rules.config_files.kinds import FileRole
-from manifestctl.rules.control_plane.host_files import NEVER_EMPTY
-from manifestctl.rules.endpoints import PemFile
+from manifestctl.rules.control_plane.paths import NEVER_EMPTY
+from manifestctl.rules.endpoints import ClientEndpoint, PemFile, ServerEndpoint
 from manifestctl.rules.host import MAX_FILE_BYTES, Host
 
 WARNING_DAYS = 30
@@ -29,6 +30,7 @@ OPTIONAL = (
     "oidc-ca-file",
     "egress-selector-config-file",
 )
+MOST_NAMES = 12
 
 
 def faults(uses: Sequence[CertificateUse], now: float) -> Iterator[Finding]:
@@ -154,3 +156,60 @@ def _finding(use: CertificateUse, source: PemFile, rule: str, message: str, fix:
     is_fatal = rule in ("certificate-unreadable", "key-mismatch") and bool(use.file.flag)
     consequence = Consequence.NO_START if is_fatal else Consequence.OTHER
     return Finding(rule, severity, message, source.field, fix, effect, consequence, path=source.path)
+
+
+def handshake(client: ClientEndpoint, server: ServerEndpoint, host: str) -> Iterator[Finding]:
+    """Finds why the two would refuse each other when the client connects to `host`."""
+    effect = f"{client.program} cannot connect to {server.program}"
+    if server.certificate and client.ca:
+        if problem := distrust(server.certificate, client.ca, is_server=True):
+            yield _untrusted(problem, client.field, effect)
+        name = canonical(client.server_name) or host
+        yield from missing_name(server.certificate, name, f"which {client.source} uses", "error", effect)
+    if client.certificate and server.client_ca and (problem := distrust(client.certificate, server.client_ca)):
+        yield _untrusted(problem, client.field, f"{server.program} does not accept {client.program}'s certificate")
+
+
+def own_authority(certificate: PemFile, ca: PemFile, field: FieldPath) -> Iterator[Finding]:
+    """Checks etcd's peer certificate against its own CA file, which the other members presumably share."""
+    if problem := distrust(certificate, ca, is_server=True) or distrust(certificate, ca):
+        yield _untrusted(problem, field, "members that trust the same CA refuse this one")._replace(severity="warning")
+
+
+def distrust(certificate: PemFile, ca: PemFile, is_server: bool = False) -> str | None:
+    """Says why a peer that trusts `ca` refuses the certificate. Files that cannot be parsed give no reason."""
+    chain, roots = _parsed(certificate), _parsed(ca)
+    if not chain or not roots:
+        return None
+    if not pem.leads_to(chain, roots):
+        return f"{certificate} was issued by {chain[0].issuer}, and its chain leads to no CA of {ca}"
+    if is_server and not chain[0].serves:
+        return f"{certificate} was not issued for a server: it lacks the usage serverAuth"
+    if not is_server and not chain[0].identifies_client:
+        return f"{certificate} was not issued for a client: it lacks the usage clientAuth"
+    return None
+
+
+def is_issued_by(certificate: PemFile, ca: PemFile) -> bool:
+    chain, roots = _parsed(certificate), _parsed(ca)
+    return bool(chain) and pem.leads_to(chain, roots)
+
+
+def missing_name(certificate: PemFile, host: str, why: str, severity: Severity, effect: str) -> Iterator[Finding]:
+    chain = _parsed(certificate)
+    if chain and not chain[0].covers(host):
+        names = chain[0].names
+        listed = ", ".join(names[:MOST_NAMES]) + (", ..." if len(names) > MOST_NAMES else "")
+        message = f"{certificate} does not list {host}, {why}; it lists {listed or 'no host'}"
+        fix = f"issue it again with {host} among its subject alternative names"
+        yield Finding("certificate-lacks-address", severity, message, (), fix, effect, path=certificate.path)
+
+
+def _parsed(source: PemFile) -> list[pem.Certificate]:
+    found = pem.certificates(source.content)
+    return list(filter(None, found)) if all(found) else []
+
+
+def _untrusted(problem: str, field: FieldPath, effect: str) -> Finding:
+    fix = "issue the certificate again from the CA that the peer trusts, or name the right files"
+    return Finding("certificate-untrusted", "error", problem, field, fix, effect)

@@ -1,4 +1,4 @@
-"""Which plugins of an admission config are read, and whether they agree with the flags."""
+"""Finds the plugins of an admission config that are read, and checks them against the flags."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -26,7 +26,7 @@ BARE_KEYS = {"imagePolicy": "ImagePolicyWebhook", "podNodeSelectorPluginConfig":
 
 
 def is_enabled(reader: ConfigReader, plugin: str) -> bool | None:
-    """None where the flags are not known and the plugin is off without them."""
+    """Whether an admission plugin runs. None where the flags are not known and the plugin is off without them."""
     enabled, disabled = reader.items("enable-admission-plugins"), reader.items("disable-admission-plugins")
     if only := reader.items("admission-control"):
         return plugin in only

@@ -1,19 +1,47 @@
-"""Lists the host's files that a pod reads. Logs, data directories and sockets are not among them."""
+"""Finds the host's files that a pod reads: those that its flags name, and those that its configs name in turn.
 
+Logs and data directories are not among them.
+"""
+
+import posixpath
+import re
 from collections.abc import Iterator
+from itertools import islice
 from typing import NamedTuple
 
 from manifestctl.document.document import Document
 from manifestctl.findings import FieldPath, Json
 from manifestctl.kubelet.releases import NEWEST_RECORDED
-from manifestctl.pod.mounts import Mount, Mounts
-from manifestctl.rules.config_files.file import SECRET_KINDS
-from manifestctl.rules.config_files.kinds import ConfigKind, FileRole
-from manifestctl.rules.config_files.walk import named_files
+from manifestctl.pod.command_line import Flag
+from manifestctl.pod.mounts import Mount, Mounts, clean
+from manifestctl.rules.config_files import admission, kubeconfig
+from manifestctl.rules.config_files.config import ConfigReader, ConfigValue
+from manifestctl.rules.config_files.file import SECRET_KINDS, ConfigFile
+from manifestctl.rules.config_files.kinds import ConfigKind, FileRole, kind_of_flag, role_of_flag, role_of_kind
 from manifestctl.rules.control_plane.inspection import Inspection
-from manifestctl.rules.control_plane.paths import named_paths
+from manifestctl.rules.control_plane.paths import MOST_PATHS, PATH_MAX, follow_links, named_paths
 from manifestctl.rules.host import FileKind, Host
 from manifestctl.rules.subject import Subject
+
+TRANSPORT = "egressSelections.*.connection.transport"
+PATHS: dict[ConfigKind, dict[str, FileRole]] = {
+    ConfigKind.AUTHORIZATION: {"authorizers.*.webhook.connectionInfo.kubeConfigFile": FileRole.KUBECONFIG},
+    ConfigKind.IMAGE_POLICY: {"imagePolicy.kubeConfigFile": FileRole.KUBECONFIG},
+    ConfigKind.WEBHOOK_ADMISSION: {"kubeConfigFile": FileRole.KUBECONFIG},
+    ConfigKind.EGRESS: {
+        f"{TRANSPORT}.uds.udsName": FileRole.SOCKET,
+        f"{TRANSPORT}.tcp.tlsConfig.caBundle": FileRole.CERTIFICATE,
+        f"{TRANSPORT}.tcp.tlsConfig.clientCert": FileRole.CERTIFICATE,
+        f"{TRANSPORT}.tcp.tlsConfig.clientKey": FileRole.PRIVATE_KEY,
+    },
+    ConfigKind.SCHEDULER: {
+        "clientConnection.kubeconfig": FileRole.KUBECONFIG,
+        "extenders.*.tlsConfig.caFile": FileRole.CERTIFICATE,
+        "extenders.*.tlsConfig.certFile": FileRole.CERTIFICATE,
+        "extenders.*.tlsConfig.keyFile": FileRole.PRIVATE_KEY,
+    },
+}
+SOCKET_URLS = {ConfigKind.ENCRYPTION: "resources.*.providers.*.kms.endpoint", ConfigKind.TRACING: "endpoint"}
 
 
 class HostFile(NamedTuple):
@@ -98,3 +126,112 @@ def _by_content(content: bytes) -> tuple[FileRole, ConfigKind | None]:
     if b"current-context" in content and b"clusters" in content:
         return FileRole.KUBECONFIG, ConfigKind.KUBECONFIG
     return FileRole.OTHER, None
+
+
+class Reference(NamedTuple):
+    """A path as a flag or a config gives it.
+
+    A relative path starts at the config's own directory if `is_beside`, and else at the working directory.
+    """
+
+    field: FieldPath
+    path: str
+    role: FileRole
+    kind: ConfigKind | None = None
+    is_beside: bool = False
+    is_in_use: bool = True
+
+    @property
+    def is_path(self) -> bool:
+        """False where a key or a token seems to have been pasted in place of a path. It must not be shown."""
+        return len(self.path) <= 300 and not re.search(r"[\n\0]|^[^/]*[\w+=-]{40}|^LS0t|^eyJ|=$", self.path)
+
+
+def references(config: ConfigValue) -> Iterator[Reference]:
+    """Yields what the program opens. A config of any shape is safe here, and no schema is needed."""
+    for path, role in PATHS.get(config.kind, {}).items():
+        kind = ConfigKind.KUBECONFIG if role is FileRole.KUBECONFIG else None
+        # Admission webhooks look their user up at each call, and need no cluster.
+        is_in_use = config.kind is not ConfigKind.WEBHOOK_ADMISSION
+        for field, value in config.select(path):
+            if isinstance(value, str) and not (role is FileRole.SOCKET and value.startswith("@")):
+                yield Reference(field, value, role, kind, is_in_use=is_in_use)
+    for field, value in config.select(SOCKET_URLS[config.kind]) if config.kind in SOCKET_URLS else ():
+        # A name with @ in front is an abstract socket, which is no file.
+        if socket := re.fullmatch(r"unix:(?://[^/]*|(?!//))(/[^@].*)", str(value)):
+            yield Reference(field, socket[1], FileRole.SOCKET)
+    if config.kind is ConfigKind.KUBECONFIG:
+        for field, path, role in kubeconfig.named_files(config):
+            yield Reference(field, path, role, is_beside=True, is_in_use=config.is_in_use)
+    if config.kind is ConfigKind.ADMISSION:
+        for field, path, kind in admission.plugin_files(config):
+            yield Reference(field, path, role_of_kind(kind) if kind else FileRole.OTHER, kind, is_beside=True)
+
+
+class NamedFile(NamedTuple):
+    """A file that a flag or a config names.
+
+    `path` is the container's, after any links. `parent` names it; without one, `flag` itself does. `host_path` is None
+    where no hostPath volume covers it, and `file` is set for a config that could be read.
+    """
+
+    flag: Flag
+    reference: Reference
+    path: str
+    mount: Mount | None
+    host_path: str | None
+    parent: "NamedFile | None"
+    file: ConfigFile | None
+
+
+def named_files(inspection: Inspection) -> Iterator[NamedFile]:
+    """Yields each file before those that it names. A config names only later kinds, so no loop can form."""
+    walk = _Walk(inspection)
+    found = (
+        file
+        for flag, role, written in named_paths(inspection)
+        if role == "reads"
+        for file in walk.follow(flag, _reference(inspection, flag, written), None)
+    )
+    return islice(found, MOST_PATHS)
+
+
+def _reference(inspection: Inspection, flag: Flag, written: str) -> Reference:
+    kind = kind_of_flag(inspection.program, flag.name)
+    if kind:
+        return Reference(flag.value_field, written, role_of_kind(kind), kind)
+    is_sni_certificate = flag.name == "tls-sni-cert-key" and (flag.value or "").lstrip().startswith(written)
+    return Reference(flag.value_field, written, role_of_flag("cert" if is_sni_certificate else flag.name))
+
+
+class _Walk:
+    def __init__(self, inspection: Inspection) -> None:
+        line, version = inspection.line, inspection.table.version
+        self.host, self.mounts = inspection.subject.host, Mounts(inspection.subject.pod, line.container)
+        minor = version[1] if version else inspection.subject.release.minor
+        self.reader = ConfigReader(line.program, minor, line, bool(line.build and not line.build.suffix))
+        self.parsed: dict[tuple[object, ...], ConfigFile | None] = {}
+
+    def follow(
+        self, flag: Flag, reference: Reference, parent: NamedFile | None, folder: str = ""
+    ) -> Iterator[NamedFile]:
+        written = posixpath.join(folder, reference.path) if reference.is_beside else reference.path
+        written = self.mounts.absolute(written[:PATH_MAX])
+        path = clean(follow_links(self.host, written, self.mounts))
+        mount = self.mounts.covering(path)
+        host_path = mount.on_host(path) if mount else None
+        named = NamedFile(flag, reference, path, mount, host_path, parent, self._parse(host_path, reference))
+        yield named
+        for _, config in named.file.configs() if named.file else ():
+            for inner in references(config):
+                yield from self.follow(flag, inner, named, posixpath.dirname(written))
+
+    def _parse(self, host_path: str | None, reference: Reference) -> ConfigFile | None:
+        if host_path is None or reference.kind is None:
+            return None
+        key = (host_path, reference.kind, reference.is_in_use)
+        if key not in self.parsed:
+            content = self.host.read(host_path)
+            is_read = content is not None
+            self.parsed[key] = ConfigFile(content or b"", reference.kind, self.reader, key[2]) if is_read else None
+        return self.parsed[key]

@@ -1,4 +1,4 @@
-"""Whether a kubeconfig's current context gives a usable connection. Faults in its other entries are harmless."""
+"""Checks that a kubeconfig's current context gives a usable connection. Faults in its other entries are harmless."""
 
 import re
 from collections.abc import Iterator
@@ -7,8 +7,8 @@ from typing import Any
 from manifestctl.components.kubeadm import CREDENTIALS, stock_kubeconfig
 from manifestctl.findings import FieldPath, Finding, Json, dotted
 from manifestctl.rules.config_files.config import ConfigValue, select
-from manifestctl.rules.config_files.formats import decoded_base64, whole_certificates
 from manifestctl.rules.config_files.kinds import FileRole
+from manifestctl.rules.config_files.schemas import decoded_base64, whole_certificates
 
 Entry = tuple[FieldPath, Json]
 FILE_KEYS = {

@@ -3,14 +3,20 @@
 from collections.abc import Iterator
 
 from manifestctl.findings import Finding, Json, dotted, fails, quoted
-from manifestctl.rules.config_files.content import content_faults
-from manifestctl.rules.config_files.file import MAX_CONFIG_BYTES, too_large
+from manifestctl.rules.config_files.file import MAX_CONFIG_BYTES, content_faults, too_large
+from manifestctl.rules.config_files.host_files import NamedFile, named_files
 from manifestctl.rules.config_files.kinds import ConfigKind, FileRole
-from manifestctl.rules.config_files.overrides import overridden_flags
-from manifestctl.rules.config_files.walk import NamedFile, named_files
-from manifestctl.rules.control_plane.host_files import NEVER_EMPTY, absent_from_root, why_unreadable
+from manifestctl.rules.config_files.scheduler import overridden_flags
 from manifestctl.rules.control_plane.inspection import Inspection
-from manifestctl.rules.control_plane.paths import IN_EVERY_IMAGE, has_unclear_mount, may_be_filled, with_mount_fix
+from manifestctl.rules.control_plane.paths import (
+    IN_EVERY_IMAGE,
+    NEVER_EMPTY,
+    absent_from_root,
+    has_unclear_mount,
+    may_be_filled,
+    why_unreadable,
+    with_mount_fix,
+)
 from manifestctl.rules.host import FileKind
 
 SOCKET_EFFECTS = {

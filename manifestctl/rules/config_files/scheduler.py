@@ -1,4 +1,4 @@
-"""What the schema of the scheduler's config cannot say: plugins, leases, and how flags and file combine."""
+"""Checks what the schema cannot say about the scheduler's config: plugins, leases, and how flags and file combine."""
 
 from collections.abc import Iterator
 from itertools import accumulate, pairwise
@@ -7,8 +7,10 @@ from operator import itemgetter
 from manifestctl.components.forms import seconds
 from manifestctl.findings import FieldPath, Finding, Json, quoted
 from manifestctl.kubelet.releases import NEWEST_RECORDED
-from manifestctl.pod.command_line import FALSE
+from manifestctl.pod.command_line import FALSE, TRUE, Flag
 from manifestctl.rules.config_files.config import ConfigValue, select
+from manifestctl.rules.config_files.kinds import ConfigKind
+from manifestctl.rules.control_plane.inspection import Inspection
 from manifestctl.suggestions import nearest
 
 FILTERS, SCORES = "preFilter filter", "preScore score"
@@ -50,6 +52,23 @@ LEASE = (
     ("retry-period", "retryPeriod", 2),
 )
 RETRY_JITTER = 1.2
+# The flags that are ignored beside --config, with the field that counts and its default.
+IGNORED = {
+    "kubeconfig": ("clientConnection.kubeconfig", ""),
+    "kube-api-qps": ("clientConnection.qps", 50),
+    "kube-api-burst": ("clientConnection.burst", 100),
+    "kube-api-content-type": ("clientConnection.contentType", "application/vnd.kubernetes.protobuf"),
+    "profiling": ("enableProfiling", True),
+    "contention-profiling": ("enableContentionProfiling", True),
+}
+WINNING = {
+    "leader-elect": "leaderElect",
+    "leader-elect-lease-duration": "leaseDuration",
+    "leader-elect-renew-deadline": "renewDeadline",
+    "leader-elect-retry-period": "retryPeriod",
+    "leader-elect-resource-name": "resourceName",
+    "leader-elect-resource-namespace": "resourceNamespace",
+}
 
 
 def faults(config: ConfigValue) -> Iterator[Finding]:
@@ -155,3 +174,34 @@ def _misplaced(config: ConfigValue, field: FieldPath, name: str, point: str) -> 
     if successor or (reader.is_stock and reader.minor <= NEWEST_RECORDED.minor):
         return finding
     return finding.doubted("this build has such a plugin")
+
+
+def overridden_flags(inspection: Inspection, config: ConfigValue) -> Iterator[Finding]:
+    """Finds flags that the scheduler's config overrides, and the reverse.
+
+    A flag that agrees with the file has no finding.
+    """
+    if config.kind is not ConfigKind.SCHEDULER:
+        return
+    for name, (path, default) in IGNORED.items():
+        if (flag := inspection.line.flag(name)) and _differs(flag, config.get(path, default)):
+            message, fix = f"--{name} is ignored beside --config", f"set {path} in the config, and remove the flag"
+            effect = f"kube-scheduler takes {path} from the config, or its default"
+            yield Finding("overridden-flag", "warning", message, flag.field, fix, effect)
+    for name, key in WINNING.items():
+        value = config.get(f"leaderElection.{key}")
+        if (flag := inspection.line.flag(name)) and value is not None and _differs(flag, value):
+            message = f"--{name} overrides leaderElection.{key}, which the config sets to another value"
+            effect = "kube-scheduler ignores that field of the config"
+            yield Finding("overridden-flag", "warning", message, flag.field, "remove one of them", effect)
+
+
+def _differs(flag: Flag, value: object) -> bool:
+    text = "true" if flag.value is None else flag.value
+    if not flag.known:
+        return False
+    if isinstance(value, bool):
+        return text not in (TRUE if value else FALSE)
+    unit = "s" if isinstance(value, int | float) else ""
+    length = seconds(text + unit)
+    return text != str(value) and (length is None or length != seconds(f"{value}{unit}"))

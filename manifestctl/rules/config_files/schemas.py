@@ -1,13 +1,24 @@
-"""Loads a schema of schemas/config as one release has it. The README there explains the `x-` keywords."""
+"""Loads a schema of schemas/config as one release has it, and checks the formats of text that it names.
 
+The README there explains the `x-` keywords.
+"""
+
+import binascii
 import json
 import os
-from functools import cache
+import re
+from base64 import b64decode
+from collections.abc import Callable
+from functools import cache, partial
 from typing import Any
 
+from manifestctl.components.forms import seconds
 from manifestctl.findings import Json
 from manifestctl.kubelet.releases import NEWEST
+from manifestctl.rules.config_files import cel
 from manifestctl.rules.config_files.kinds import ConfigKind
+
+CERTIFICATE = r"(?m)^-----BEGIN CERTIFICATE-----[ \t\r]*\n([A-Za-z0-9+/=\s]*)^-----END CERTIFICATE-----"
 
 
 @cache
@@ -57,3 +68,42 @@ def _load(name: str) -> Json:
     with open(os.path.join(folder, name), "rb") as file:
         schema: Json = json.load(file)
     return schema
+
+
+def decoded_base64(text: str) -> bytes | None:
+    """Decodes base64, or returns None. Go skips line ends, and nothing else."""
+    letters = text.replace("\n", "").replace("\r", "")
+    try:
+        return None if len(letters) % 4 else b64decode(letters, validate=True)
+    except (binascii.Error, ValueError):
+        return None
+
+
+def _base64(text: str) -> str | None:
+    return "" if decoded_base64(text) is None else None
+
+
+def _duration(text: str) -> str | None:
+    return "" if seconds(text) is None else None
+
+
+def whole_certificates(pem: str) -> list[bool]:
+    """Says of each certificate whether it is whole. It starts with its own length, which shows if lines were lost."""
+    blocks = [der for body in re.findall(CERTIFICATE, pem) if (der := decoded_base64("".join(body.split())))]
+    return [der[:2] == b"\x30\x82" and int.from_bytes(der[2:4], "big") + 4 == len(der) for der in blocks]
+
+
+def _certificates(text: str) -> str | None:
+    found = whole_certificates(text)
+    if not all(found):
+        return "a certificate in it is damaged"
+    return None if found else ""
+
+
+FORMATS: dict[str, Callable[[str], str | None]] = {
+    "base64": _base64,
+    "go-duration": _duration,
+    "pem-certificates": _certificates,
+    "cel-claims-value": partial(cel.expression_fault, "claims", False),
+    **{f"cel-{variable}-condition": partial(cel.expression_fault, variable, True) for variable in cel.FIELDS},
+}

@@ -1,15 +1,15 @@
-"""Finds faults that lie in the step from one revision to the next, and in neither by itself."""
+"""Finds faults that lie in the step from one revision to the next: in versions, stored data and address ranges."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from ipaddress import IPv4Network, IPv6Network, ip_network
 
 from manifestctl.components.table import version_text
-from manifestctl.findings import Finding, Severity
+from manifestctl.findings import Consequence, Finding, Severity
 from manifestctl.pod.mounts import Mounts
 from manifestctl.rules.control_plane.combinations import absent_required, given, lacks
 from manifestctl.rules.control_plane.inspection import Inspection
-from manifestctl.rules.control_plane.ranges import range_moved
 from manifestctl.rules.control_plane.skew import EFFECT, skew
-from manifestctl.rules.host import Host
+from manifestctl.rules.host import Allocation, Host
 
 MOVE_FIRST = "stop etcd and move the data, or restore a snapshot there, before this change"
 # By whether the new directory holds data; None where that cannot be seen.
@@ -18,6 +18,18 @@ MOVES: dict[bool | None, tuple[Severity, str, str]] = {
     False: ("error", MOVE_FIRST, "etcd starts without its data"),
     None: ("warning", MOVE_FIRST, "etcd starts without its data, unless that is there already"),
 }
+Network = IPv4Network | IPv6Network
+# By program: its flag, what is allocated from that, and what follows if something is left outside.
+RANGES = {
+    "kube-apiserver": (
+        "service-cluster-ip-range",
+        Allocation.SERVICES,
+        "those Services keep addresses outside the range until they are made again",
+    ),
+    "kube-controller-manager": ("cluster-cidr", Allocation.NODES, "kube-controller-manager exits as soon as it leads"),
+}
+DEFAULT_SERVICES = "10.0.0.0/24"
+MOST_SHOWN = 3
 
 
 def step_faults(old: Inspection, new: Inspection) -> Iterator[Finding]:
@@ -95,3 +107,54 @@ def _stored_data(old: Inspection, new: Inspection) -> Iterator[Finding]:
         fix = "keep the old issuer as a second --service-account-issuer until its tokens have expired"
         message = f"the service account issuer {issuers[0][0]} is taken away"
         yield Finding("stored-data-cut-off", "warning", message, field, fix, "the tokens of running pods are refused")
+
+
+def range_moved(old: Inspection, new: Inspection) -> Iterator[Finding]:
+    if new.program not in RANGES or not _allocates(new):
+        return
+    name, allocation, effect = RANGES[new.program]
+    before, after, flag = _ranges(old, name), _ranges(new, name), new.line.flag(name)
+    if not after or (before and _allocates(old) and all(_covers(after, one) for one in before)):
+        return
+    field = flag.value_field if flag else (*new.line.field, "command")
+    fix, written = "keep the old range inside the new one", ",".join(map(str, after))
+    allocated = new.subject.host.allocated(allocation)
+    if allocated is None:
+        if before and _allocates(old):
+            message = f"--{name} changes from {','.join(map(str, before))} to {written}, which does not contain it"
+            yield Finding("range-moved", "warning", message, field, fix, f"if {allocation} use what it drops, {effect}")
+        return
+    # What lies outside the old range too, as in a further ServiceCIDR, is not this change's doing.
+    lost = [
+        f"{owner} ({address})"
+        for owner, address in allocated
+        for network in _networks(address)
+        if not _covers(after, network) and (allocation is Allocation.NODES or _covers(before, network))
+    ]
+    if lost:
+        more = f" and {len(lost) - MOST_SHOWN} more" if len(lost) > MOST_SHOWN else ""
+        message = f"--{name}={written} leaves out the {allocation} {', '.join(lost[:MOST_SHOWN])}{more}"
+        consequence = Consequence.NO_START if allocation is Allocation.NODES else Consequence.OTHER
+        yield Finding("range-moved", "error", message, field, fix, effect, consequence)
+
+
+def _allocates(inspection: Inspection) -> bool:
+    is_off = {"-nodeipam", "-node-ipam-controller"} & {*(inspection.items("controllers") or ())}
+    return inspection.program == "kube-apiserver" or (inspection.is_on("allocate-node-cidrs") and not is_off)
+
+
+def _ranges(inspection: Inspection, name: str) -> list[Network]:
+    if inspection.program == "kube-apiserver" and not inspection.line.flag(name):
+        return _networks(DEFAULT_SERVICES)
+    return _networks(inspection.line.value(name) or "")
+
+
+def _networks(text: str) -> list[Network]:
+    try:
+        return [ip_network(item.strip(), strict=False) for item in text.split(",")]
+    except ValueError:
+        return []
+
+
+def _covers(ranges: Sequence[Network], network: Network) -> bool:
+    return any(network.network_address in one and network.broadcast_address in one for one in ranges)

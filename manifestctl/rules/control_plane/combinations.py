@@ -1,9 +1,9 @@
-"""Checks flags that need each other, and flags that rule each other out."""
+"""Finds flags that need or rule out each other, and settings that shut out kubelets or webhooks."""
 
 from collections.abc import Iterator
 
 from manifestctl.components import forms
-from manifestctl.findings import AddFlag, Finding
+from manifestctl.findings import AddFlag, Finding, Json
 from manifestctl.pod.command_line import FALSE, Flag
 from manifestctl.rules.control_plane.inspection import Inspection
 
@@ -25,6 +25,8 @@ REQUIRED = ("etcd-servers", "service-account-issuer", "service-account-key-file"
 MODE_FILES = {"Webhook": "authorization-webhook-config-file", "ABAC": "authorization-policy-file"}
 CONFIGURED_PLUGINS = ("EventRateLimit", "ImagePolicyWebhook")
 HTTP2_CIPHERS = ("TLS_ECDHE_RSA_WITH_AES_128_GCM_SHA256", "TLS_ECDHE_ECDSA_WITH_AES_128_GCM_SHA256")
+# The entries of NO_PROXY that cover every name that ends in .svc.
+COVERS_SERVICES = {"*", "svc", ".svc", "*.svc"}
 
 
 def combinations(inspection: Inspection) -> Iterator[Finding]:
@@ -176,3 +178,47 @@ def _pod_network(inspection: Inspection) -> Iterator[Finding]:
         elif bits and any(forms.cidr_version(cidr) == 4 and int(cidr.partition("/")[2]) > bits for cidr in cidrs):
             message = f"--cluster-cidr is smaller than the /{bits} that each node is to get"
             yield conflict(inspection, ranges, message, "widen it, or raise --node-cidr-mask-size")
+
+
+def node_authorizer(inspection: Inspection) -> Iterator[Finding]:
+    """Reports an API server that forbids kubelets.
+
+    A webhook, an ABAC policy or AlwaysAllow may let kubelets in, so only RBAC by itself is reported.
+    """
+    authorizers = inspection.configs.get("authorization-config", {}).get("authorizers", ())
+    modes = {*(inspection.items("authorization-mode") or ()), *(one["type"] for one in authorizers)}
+    flag = inspection.line.flag("authorization-mode") or inspection.line.flag("authorization-config")
+    if flag and modes == {"RBAC"}:
+        message = f"--{flag.name} has RBAC but not the Node authorizer"
+        effect = "kubelets are forbidden and nodes go NotReady, unless the group system:nodes is bound by hand"
+        yield Finding("no-node-authorizer", "warning", message, flag.value_field, "put Node before RBAC", effect)
+
+
+def proxied_webhooks(inspection: Inspection) -> Iterator[Finding]:
+    container = inspection.line.container
+    if "env" not in container or "envFrom" in container or inspection.line.flag("egress-selector-config-file"):
+        return
+    entries = {entry.get("name"): (index, entry) for index, entry in enumerate(container["env"])}
+
+    def variable(name: str) -> tuple[int, Json] | None:
+        """Go takes the upper-case variable unless it is empty."""
+        found = (entries[one] for one in (name, name.lower()) if one in entries)
+        return next((one for one in found if one[1].get("value") or "valueFrom" in one[1]), None)
+
+    proxy, exempt = variable("HTTPS_PROXY"), variable("NO_PROXY")
+    listed = exempt[1].get("value", "$") if exempt else ""
+    if (
+        not proxy
+        or "$" in listed
+        or "{" in listed
+        or COVERS_SERVICES & {one.strip().lower() for one in listed.split(",")}
+    ):
+        return
+    yield Finding(
+        "proxied-webhooks",
+        "warning",
+        "HTTPS_PROXY is set, and NO_PROXY does not cover .svc",
+        (*inspection.line.field, "env", (exempt or proxy)[0]),
+        "add .svc to NO_PROXY; the range of the Services is not enough",
+        "calls to webhooks go to the proxy, since they use names that end in .svc",
+    )

@@ -1,4 +1,4 @@
-"""Flags, feature gates, admission plugins and other names that a build does not know."""
+"""Finds flags, feature gates, admission plugins and other names that a build does not know."""
 
 from collections.abc import Iterator
 
@@ -30,7 +30,7 @@ def unknown_flag(inspection: Inspection, flag: Flag) -> Iterator[Finding]:
 
 
 def unknown_name(inspection: Inspection, section: str, name: str, field: FieldPath) -> Iterator[Finding]:
-    """Nothing if the build knows the name, or if nothing can be said."""
+    """Reports a name that the build does not know, where that can be told."""
     table = inspection.table
     if table.fact(section, name):
         return
@@ -64,17 +64,17 @@ def _is_there(inspection: Inspection, section: str, name: str, field: FieldPath)
 
 def _severity(inspection: Inspection, section: str, name: str, is_removed: bool, is_typo: bool) -> Severity | None:
     table, build = inspection.table, inspection.line.build
-    if is_removed and table.knows_losses:
+    if is_removed and table.removals_apply:
         return "error"
     if table.is_exact and build:
         # Vendors add names, and patch releases add gates and etcd's flags.
         may_have_more = build.suffix or (table.is_later_patch and (section == "gates" or inspection.program == "etcd"))
         return "warning" if may_have_more and not is_typo else "error"
     if table.covers:
-        is_likely_new = table.is_beyond and section != "flags" and not (is_removed or is_typo)
+        is_likely_new = table.is_newer_than_table and section != "flags" and not (is_removed or is_typo)
         return "note" if is_likely_new else "warning"
     if build or inspection.line.launch.is_hyperkube:
-        return "warning" if is_typo and not table.has_met(section, name) else None
+        return "warning" if is_typo and not table.ever_had(section, name) else None
     return "warning"
 
 
@@ -88,7 +88,7 @@ def _nearest(name: str, known: list[str]) -> tuple[str, float]:
 
 
 def _other_owners(inspection: Inspection, name: str) -> Iterator[str]:
-    if not inspection.table.has_met("flags", name):
+    if not inspection.table.ever_had("flags", name):
         for program in PROGRAMS:
             is_family = (program == "etcd") == (inspection.program == "etcd")
             if is_family and table_for(program, inspection.line.build).kind(name):

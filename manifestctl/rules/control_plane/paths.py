@@ -1,14 +1,15 @@
-"""Flags that name a path which the container cannot read, cannot write, or loses when it ends."""
+"""Finds flags that name a path which the container cannot read, cannot write, or loses when it ends."""
 
 import posixpath
 import shlex
 from collections.abc import Iterator
 from itertools import islice
 
-from manifestctl.findings import AddMount, Finding, SetVolumeType, Severity, quoted
+from manifestctl.findings import AddMount, FieldPath, Finding, SetVolumeType, Severity, quoted, start_failure
 from manifestctl.pod.command_line import Flag
-from manifestctl.pod.mounts import Mount, Mounts
+from manifestctl.pod.mounts import Mount, Mounts, clean
 from manifestctl.rules.control_plane.inspection import Inspection
+from manifestctl.rules.host import FileKind, Host
 
 # Far beyond any real command line; they bound the time that an absurd one takes.
 MOST_PATHS, PATH_MAX = 200, 4096
@@ -17,6 +18,9 @@ LOSSES = {
     "writes": "the log stays inside the pod, and is lost with it",
     "keeps": "etcd starts empty, and all that it stores is lost with the pod",
 }
+MOST_LINKS = 16
+# An empty one of these is fatal. An empty token file or CA bundle can be meant.
+NEVER_EMPTY = ("kubeconfig", "audit-policy-file", "encryption-provider-config", "cert-file", "key-file")
 
 
 def paths(inspection: Inspection) -> Iterator[Finding]:
@@ -86,7 +90,10 @@ def _absent_file(inspection: Inspection, flag: Flag, finding: Finding) -> Findin
 
 
 def has_unclear_mount(inspection: Inspection) -> bool:
-    """A mount that is mistyped or a template may well be meant for the path, and has a finding of its own."""
+    """Whether a volumeMount is mistyped or a template.
+
+    Such a mount may well be meant for a path, and has a finding of its own.
+    """
     targets = (entry.get("mountPath", "") for entry in inspection.line.container.get("volumeMounts", ()))
     keys = (str(misfit.field[-1]).lower() for misfit in inspection.subject.dropped)
     is_unclear = any(not target or "{" in target for target in targets)
@@ -125,8 +132,6 @@ def _unreadable(inspection: Inspection, flag: Flag, path: str, mount: Mount, mou
     if not (is_scratch or inspection.sees_files) or may_be_filled(inspection, flag, mount):
         return None
     if not is_scratch:
-        from manifestctl.rules.control_plane.host_files import missing_on_host
-
         return missing_on_host(inspection, flag, path, mounts)
     if not _is_written_as_empty(inspection, mount):
         return None
@@ -190,3 +195,74 @@ def _script_may_make(inspection: Inspection, path: str) -> bool:
 def _is_written_as_empty(inspection: Inspection, mount: Mount) -> bool:
     """A volume that has lost its source is an emptyDir too, but has a finding of its own."""
     return inspection.subject.document.node((*mount.field, "emptyDir")) is not None
+
+
+def missing_on_host(inspection: Inspection, flag: Flag, path: str, mounts: Mounts) -> Finding | None:
+    node = inspection.subject.host
+    reached = follow_links(node, path, mounts)
+    mount = mounts.covering(reached)
+    if mount is None:
+        message = f"--{flag.name} names a link to {quoted(reached, 200)}, which no volumeMount covers"
+        return inspection.fatal(
+            "flag-file-missing", message, flag.value_field, "copy the file there, or mount the target"
+        )
+    host = mount.on_host(reached)
+    if not host or not (state := why_unreadable(node, host, flag.name.endswith(NEVER_EMPTY))):
+        return None
+    is_absent = node.status(host).kind is FileKind.ABSENT
+    if is_absent and not node.is_node:
+        return absent_from_root(f"--{flag.name}", host, flag.value_field)
+    message = f"--{flag.name} reads {quoted(host, 200)}, which {state}" + " on this node" * node.is_node
+    if is_absent and _is_checked_by_kubelet(node, mount):
+        message = f"{quoted(mount.source, 200)} does not exist on this node, and --{flag.name} needs it"
+        effect = "the volume cannot be mounted, so no container starts"
+        return start_failure("flag-file-missing", message, (*mount.field, "hostPath", "path"), "create it", effect)
+    return inspection.fatal("flag-file-missing", message, flag.value_field, "put the file there, or correct the path")
+
+
+def follow_links(node: Host, path: str, mounts: Mounts) -> str:
+    """Returns the container's path after any links.
+
+    A link below a mount is followed inside the container, where the host's other paths do not exist.
+    """
+    for _ in range(MOST_LINKS):
+        mount = mounts.covering(path)
+        if mount is None or not (link := _first_link(node, path, mount)):
+            break
+        target = node.link(mount.on_host(link) or "") or ""
+        path = clean(posixpath.join(posixpath.dirname(link), target) + path[len(link) :])
+    return path
+
+
+def _first_link(node: Host, path: str, mount: Mount) -> str | None:
+    ends = [index for index, letter in enumerate(f"{path}/") if letter == "/" and index > len(mount.target)]
+    return next((path[:end] for end in ends if node.link(mount.on_host(path[:end]) or "")), None)
+
+
+def why_unreadable(node: Host, path: str, needs_content: bool = False) -> str | None:
+    """Says why a program cannot read the path as a file, or nothing if it can or if that is not known."""
+    status = node.status(path)
+    match status.kind:
+        case FileKind.ABSENT:
+            return "does not exist"
+        case FileKind.UNREACHABLE:
+            return f"cannot be reached ({status.reason})"
+        case FileKind.FILE:
+            return "is empty" if needs_content and not status.size else None
+        case FileKind.UNKNOWN:
+            return None
+        case _:
+            return None if path == "/dev/null" else f"is {status.kind}"
+
+
+def absent_from_root(name: str, path: str, field: FieldPath) -> Finding:
+    """Makes the note for a file that `--root` lacks.
+
+    A repository rarely holds all of a node's files, least of all its keys.
+    """
+    message = f"{name} reads {quoted(path, 200)}, which is not below the root"
+    return Finding("flag-file-missing", "note", message, field, "see that the node has it", "it was not checked")
+
+
+def _is_checked_by_kubelet(node: Host, mount: Mount) -> bool:
+    return mount.source_type in ("File", "Directory") and node.status(mount.source or "").kind is FileKind.ABSENT

@@ -24,7 +24,7 @@ PROBED_FLAGS = {
 
 
 class ProbeFault(NamedTuple):
-    """`key` is the probe's field that is wrong."""
+    """Why a probe cannot succeed. `key` is the probe's field that is wrong."""
 
     key: str
     problem: str

@@ -1,8 +1,7 @@
 """Runs every rule about one command line, in an order that reports each mistake once."""
 
-from manifestctl.rules.control_plane import clients, connections, etcd
+from manifestctl.rules.control_plane import combinations, connections, etcd
 from manifestctl.rules.control_plane.arguments import arguments
-from manifestctl.rules.control_plane.combinations import combinations
 from manifestctl.rules.control_plane.inspection import Inspection
 from manifestctl.rules.control_plane.paths import paths
 from manifestctl.rules.control_plane.probes import probes
@@ -28,11 +27,11 @@ def review(inspection: Inspection) -> Advice:
         findings += etcd.new_cluster(inspection)
     # The rest reasons from flags that are absent, and from defaults that older releases did not have.
     if inspection.is_whole and not inspection.is_garbled and (inspection.table.covers or _is_modern(inspection)):
-        findings += etcd.etcd_combinations(inspection) if is_etcd else combinations(inspection)
+        findings += etcd.etcd_combinations(inspection) if is_etcd else combinations.combinations(inspection)
         findings += probes(inspection)
         if inspection.program == "kube-apiserver":
-            findings += clients.node_authorizer(inspection)
-            findings += clients.proxied_webhooks(inspection)
+            findings += combinations.node_authorizer(inspection)
+            findings += combinations.proxied_webhooks(inspection)
         if inspection.subject.pod["spec"].get("hostNetwork"):
             findings += connections.absent_addresses(inspection)
             endpoints += connections.endpoints_of(inspection)

@@ -1,4 +1,4 @@
-"""Finds values that a flag does not take."""
+"""Finds values that a flag does not take, feature gates among them."""
 
 from collections.abc import Callable, Iterator
 
@@ -6,7 +6,6 @@ from manifestctl.components import forms
 from manifestctl.components.forms import list_items
 from manifestctl.findings import Finding, quoted
 from manifestctl.pod.command_line import FALSE, TRUE, Flag
-from manifestctl.rules.control_plane.gates import gate_faults
 from manifestctl.rules.control_plane.inspection import Inspection
 from manifestctl.rules.control_plane.names import unknown_name
 
@@ -39,6 +38,7 @@ ETCD_CHOICES = {
     "tls-max-version": ("", ETCD_TLS_VERSIONS),
     "tls-min-version": ("", ETCD_TLS_VERSIONS),
 }
+COMPONENT = "kube:"
 
 
 def value_faults(inspection: Inspection, flag: Flag, kind: str) -> list[Finding]:
@@ -139,7 +139,7 @@ def _runtime_config(inspection: Inspection, flag: Flag) -> Iterator[Finding]:
             yield inspection.refused("flag-value", _needs(flag, f"{key}=true or {key}=false", item), flag.value_field)
         elif not key.startswith(("api/", "/", "v1")):
             table, api = inspection.table, "/".join(key.split("/")[:2])
-            if table.is_exact or (table.knows_losses and table.removal("apis", api)):
+            if table.is_exact or (table.removals_apply and table.removal("apis", api)):
                 yield from unknown_name(inspection, "apis", api, flag.value_field)
 
 
@@ -152,6 +152,42 @@ def _etcd_bind_urls(inspection: Inspection, flag: Flag) -> Iterator[Finding]:
 
 def _is_retention(text: str) -> bool:
     return forms.is_digits(text) or forms.seconds(text) is not None
+
+
+def gate_faults(inspection: Inspection, flag: Flag) -> Iterator[Finding]:
+    takes_component = inspection.table.kind(flag.name) == "component-gates"
+    for item in _settings(flag):
+        name, _, value = (part.strip() for part in item.partition("="))
+        name = name.removeprefix(COMPONENT).strip() if takes_component else name
+        if value not in TRUE + FALSE:
+            message = f"--feature-gates takes NAME=true or NAME=false, not {quoted(item)}"
+            yield inspection.fatal("flag-value", message, flag.value_field)
+        else:
+            yield from unknown_name(inspection, "gates", name, flag.value_field)
+            yield from _locked(inspection, flag, name, value in TRUE)
+    if takes_component and flag is inspection.line.flag(flag.name):
+        yield from _mixed_prefixes(inspection, flag)
+
+
+def _settings(flag: Flag) -> list[str]:
+    return [item.strip() for item in (flag.value or "").split(",") if item.strip()] if flag.known else []
+
+
+def _locked(inspection: Inspection, flag: Flag, name: str, is_on: bool) -> Iterator[Finding]:
+    # A program that emulates an earlier release has that release's locks.
+    if not inspection.table.covers or inspection.line.flag("emulated-version"):
+        return
+    lock = inspection.table.fact("gates", name).partition("locked ")[2]
+    if lock and (lock == "true") != is_on:
+        message = f"feature gate {name} is locked to {lock} in {inspection.label}"
+        is_sure = inspection.table.removals_apply
+        yield inspection.fatal("locked-feature-gate", message, flag.value_field, "remove it", is_sure=is_sure)
+
+
+def _mixed_prefixes(inspection: Inspection, flag: Flag) -> Iterator[Finding]:
+    if len({item.startswith(COMPONENT) for use in inspection.line.uses(flag.name) for item in _settings(use)}) > 1:
+        message = f"some feature gates have the prefix {COMPONENT} and some do not"
+        yield inspection.refused("flag-value", message, flag.value_field, "leave the prefix out everywhere")
 
 
 KUBERNETES_CHECKS: dict[str, ValueCheck] = {

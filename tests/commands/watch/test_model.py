@@ -4,11 +4,10 @@ from time import sleep
 
 import pytest
 
-from manifestctl.commands.watch import listings
-from manifestctl.commands.watch.rescan_clock import RescanClock
+from manifestctl.commands.watch import manifest_files
+from manifestctl.commands.watch.rescans import RescanClock
 from manifestctl.commands.watch.runtime_check import OVERDUE, Expectation
-from manifestctl.kubelet.directory import STALE_NAME_LIMIT, DirectoryState, Operation, Pod
-from manifestctl.kubelet.globbing import name_pattern
+from manifestctl.kubelet.directory import STALE_NAME_LIMIT, DirectoryState, Operation, Pod, name_pattern
 from manifestctl.node.cri import Container, ContainerState, PodInstance, Sandbox
 from manifestctl.node.health.judge import STEADY_SECONDS
 from tests.writing.simulation import decoded
@@ -84,8 +83,8 @@ def sweep(clock, time):
 
 
 def test_a_settled_listing_still_shows_a_change(directory, monkeypatch):
-    monkeypatch.setattr(listings, "COARSEST_CLOCK", 0.05)
-    seen = listings.Listings()
+    monkeypatch.setattr(manifest_files, "COARSEST_CLOCK", 0.05)
+    seen = manifest_files.Listings()
     for _ in range(3):
         assert seen.names(str(directory)) == []
         sleep(0.06)

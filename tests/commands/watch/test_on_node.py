@@ -4,7 +4,7 @@ import json
 import re
 import time
 
-from manifestctl.commands.watch.rescan_clock import TOLERANCE
+from manifestctl.commands.watch.rescans import TOLERANCE
 from manifestctl.node.discovery.inotify import ATTACH_SECONDS
 from tests.commands.watch.watcher import UNIT, Watcher, operations
 from tests.lab.machine import OPERATION

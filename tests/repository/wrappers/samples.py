@@ -7,8 +7,8 @@ from urllib.parse import quote
 
 from manifestctl.checking.file import CheckSettings
 from manifestctl.kubelet.releases import NEWEST_RECORDED
+from manifestctl.repository.wrappers.check import discovered_report
 from manifestctl.repository.wrappers.extra_args import VersionChoice
-from manifestctl.repository.wrappers.report import discovered_report
 
 POLICY = CheckSettings(NEWEST_RECORDED, "node1", 20)
 MANIFEST = "/etc/kubernetes/manifests/scheduler.yaml"

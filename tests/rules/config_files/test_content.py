@@ -12,11 +12,11 @@ from referencing import Registry, Resource
 from manifestctl.kubelet.releases import NEWEST_RECORDED, RELEASES, Release
 from manifestctl.output.findings import finding_json
 from manifestctl.rules.catalog import EXAMPLE, pages
-from manifestctl.rules.config_files.alone import check_alone
-from manifestctl.rules.config_files.keywords import violations
+from manifestctl.rules.config_files.file import check_alone
 from manifestctl.rules.config_files.kinds import ConfigKind, recognise
 from manifestctl.rules.config_files.kubeconfig import is_as_kubeadm_writes
 from manifestctl.rules.config_files.schemas import schema_for
+from manifestctl.rules.config_files.shapes import violations
 from tests.rules.config_files import samples
 from tests.rules.config_files.roots import EXTRA, found, output, pod_with
 from tests.rules.config_files.samples import ANONYMOUS, AUDIT, ENCRYPTION, KUBECONFIG, SCHEDULER
@@ -202,7 +202,7 @@ def test_no_shape_of_a_value_breaks_a_check():
 
 def test_the_short_cut_for_kubeconfigs_passes_nothing_that_jsonschema_refuses():
     generator, schema, value = random.Random(3), schema_for(ConfigKind.KUBECONFIG, 34), yaml.safe_load(KUBECONFIG)
-    passed = [one for one in (mutated(value, generator) for _ in range(1500)) if is_as_kubeadm_writes(one)]
+    passed = [one for one in (mutated(value, generator) for _ in range(10000)) if is_as_kubeadm_writes(one)]
     assert is_as_kubeadm_writes(value)
     assert len(passed) > 100
     assert [one for one in passed if one is not None and list(violations(schema, one))] == []

@@ -5,7 +5,7 @@ import json
 import pytest
 
 from manifestctl.kubelet.releases import NEWEST_RECORDED
-from manifestctl.rules.config_files.alone import check_alone
+from manifestctl.rules.config_files.file import check_alone
 from tests.lab.machine import NODE
 from tests.rules.config_files.roots import errors_of_case
 from tests.rules.control_plane.real import kubeadm_files
