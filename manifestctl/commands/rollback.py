@@ -10,10 +10,11 @@ from typing import NamedTuple
 
 from manifestctl.checking.file import read_manifest
 from manifestctl.checking.names import NotFound, find_timeline
+from manifestctl.components.kubeadm import PODS
 from manifestctl.errors import ManifestctlError
 from manifestctl.node.cri import RuntimeUnavailable
 from manifestctl.status.causes import silent_etcd
-from manifestctl.status.missing import KUBEADM, kubeadm_advice
+from manifestctl.status.missing import kubeadm_advice
 from manifestctl.store.managed_file import ManagedFile
 from manifestctl.store.outcomes import Action, Outcome
 from manifestctl.store.revisions import History, NoHistory, Revision, Timeline, digest
@@ -217,7 +218,7 @@ def other_sources(workspace: Workspace, name: str) -> str:
     sources = [*_backups(workspace, stem), *_last_container(workspace, name, stem)]
     if os.path.isfile(workspace.path_of(name)):
         sources.insert(0, f"manifestctl edit {shlex.quote(name)} opens it at its first error, if it has one")
-    if stem in KUBEADM:
+    if stem in PODS:
         sources.append(kubeadm_advice(stem))
     return "; ".join(sources)
 

@@ -98,6 +98,11 @@ class Component:
             return self.defaults.get(name, "")
         return ("true" if flag.value is None else flag.value) if flag.known else None
 
+    @property
+    def has_unseen_settings(self) -> bool:
+        """Whether any setting may be given in a way that the manifest does not show."""
+        return self.line.is_open_ended
+
     def is_on(self, name: str) -> bool:
         return self.setting(name) in TRUE
 

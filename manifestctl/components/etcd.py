@@ -65,11 +65,15 @@ class Etcd(Component):
             return None if self._config is None else _in_config(self._config, name) or self.defaults.get(name, "")
         if flag := self.line_with_variables.flag(name):
             return ("true" if flag.value is None else flag.value) if flag.known else None
-        return None if self._may_be_set_unseen(name) else self.defaults.get(name, "")
+        return None if self.has_unseen_settings else self.defaults.get(name, "")
 
-    def _may_be_set_unseen(self, name: str) -> bool:
-        script, variable = self.line.launch.script, f"ETCD_{name.upper().replace('-', '_')}"
-        return self.line.is_open_ended or "envFrom" in self.line.container or bool(script and variable in script.text)
+    @cached_property
+    def has_unseen_settings(self) -> bool:
+        """A script may export a variable, and we follow only those that stand before the program's name."""
+        launch = self.line.launch
+        exported = launch.script.text.count("ETCD_") if launch.script else 0
+        is_exporting = exported > sum(word.text.count("ETCD_") for word in launch.prelude)
+        return is_exporting or self.line.is_open_ended or "envFrom" in self.line.container
 
     def field_of(self, name: str) -> FieldPath:
         flag = self.line_with_variables.flag("config-file" if self.has_config else name)

@@ -3,10 +3,10 @@
 import posixpath
 from collections.abc import Iterator
 
+from manifestctl.components.programs import component_of
 from manifestctl.findings import Consequence, FieldPath, Finding, Json, start_failure
 from manifestctl.pod.command_line import read_command_line
 from manifestctl.pod.containers import containers_of
-from manifestctl.rules.control_plane.listeners import listeners_of
 from manifestctl.rules.host import FileKind, Host
 
 VOLUME_TYPES = {
@@ -118,7 +118,7 @@ def _host_ports(pod: Json) -> Iterator[tuple[FieldPath, str, int, str]]:
     for field, container in containers_of(pod):
         line = read_command_line(field, container) if pod["spec"].get("hostNetwork") else None
         declared = {port.get("hostPort") for port in container.get("ports", ())}
-        for listener in listeners_of(line) if line else ():
+        for listener in component_of(pod, line).listeners if line else ():
             if line and listener.port and listener.port not in declared and (flag := line.flag(listener.flag)):
                 default = "" if line.flag("bind-address") else ANY_ADDRESS[0]
                 yield flag.value_field, "tcp", listener.port, listener.host or default

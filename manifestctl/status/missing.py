@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from manifestctl.components.api_server import ApiServer
 from manifestctl.components.etcd import Etcd
+from manifestctl.components.kubeadm import LOCAL_ETCD, PKI, PODS
 from manifestctl.components.programs import COMPONENTS
 from manifestctl.findings import Json
 from manifestctl.kubelet.leftovers import looks_like_copy
@@ -19,21 +20,13 @@ from manifestctl.store.outcomes import Action
 from manifestctl.store.revisions import History, Revision, removed_manifests
 from manifestctl.store.state import Store
 
-# What kubeadm leaves beside the manifests for each component, and the phase that writes the manifest.
-KUBEADM = {
-    Etcd.program: ("pki/etcd/server.crt", "etcd local"),
-    ApiServer.program: ("pki/apiserver.crt", "control-plane apiserver"),
-    "kube-controller-manager": ("controller-manager.conf", "control-plane controller-manager"),
-    "kube-scheduler": ("scheduler.conf", "control-plane scheduler"),
-}
-
 
 def with_missing(site: Site, pods: Sequence[PodStatus], store: Store) -> list[PodStatus]:
     """Adds a row for each missing component. It takes the place of the orphan that such a pod is while it ends."""
     present = {program: pod.spec for pod in pods if pod.spec for program in programs_of(pod.spec)}
     recorded = dict(_recorded(site, store))
     rows = list(pods)
-    for program in KUBEADM:
+    for program in PODS:
         pod, revision = recorded.get(program) or (
             PodStatus(f"kube-system/{program}", f"{program}.yaml", FileState.MISSING),
             None,
@@ -77,11 +70,11 @@ def _evidence(site: Site, program: str, present: Mapping[str, Json], last: Revis
         return "and manifestctl did not take it out"
     if site.owner and site.owner.distribution != "kubeadm":
         return ""
-    has_leftover = os.path.exists(os.path.join(_parent(site), KUBEADM[program][0]))
+    has_leftover = os.path.exists(os.path.join(_parent(site), PODS[program].leftover))
     if program == Etcd.program:
         server = ApiServer.of(present.get(ApiServer.program, {}))
-        is_stacked = server and server.etcd_servers == ["https://127.0.0.1:2379"]
-        is_kubeadms = has_leftover or (server and server.setting("etcd-cafile") == "/etc/kubernetes/pki/etcd/ca.crt")
+        is_stacked = server and server.etcd_servers == [LOCAL_ETCD]
+        is_kubeadms = has_leftover or (server and server.setting("etcd-cafile") == f"{PKI}/etcd/ca.crt")
         return f"but {ApiServer.program} uses an etcd on this node" if is_stacked and is_kubeadms else ""
     others = [name for name, kind in COMPONENTS.items() if kind.needs and name in present]
     if len(others) > 1 or (others and has_leftover):
@@ -100,7 +93,7 @@ def _way_back(site: Site, program: str, file: str, last: Revision | None) -> str
 
 
 def kubeadm_advice(program: str) -> str:
-    command = f"kubeadm init phase {KUBEADM[program][1]} --config FILE"
+    command = f"kubeadm init phase {PODS[program].phase} --config FILE"
     return f"`{command}` writes it anew without your edits, where FILE is the kubeadm config of this cluster"
 
 

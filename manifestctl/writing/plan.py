@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from itertools import pairwise
 
-from manifestctl.components.programs import COMPONENTS
+from manifestctl.components.kubeadm import PODS
 from manifestctl.kubelet.manifest_set import PodAction
 from manifestctl.node.logs.journal import apiserver_source_ready
 from manifestctl.store.managed_file import ManagedFile
@@ -118,7 +118,7 @@ def _regenerated(workspace: Workspace, effect: Effect) -> str | None:
         return None
     if "rke2" in workspace.store.directory.parts:
         return f"RKE2 writes {effect.file} anew at each restart; a lasting change goes in /etc/rancher/rke2/config.yaml"
-    if metadata["name"] in COMPONENTS and labels.get("component") == metadata["name"]:
+    if metadata["name"] in PODS and labels.get("component") == metadata["name"]:
         return f"kubeadm writes {effect.file} anew at each upgrade; `manifestctl export-patches` makes this change last"
     return None
 

@@ -107,7 +107,7 @@ def test_nothing_is_claimed_of_listeners_that_cannot_be_known(plane):
     main = {
         "name": "c",
         "image": "etcd:3.6.5",
-        "env": [{"name": "ETCD_LISTEN_CLIENT_URLS", "value": "https://[::]:2479"}],
+        "command": ["sh", "-c", "export ETCD_LISTEN_CLIENT_URLS=https://[::]:2479; exec etcd"],
     }
     spec = {"hostNetwork": True, "containers": [main]}
     plane.put_pod({"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "events"}, "spec": spec})

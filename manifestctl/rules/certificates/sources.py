@@ -4,9 +4,9 @@ import base64
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
-from manifestctl.document.document import Document
-from manifestctl.document.source import Refused
-from manifestctl.findings import FieldPath, Json
+from manifestctl.components.component import mapping_in
+from manifestctl.components.kubeconfig import Entry, current_context
+from manifestctl.findings import FieldPath
 from manifestctl.rules.config_files.file import MAX_CONFIG_BYTES
 from manifestctl.rules.config_files.host_files import HostFile
 from manifestctl.rules.config_files.kinds import FileRole
@@ -93,35 +93,21 @@ def flag_pem(files: Sequence[HostFile], flag: str, host: Host) -> PemFile | None
 def read_connection(path: str, files: Sequence[HostFile], host: Host) -> Connection | None:
     """Reads a kubeconfig. The files that it names are looked up in `files`, since their paths are a container's."""
     content = host.read(path)
-    try:
-        config = Document(content).value if content and len(content) <= MAX_CONFIG_BYTES else None
-    except Refused:
-        return None
-    if not isinstance(config, dict):
-        return None
-    context = _entry(config, "context", config.get("current-context"))[1]
-    cluster, user = _entry(config, "cluster", context.get("cluster")), _entry(config, "user", context.get("user"))
-    server = cluster[1].get("server")
+    config = mapping_in(content) if content and len(content) <= MAX_CONFIG_BYTES else None
+    _, cluster, user = (entry or Entry((), {}) for entry in current_context(config or {}))
+    server = cluster.settings.get("server")
     if not isinstance(server, str) or server.startswith("http://"):
         return None
 
-    def pem(entry: tuple[FieldPath, Json], key: str) -> PemFile | None:
-        if data := entry[1].get(f"{key}-data"):
-            return _embedded(path, data, (*entry[0], f"{key}-data"))
-        file = next((file for file in files if (file.named_in, file.field) == (path, (*entry[0], key))), None)
+    def pem(entry: Entry, key: str) -> PemFile | None:
+        if data := entry.settings.get(f"{key}-data"):
+            return _embedded(path, data, (*entry.field, f"{key}-data"))
+        file = next((file for file in files if (file.named_in, file.field) == (path, (*entry.field, key))), None)
         return file and read_pem(file, host)
 
-    ca = None if cluster[1].get("insecure-skip-tls-verify") else pem(cluster, "certificate-authority")
-    name = str(cluster[1].get("tls-server-name") or "")
+    ca = None if cluster.settings.get("insecure-skip-tls-verify") else pem(cluster, "certificate-authority")
+    name = str(cluster.settings.get("tls-server-name") or "")
     return Connection(server, name, ca, pem(user, "client-certificate"), pem(user, "client-key"))
-
-
-def _entry(config: Json, kind: str, name: object) -> tuple[FieldPath, Json]:
-    entries = config.get(f"{kind}s")
-    for index, entry in enumerate(entries if isinstance(entries, list) else ()):
-        if isinstance(entry, dict) and (entry.get("name") or "") == (name or "") and isinstance(entry.get(kind), dict):
-            return (f"{kind}s", index, kind), entry[kind]
-    return (), {}
 
 
 def _embedded(path: str, data: Any, field: FieldPath) -> PemFile | None:

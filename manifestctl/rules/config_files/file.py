@@ -1,12 +1,12 @@
 """Parses one config file as its program does, and checks its syntax, its shape, and what only code can tell."""
 
-import codecs
 import re
 from collections.abc import Callable, Iterator
 from functools import cached_property
 from itertools import islice
 from typing import TYPE_CHECKING, Any
 
+from manifestctl.components.component import yaml_document
 from manifestctl.document.document import Document
 from manifestctl.document.source import Refused
 from manifestctl.findings import Finding, Json, start_failure
@@ -51,10 +51,8 @@ class ConfigFile:
         if len(content) > MAX_CONFIG_BYTES:
             self.refusal = too_large()
             return
-        # Only a kubeconfig is read as YAML even if it starts with a brace. A byte order mark has that effect.
-        is_yaml = kind is ConfigKind.KUBECONFIG and content.lstrip().startswith(b"{")
         try:
-            self.document = Document(codecs.BOM_UTF8 + content if is_yaml else content)
+            self.document = yaml_document(content) if kind is ConfigKind.KUBECONFIG else Document(content)
         except Refused as refused:
             self.refusal = self._reworded(refused.finding)
             return

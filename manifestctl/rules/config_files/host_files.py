@@ -77,7 +77,7 @@ def host_files(pod: Json, host: Host) -> list[HostFile]:
     files: list[HostFile] = []
     outputs = set()
     for line in subject.command_lines:
-        inspection = Inspection(subject, line)
+        inspection = Inspection(subject, line).with_variables()
         files += _named(inspection)
         outputs |= {path for _, role, path in named_paths(inspection) if role != "reads"}
     named = {(file.container, file.path) for file in files}

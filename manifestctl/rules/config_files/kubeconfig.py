@@ -2,15 +2,14 @@
 
 import re
 from collections.abc import Iterator
-from typing import Any
 
 from manifestctl.components.kubeadm import CREDENTIALS, stock_kubeconfig
+from manifestctl.components.kubeconfig import CurrentContext, Entry, current_context
 from manifestctl.findings import FieldPath, Finding, Json, dotted
 from manifestctl.rules.config_files.config import ConfigValue, select
 from manifestctl.rules.config_files.kinds import FileRole
 from manifestctl.rules.config_files.schemas import decoded_base64, whole_certificates
 
-Entry = tuple[FieldPath, Json]
 FILE_KEYS = {
     "certificate-authority": FileRole.CERTIFICATE,
     "client-certificate": FileRole.CERTIFICATE,
@@ -43,7 +42,7 @@ def named_files(config: ConfigValue) -> Iterator[tuple[FieldPath, str, FileRole]
         _, cluster, user = _current(config)
         entries = [entry for entry in (cluster, user) if entry]
     else:
-        entries = [entry for entry in config.select("users.*.user") if isinstance(entry[1], dict)]
+        entries = [Entry(*entry) for entry in config.select("users.*.user") if isinstance(entry[1], dict)]
     for field, entry in entries:
         for key, role in FILE_KEYS.items():
             if (path := entry.get(key)) and isinstance(path, str) and _is_opened(config, entry, key):
@@ -85,7 +84,7 @@ def _cluster(config: ConfigValue, field: FieldPath, cluster: Json) -> Iterator[F
         yield config.fatal((*field, "server"), "is not a URL", "write it like https://192.0.2.10:6443")
     if cluster.get("proxy-url") and not cluster["proxy-url"].lower().startswith(("http://", "https://", "socks5://")):
         yield config.fatal((*field, "proxy-url"), "must start with http://, https:// or socks5://", "correct it")
-    is_tls = _uses_tls((field, cluster))
+    is_tls = _uses_tls(Entry(field, cluster))
     yield from _pem(config, field, cluster, "certificate-authority", is_tls)
     if is_tls and cluster.get("insecure-skip-tls-verify") and _has(cluster, "certificate-authority"):
         yield config.fatal((*field, "insecure-skip-tls-verify"), "cannot be true beside a CA", "remove one")
@@ -135,14 +134,5 @@ def _uses_tls(cluster: Entry | None) -> bool:
     return cluster is not None and str(cluster[1].get("server")).lower().startswith("https://")
 
 
-def _current(config: ConfigValue) -> tuple[Entry | None, Entry | None, Entry | None]:
-    context = _named(config, "context", config.get("current-context"))
-    chosen = context[1] if context else {}
-    return context, _named(config, "cluster", chosen.get("cluster")), _named(config, "user", chosen.get("user"))
-
-
-def _named(config: ConfigValue, group: str, name: Any) -> Entry | None:
-    for field, entry in config.select(f"{group}s.*"):
-        if isinstance(entry, dict) and (entry.get("name") or "") == (name or ""):
-            return (*field, group), entry[group] if isinstance(entry.get(group), dict) else {}
-    return None
+def _current(config: ConfigValue) -> CurrentContext:
+    return current_context(config.value if isinstance(config.value, dict) else {}, config.field)

@@ -3,9 +3,10 @@
 from collections.abc import Iterator, Sequence
 from ipaddress import IPv4Network, IPv6Network, ip_network
 
+from manifestctl.components.api_server import ApiServer
+from manifestctl.components.etcd import Etcd
 from manifestctl.components.table import version_text
 from manifestctl.findings import Consequence, Finding, Severity
-from manifestctl.pod.mounts import Mounts
 from manifestctl.rules.control_plane.combinations import absent_required, given, lacks
 from manifestctl.rules.control_plane.inspection import Inspection
 from manifestctl.rules.control_plane.skew import EFFECT, skew
@@ -35,12 +36,12 @@ MOST_SHOWN = 3
 def step_faults(old: Inspection, new: Inspection) -> Iterator[Finding]:
     if new.program in ("etcd", "kube-apiserver"):
         yield from _version_step(old, new)
+    if isinstance(old.component, Etcd) and isinstance(new.component, Etcd):
+        yield from _data_moved(old.component, new.component, new.subject.host)
     if not (old.is_whole and new.is_whole):
         return
     yield from range_moved(old, new)
-    if new.program == "etcd":
-        yield from _data_moved(old, new)
-    elif new.program == "kube-apiserver":
+    if isinstance(new.component, ApiServer):
         yield from _stored_data(old, new)
         absent = absent_required(new)
         # One absent flag is reported for the manifest by itself.
@@ -65,21 +66,18 @@ def _version_step(old: Inspection, new: Inspection) -> Iterator[Finding]:
             yield Finding("version-skew", "warning", f"this node's {problem}", field, fix, EFFECT)
 
 
-def _data_moved(old: Inspection, new: Inspection) -> Iterator[Finding]:
+def _data_moved(old: Etcd, new: Etcd, host: Host) -> Iterator[Finding]:
     for name, content in (("data-dir", "member"), ("wal-dir", "")):
-        before, after, flag = _host_folder(old, name), _host_folder(new, name), new.line.flag(name)
-        # Data that was never on the host cannot be kept, and a path that is not there now has a finding of its own.
-        if before == after or (name == "data-dir" and not before) or (flag and not after):
+        if old.setting(name) is None or (written := new.setting(name)) is None:
             continue
-        has_data = _holds_files(new.subject.host, f"{after}/{content}") if after else None
-        severity, fix, effect = MOVES[has_data if after else False]
+        before, after = (path and host.resolve(path) for path in (old.host_path(name), new.host_path(name)))
+        # Data that was never on the host cannot be kept, and a path that is not there now has a finding of its own.
+        if before == after or (name == "data-dir" and not before) or (written and not after):
+            continue
+        has_data = _holds_files(host, f"{after}/{content}") if after else False
+        severity, fix, effect = MOVES[has_data]
         message = f"etcd's --{name} moves from {before or 'its default'} to {after or 'its default'}"
-        yield Finding("etcd-data-moved", severity, message, flag.value_field if flag else new.line.field, fix, effect)
-
-
-def _host_folder(inspection: Inspection, name: str) -> str | None:
-    host = Mounts(inspection.subject.pod, inspection.line.container).host_path(inspection.line.value(name) or "")
-    return inspection.subject.host.resolve(host) if host else None
+        yield Finding("etcd-data-moved", severity, message, new.field_of(name), fix, effect)
 
 
 def _holds_files(host: Host, folder: str) -> bool | None:
@@ -96,7 +94,7 @@ def _stored_data(old: Inspection, new: Inspection) -> Iterator[Finding]:
         yield Finding(
             "stored-data-cut-off", "warning", message, field, fix, effect, flags=("encryption-provider-config",)
         )
-    before, after = (side.line.value("etcd-prefix") or "/registry" for side in (old, new))
+    before, after = (side.component.setting("etcd-prefix") or ApiServer.defaults["etcd-prefix"] for side in (old, new))
     if before.strip("/") != after.strip("/"):
         message, effect = f"--etcd-prefix changes from {before} to {after}", "the cluster appears to be empty"
         yield Finding(
@@ -139,8 +137,8 @@ def range_moved(old: Inspection, new: Inspection) -> Iterator[Finding]:
 
 
 def _allocates(inspection: Inspection) -> bool:
-    is_off = {"-nodeipam", "-node-ipam-controller"} & {*(inspection.items("controllers") or ())}
-    return inspection.program == "kube-apiserver" or (inspection.is_on("allocate-node-cidrs") and not is_off)
+    is_off = {"-nodeipam", "-node-ipam-controller"} & {*(inspection.component.items("controllers") or ())}
+    return inspection.program == "kube-apiserver" or (inspection.component.is_on("allocate-node-cidrs") and not is_off)
 
 
 def _ranges(inspection: Inspection, name: str) -> list[Network]:

@@ -91,7 +91,7 @@ def _oidc(inspection: Inspection) -> Iterator[Finding]:
 
 
 def _authorization(inspection: Inspection) -> Iterator[Finding]:
-    flag, modes = inspection.line.flag("authorization-mode"), inspection.items("authorization-mode")
+    flag, modes = inspection.line.flag("authorization-mode"), inspection.component.items("authorization-mode")
     if flag is None or modes is None:
         return
     if len(set(modes)) < len(modes):
@@ -107,8 +107,8 @@ def _authorization(inspection: Inspection) -> Iterator[Finding]:
 
 def _admission(inspection: Inspection) -> Iterator[Finding]:
     if flag := inspection.line.flag("enable-admission-plugins"):
-        disabled = inspection.items("disable-admission-plugins") or ()
-        for plugin in inspection.items(flag.name) or ():
+        disabled = inspection.component.items("disable-admission-plugins") or ()
+        for plugin in inspection.component.items(flag.name) or ():
             if plugin in disabled:
                 message = f"admission plugin {plugin} is both enabled and disabled"
                 yield conflict(inspection, flag, message, "take it out of one list")
@@ -118,7 +118,7 @@ def _admission(inspection: Inspection) -> Iterator[Finding]:
 
 def _encryption(inspection: Inspection) -> Iterator[Finding]:
     flag = inspection.line.flag("encryption-provider-config-automatic-reload")
-    if flag and inspection.is_on(flag.name):
+    if flag and inspection.component.is_on(flag.name):
         yield from needs(inspection, flag, "encryption-provider-config")
 
 
@@ -133,12 +133,12 @@ def _audit(inspection: Inspection) -> Iterator[Finding]:
 
 def _http2_ciphers(inspection: Inspection) -> Iterator[Finding]:
     flag = inspection.line.flag("tls-cipher-suites")
-    ciphers = inspection.items(flag.name) if flag else None
+    ciphers = inspection.component.items(flag.name) if flag else None
     if not flag or not ciphers or any(cipher in ciphers for cipher in HTTP2_CIPHERS):
         return
     minimum = inspection.line.flag("tls-min-version")
     is_tls13 = minimum and (not minimum.known or minimum.value == "VersionTLS13")
-    if not is_tls13 and not inspection.is_on("disable-http2-serving"):
+    if not is_tls13 and not inspection.component.is_on("disable-http2-serving"):
         message = "HTTP/2 needs one of two cipher suites, and this list has neither"
         yield inspection.refused("flag-value", message, flag.value_field, "add " + " or ".join(HTTP2_CIPHERS))
 
@@ -164,8 +164,8 @@ def _lease(inspection: Inspection) -> Iterator[Finding]:
 def _pod_network(inspection: Inspection) -> Iterator[Finding]:
     line = inspection.line
     flag, ranges = line.flag("allocate-node-cidrs"), line.flag("cluster-cidr")
-    is_off = {"-nodeipam", "-node-ipam-controller"} & {*(inspection.items("controllers") or ())}
-    if not flag or not inspection.is_on(flag.name) or is_off or line.flag("cidr-allocator-type"):
+    is_off = {"-nodeipam", "-node-ipam-controller"} & {*(inspection.component.items("controllers") or ())}
+    if not flag or not inspection.component.is_on(flag.name) or is_off or line.flag("cidr-allocator-type"):
         return
     yield from needs(inspection, flag, "cluster-cidr")
     if ranges and ranges.value and ranges.known:
@@ -186,7 +186,7 @@ def node_authorizer(inspection: Inspection) -> Iterator[Finding]:
     A webhook, an ABAC policy or AlwaysAllow may let kubelets in, so only RBAC by itself is reported.
     """
     authorizers = inspection.configs.get("authorization-config", {}).get("authorizers", ())
-    modes = {*(inspection.items("authorization-mode") or ()), *(one["type"] for one in authorizers)}
+    modes = {*(inspection.component.items("authorization-mode") or ()), *(one["type"] for one in authorizers)}
     flag = inspection.line.flag("authorization-mode") or inspection.line.flag("authorization-config")
     if flag and modes == {"RBAC"}:
         message = f"--{flag.name} has RBAC but not the Node authorizer"

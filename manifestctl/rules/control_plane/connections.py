@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from manifestctl.components import forms
 from manifestctl.components.addresses import EVERYWHERE, canonical, is_loopback
+from manifestctl.components.api_server import ApiServer
 from manifestctl.findings import ChangeProbe, FieldPath, Finding
 from manifestctl.rules.control_plane.inspection import Inspection
 from manifestctl.rules.control_plane.probes import port_number
@@ -17,17 +18,15 @@ MOVED = "give the node that address again, or change it in every manifest, kubec
 def endpoints_of(inspection: Inspection) -> Iterator[Endpoint]:
     line = inspection.line
     yield _server(inspection)
-    if flag := line.flag("etcd-servers"):
+    if isinstance(server := inspection.component, ApiServer) and line.flag("etcd-servers"):
         client = ClientEndpoint(
-            line.program, "etcd", tuple(inspection.items(flag.name) or ()), "--etcd-servers", flag.value_field
+            line.program, "etcd", tuple(server.etcd_servers), "--etcd-servers", server.field_of("etcd-servers")
         )
         client = client._replace(has_certificate=line.flag("etcd-certfile") is not None)
         if client.urls:
             yield client
-        if overrides := line.flag("etcd-servers-overrides"):
-            for item in inspection.items(overrides.name) or ():
-                urls = tuple(item.partition("#")[2].split(";"))
-                yield client._replace(urls=urls, source=f"--{overrides.name}", field=overrides.value_field)
+        client = client._replace(source="--etcd-servers-overrides", field=server.field_of("etcd-servers-overrides"))
+        yield from (client._replace(urls=tuple(urls)) for urls in server.etcd_overrides.values())
 
 
 def _server(inspection: Inspection) -> ServerEndpoint:
@@ -37,12 +36,12 @@ def _server(inspection: Inspection) -> ServerEndpoint:
         return server._replace(listeners=())
     if line.program != "etcd":
         advertised = canonical(line.value("advertise-address") or "")
-        return server._replace(names=(advertised,), shares_ports=inspection.is_on("permit-port-sharing"))
+        return server._replace(names=(advertised,), shares_ports=inspection.component.is_on("permit-port-sharing"))
     urls = filter(None, map(forms.split_url, (line.value("advertise-client-urls") or "").split(",")))
     return server._replace(
         names=tuple(canonical(url[1]) for url in urls),
-        needs_client_certificate=bool(line.value("trusted-ca-file")) or inspection.is_on("client-cert-auth"),
-        shares_ports=inspection.is_on("socket-reuse-port"),
+        needs_client_certificate=bool(line.value("trusted-ca-file")) or inspection.component.is_on("client-cert-auth"),
+        shares_ports=inspection.component.is_on("socket-reuse-port"),
     )
 
 

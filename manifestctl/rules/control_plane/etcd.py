@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from manifestctl.components import forms
+from manifestctl.components.etcd import flag_of_variable
 from manifestctl.findings import Finding, quoted
 from manifestctl.pod.mounts import Mounts
 from manifestctl.rules.control_plane.combinations import HTTP2_CIPHERS, conflict, given, needs
@@ -32,14 +33,14 @@ def shadowed_variables(inspection: Inspection) -> Iterator[Finding]:
     line = inspection.line
     for index, entry in enumerate(line.container.get("env", ())):
         variable = entry.get("name", "")
-        name = variable.removeprefix("ETCD_").lower().replace("_", "-")
-        if variable.startswith("ETCD_") and line.flag(name) and not inspection.config_flag and not line.launch.script:
+        name = flag_of_variable(variable)
+        if name and line.flag(name) and not inspection.config_flag and not line.launch.script:
             message = f"{variable} and --{name} set the same thing, which etcd does not allow"
             yield inspection.refused("conflicting-flags", message, (*line.field, "env", index, "name"), "remove one")
 
 
 def new_cluster(inspection: Inspection) -> Iterator[Finding]:
-    if (flag := inspection.line.flag("force-new-cluster")) and inspection.is_on(flag.name):
+    if (flag := inspection.line.flag("force-new-cluster")) and inspection.component.is_on(flag.name):
         yield Finding(
             "etcd-force-new-cluster",
             "warning",
@@ -76,7 +77,7 @@ def _data_directory(inspection: Inspection) -> Iterator[Finding]:
 
 
 def _http2_ciphers(inspection: Inspection) -> Iterator[Finding]:
-    line, ciphers = inspection.line, inspection.items("cipher-suites")
+    line, ciphers = inspection.line, inspection.component.items("cipher-suites")
     serves_tls = any(one.scheme == "https" and one.flag.startswith("listen-client") for one in inspection.listeners)
     if not ciphers or not serves_tls or line.value("tls-min-version") == "TLS1.3":
         return

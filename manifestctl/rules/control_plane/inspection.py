@@ -4,13 +4,13 @@ from collections.abc import Iterable, Mapping
 from copy import copy
 from functools import cached_property
 
-from manifestctl.components.forms import list_items
+from manifestctl.components.etcd import Etcd
+from manifestctl.components.programs import component_of
 from manifestctl.components.table import PRE_RELEASES, table_for, version_text
 from manifestctl.findings import Certainty, FieldPath, Finding, Json, start_failure
 from manifestctl.kubelet.releases import Release
-from manifestctl.pod.command_line import TRUE, CommandLine
+from manifestctl.pod.command_line import CommandLine
 from manifestctl.pod.launch import Build
-from manifestctl.rules.control_plane.listeners import listeners_of
 from manifestctl.rules.host import FileKind
 from manifestctl.rules.subject import Subject
 
@@ -34,10 +34,17 @@ class Inspection:
         self.subject, self.line, self.program = subject, line, line.program
         self.table = table_for(line.program, line.build)
         self.faulty: frozenset[str] = frozenset()
-        self.listeners = listeners_of(line)
+        self.component = component_of(subject.pod, line, subject.host.read)
+        self.listeners = self.component.listeners
         self.configs: Mapping[str, Json] = {}
         self.sees_files = subject.host.status("/").kind is not FileKind.UNKNOWN
         self.config_flag = next(filter(line.flag, (OPENSHIFT_CONFIG, CONFIG_FILES.get(line.program, ""))), None)
+
+    def with_variables(self) -> "Inspection":
+        """Returns the inspection in which each of etcd's variables counts as its flag."""
+        if not isinstance(self.component, Etcd) or self.component.line_with_variables is self.line:
+            return self
+        return Inspection(self.subject, self.component.line_with_variables).with_faulty(self.faulty)
 
     def with_faulty(self, faulty: Iterable[str]) -> "Inspection":
         other = copy(self)
@@ -62,12 +69,8 @@ class Inspection:
 
     @property
     def is_whole(self) -> bool:
-        """Whether a flag that is not on the command line is surely not set."""
-        container = self.line.container
-        if self.config_flag or self.line.is_open_ended:
-            return False
-        names = (entry.get("name", "") for entry in container.get("env", ()))
-        return self.program != "etcd" or not ("envFrom" in container or any(name[:5] == "ETCD_" for name in names))
+        """Whether a flag that is not in `with_variables` is surely not set."""
+        return not (self.config_flag or self.component.has_unseen_settings)
 
     @property
     def is_garbled(self) -> bool:
@@ -77,19 +80,6 @@ class Inspection:
     def adds_up(self, name: str) -> bool:
         """Whether each use of the flag counts, rather than the last."""
         return self.table.kind(name).partition(" ")[0] in ADDING
-
-    def items(self, name: str) -> list[str] | None:
-        """Returns the items of every use of a list flag, or None where one of them cannot be known."""
-        items = []
-        for use in self.line.uses(name):
-            if not use.known:
-                return None
-            items += list_items(use.value)
-        return items
-
-    def is_on(self, name: str) -> bool:
-        flag = self.line.flag(name)
-        return flag is not None and flag.known and (flag.value is None or flag.value in TRUE)
 
     def fatal(self, rule: str, message: str, field: FieldPath, fix: str = "", *, is_sure: bool = True) -> Finding:
         """Makes the finding for a fault at which the program exits. It is a warning unless `is_sure`."""

@@ -5,10 +5,10 @@ from typing import NamedTuple
 
 from manifestctl.components import forms
 from manifestctl.components.addresses import EVERYWHERE, Listener, is_loopback
+from manifestctl.components.kubeadm import PODS
 from manifestctl.findings import AddFlag, ChangeProbe, FieldPath, Finding, Json, Remedy
 from manifestctl.pod.command_line import FALSE
 from manifestctl.rules.control_plane.inspection import Inspection
-from manifestctl.rules.control_plane.listeners import DEFAULT_PORTS, ETCD_LISTENERS
 
 # The first patch of each old etcd that serves /livez and /readyz.
 ETCD_LIVEZ = {(3, 4): 29, (3, 5): 11}
@@ -83,7 +83,7 @@ def port_number(container: Json, port: object) -> int | None:
 
 def _may_be_another_server(inspection: Inspection, port: int, host: str) -> bool:
     """A sidecar may answer for the program, and so may a load balancer at another address."""
-    has_sidecar = len(inspection.subject.containers) > 1 and port != DEFAULT_PORTS[inspection.program]
+    has_sidecar = len(inspection.subject.containers) > 1 and port != PODS[inspection.program].probe_port
     advertised = inspection.line.value("advertise-address")
     return has_sidecar or (advertised is not None and host not in ("", advertised) and not is_loopback(host))
 
@@ -91,8 +91,8 @@ def _may_be_another_server(inspection: Inspection, port: int, host: str) -> bool
 def _wrong_port(inspection: Inspection, written: object, port: int, listener: Listener) -> ProbeFault:
     if listener.port == 0:
         return ProbeFault("port", f"--{listener.flag}=0 turns the server off", "remove the flag, or the probes")
-    if inspection.program == "etcd" and not inspection.line.value(ETCD_LISTENERS[0]):
-        flag = AddFlag(ETCD_LISTENERS[0], f"http://127.0.0.1:{port}")
+    if inspection.program == "etcd" and not inspection.line.value("listen-metrics-urls"):
+        flag = AddFlag("listen-metrics-urls", f"http://127.0.0.1:{port}")
         return ProbeFault("port", f"etcd does not listen on port {port}", f"add --{flag.name}={flag.value}", flag)
     problem = f"{inspection.program} listens on port {listener.port} (--{listener.flag}), not on {port}"
     place = f"the containerPort named {written}" if isinstance(written, str) else "the port of each probe"
@@ -125,7 +125,7 @@ def _refusal(inspection: Inspection, action: Json, listener: Listener) -> ProbeF
         if not anonymous.get("enabled") or (allowed and path not in allowed):
             problem = f"the authentication config lets no anonymous request in at {path}, so the answer is 401"
             return ProbeFault("path", problem, f"in its anonymous block, set enabled: true and a condition for {path}")
-    modes = inspection.items("authorization-mode") or ()
+    modes = inspection.component.items("authorization-mode") or ()
     if "AlwaysAllow" in modes:
         return ProbeFault("path", "the mode AlwaysAllow turns anonymous requests off, so the answer is 401", USE_RBAC)
     authorizers = inspection.configs.get("authorization-config", {}).get("authorizers", ())
@@ -149,7 +149,11 @@ def _anonymous_fix(inspection: Inspection) -> str:
 
 def _etcd_refusal(inspection: Inspection, path: str, listener: Listener) -> ProbeFault | None:
     build = inspection.line.build
-    if listener.scheme == "https" and listener.flag != "listen-peer-urls" and inspection.is_on("client-cert-auth"):
+    if (
+        listener.scheme == "https"
+        and listener.flag != "listen-peer-urls"
+        and inspection.component.is_on("client-cert-auth")
+    ):
         return ProbeFault(
             "port", f"port {listener.port} wants a client certificate", "probe an http URL of --listen-metrics-urls"
         )

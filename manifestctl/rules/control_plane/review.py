@@ -15,6 +15,10 @@ def review(inspection: Inspection) -> Advice:
     findings, faulty = arguments(inspection)
     if faulty:
         inspection = inspection.with_faulty(faulty)
+    is_known = inspection.table.covers or _is_modern(inspection)
+    if is_etcd:
+        findings += etcd.shadowed_variables(inspection)
+        inspection = inspection.with_variables()
     findings += paths(inspection)
     if inspection.sees_files and not is_etcd:
         from manifestctl.rules.config_files.review import config_faults
@@ -23,10 +27,9 @@ def review(inspection: Inspection) -> Advice:
         findings += found
         inspection = inspection.with_configs(configs)
     if is_etcd:
-        findings += etcd.shadowed_variables(inspection)
         findings += etcd.new_cluster(inspection)
     # The rest reasons from flags that are absent, and from defaults that older releases did not have.
-    if inspection.is_whole and not inspection.is_garbled and (inspection.table.covers or _is_modern(inspection)):
+    if is_known and inspection.is_whole and not inspection.is_garbled:
         findings += etcd.etcd_combinations(inspection) if is_etcd else combinations.combinations(inspection)
         findings += probes(inspection)
         if inspection.program == "kube-apiserver":

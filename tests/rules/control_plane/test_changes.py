@@ -4,7 +4,7 @@ import pytest
 
 from manifestctl.checking.directory import check_directory
 from manifestctl.rules.control_plane import change_advice
-from tests.rules.control_plane.manifests import POLICY, kubeadm_pod, subject
+from tests.rules.control_plane.manifests import POLICY, container, kubeadm_pod, rules, subject, with_mount
 
 
 def advice(before, after, **policy):
@@ -30,6 +30,37 @@ def test_etcd_data_that_moves(tmp_path):
     (new / "member/wal").mkdir(parents=True)
     assert advice(etcd_at(old), etcd_at(new), on_node=True) == ["note etcd-data-moved"]
     assert advice(etcd_at(new), etcd_at(old), on_node=True) == ["note etcd-data-moved"]
+
+
+def with_variables(pod, **variables):
+    container(pod)["env"] = [{"name": f"ETCD_{name}", "value": value} for name, value in variables.items()]
+    return pod
+
+
+def test_a_variable_hides_no_move(tmp_path):
+    old, new = (with_variables(etcd_at(tmp_path / name), LOG_LEVEL="warn") for name in ("old", "new"))
+    assert advice(old, new, on_node=True) == ["error etcd-data-moved"]
+    old, new = (with_variables(etcd_at(tmp_path, "!data-dir"), DATA_DIR=f"/var/lib/etcd/{name}") for name in "ab")
+    assert advice(old, new, on_node=True) == ["error etcd-data-moved"]
+    assert advice(etcd_at(tmp_path, "--data-dir=/var/lib/etcd/a"), old, on_node=True) == []
+
+
+def test_nor_does_a_config_file(tmp_path):
+    def configured(name):
+        (tmp_path / name).write_text(f"data-dir: /var/lib/etcd/{name}")
+        return with_mount(etcd_at(tmp_path / "data", f"--config-file={tmp_path / name}"), str(tmp_path))
+
+    assert advice(configured("a"), configured("b"), on_node=True) == ["error etcd-data-moved"]
+    assert advice(configured("a"), configured("a"), on_node=True) == []
+
+
+def test_a_variable_counts_as_its_flag_for_every_rule():
+    without = "!listen-metrics-urls", "!data-dir"
+    given = {"DATA_DIR": "/var/lib/etcd", "LISTEN_METRICS_URLS": "http://127.0.0.1:2381"}
+    assert rules(with_variables(kubeadm_pod("etcd", *without), **given)) == []
+    lacking = rules(kubeadm_pod("etcd", *without))
+    assert "error etcd-no-data-dir" in lacking
+    assert rules(with_variables(kubeadm_pod("etcd", *without), LOG_LEVEL="warn")) == lacking
 
 
 def test_etcd_data_that_stays(tmp_path):
