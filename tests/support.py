@@ -16,7 +16,9 @@ ROOT = Path(__file__).resolve().parent.parent
 CASES = ROOT / "tests/cases"
 # Other people's files are not part of the project; tests use them where they are present.
 SHARED = Path(os.environ.get("SHARED_MATERIAL", ROOT.parent / "shared"))
-MANIFESTCTL = [sys.executable, "-m", "manifestctl"]
+# The Python of another checkout shows whether a test fails on an earlier commit. With -I it does not import this one.
+OTHER_PYTHON = os.environ.get("MANIFESTCTL_UNDER_TEST")
+MANIFESTCTL = [*([OTHER_PYTHON, "-I"] if OTHER_PYTHON else [sys.executable]), "-m", "manifestctl"]
 
 
 def pod(name="web", *, command="sleep 1000", namespace="default"):
