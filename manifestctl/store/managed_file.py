@@ -43,7 +43,8 @@ def metadata_of(path: Path) -> FileMetadata:
     """Returns that of the file that `path` leads to, or of a new file: 0600, labelled like its directory."""
     link = os.readlink(path) if path.is_symlink() else None
     if not os.path.exists(path):
-        label = {name: value for name, value in _attributes(path.parent).items() if name == LABEL}
+        folder = next(parent for parent in path.parents if parent.exists())
+        label = {name: value for name, value in _attributes(folder).items() if name == LABEL}
         return FileMetadata(0o600, -1, -1, label, link)
     status = path.stat()
     return FileMetadata(stat.S_IMODE(status.st_mode), status.st_uid, status.st_gid, _attributes(path), link)
@@ -60,6 +61,11 @@ def apply_metadata(metadata: FileMetadata, path: Path) -> None:
         if present.get(name) != metadata.attributes[name]:
             os.setxattr(path, name, bytes.fromhex(metadata.attributes[name]))
     path.chmod(metadata.mode)
+
+
+def make_folders(path: Path) -> None:
+    """Creates the folders that a new host file lacks."""
+    os.makedirs(path.parent, 0o755, exist_ok=True)
 
 
 def _attributes(path: Path) -> dict[str, str]:
@@ -124,7 +130,7 @@ class ManagedFile:
             return
         target = Path(os.path.realpath(self.path))
         if is_host_file(self.name):
-            os.makedirs(target.parent, 0o755, exist_ok=True)
+            make_folders(target)
         self._install(
             target, expected, lambda staged: _stage(staged, content, metadata or metadata_of(target)), os.replace
         )

@@ -1,6 +1,6 @@
 """Several pods in one run: all are checked first, then they change one at a time until one fails."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from manifestctl.components.programs import start_order
@@ -18,11 +18,8 @@ from manifestctl.writing.transaction import carry_out, confirm, first_plan, requ
 
 
 class Step(NamedTuple):
-    """`earlier` is what the steps before this one write."""
-
     request: Request
     plan: Plan
-    earlier: Mapping[str, bytes | None]
 
 
 def run_series(workspace: Workspace, requests: Sequence[Request], operator: Operator) -> Iterator[Result]:
@@ -65,7 +62,7 @@ def _planned(workspace: Workspace, requests: Sequence[Request], operator: Operat
     steps, earlier = [], dict[str, bytes | None]()
     for request in requests:
         plan = first_plan(workspace, request._replace(earlier=earlier), operator)
-        steps.append(Step(request, plan, earlier))
+        steps.append(Step(request, plan))
         if not plan.refusal:
             earlier = earlier | {change.name: change.after for change in plan.transaction.changes}
     return steps
@@ -74,7 +71,8 @@ def _planned(workspace: Workspace, requests: Sequence[Request], operator: Operat
 def _rehearsed(workspace: Workspace, steps: Sequence[Step], operator: Operator) -> list[Step]:
     done = list(steps)
     for index, step in enumerate(steps):
-        done[index] = step._replace(plan=rehearsed(workspace, step.plan, operator, step.earlier))
+        earlier = [change for one in steps[:index] for change in one.plan.transaction.changes]
+        done[index] = step._replace(plan=rehearsed(workspace, step.plan, operator, earlier))
         if done[index].plan.refusal:
             break
     return done
@@ -87,7 +85,7 @@ def _objection(steps: Sequence[Step]) -> str:
 def _one_at_a_time(workspace: Workspace, steps: Sequence[Step], operator: Operator) -> Iterator[Result]:
     restarted: dict[str, str] = {}
     reason = ""
-    for number, (request, plan, _) in enumerate(steps, 1):
+    for number, (request, plan) in enumerate(steps, 1):
         name = plan.main.name
         if plan.is_idle or reason:
             yield _left(workspace, plan, reason)

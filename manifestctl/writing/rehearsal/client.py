@@ -3,7 +3,7 @@
 import os
 import pickle
 import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from typing import IO, cast
 
@@ -16,6 +16,7 @@ from manifestctl.node.discovery.kubelet import Kubelet
 from manifestctl.node.files import read_bytes
 from manifestctl.pod.containers import containers_of
 from manifestctl.pod.mounts import Mounts
+from manifestctl.store.managed_file import FileMetadata
 from manifestctl.writing.helpers import receive, start_helper
 from manifestctl.writing.rehearsal.images import remove_leftovers
 from manifestctl.writing.rehearsal.model import Files, Rehearsal, RehearsalLimits, RehearsalSetup, skipped
@@ -32,6 +33,7 @@ def rehearse(
     others: Sequence[Json],
     tell: Callable[[str], None] = lambda _: None,
     limits: RehearsalLimits = LIMITS,
+    metadata: Mapping[str, FileMetadata] | None = None,
 ) -> Rehearsal:
     """Runs `pod` with `files` in place. `others` are the node's other pods, and the one that `pod` replaces."""
     if os.geteuid() != 0:
@@ -39,6 +41,7 @@ def rehearse(
     if pod["spec"].get("runtimeClassName") or pod["spec"].get("hostUsers") is False:
         return skipped("it asks for a sandbox that runc alone does not give it")
     files = {os.path.realpath(path): content for path, content in files.items()}
+    metadata = {os.path.realpath(path): one for path, one in (metadata or {}).items()}
     data = data_directories([pod, *others], files)
     stand_ins, doubts = stand_ins_for(pod, others)
     every = [*(isolated(one, files, is_stand_in=True) for one in stand_ins), isolated(pod, files)]
@@ -50,7 +53,7 @@ def rehearse(
     if (available := available_memory()) < needed:
         return skipped(f"the node is short of memory: {available >> 20} MiB are available, of {needed >> 20} needed")
     address = node_address(kubelet)
-    setup = RehearsalSetup(kubelet, address, pods[-1], tuple(pods[:-1]), files, data, tuple(doubts), limits)
+    setup = RehearsalSetup(kubelet, address, pods[-1], tuple(pods[:-1]), files, metadata, data, tuple(doubts), limits)
     try:
         return _run(setup, tell)
     except OSError as error:

@@ -6,6 +6,7 @@ from typing import NamedTuple
 from manifestctl.enums import StrEnum
 from manifestctl.findings import Json
 from manifestctl.node.discovery.kubelet import Kubelet
+from manifestctl.store.managed_file import FileMetadata
 
 # The new content by host path. None stands for no file.
 Files = Mapping[str, bytes | None]
@@ -47,6 +48,7 @@ class RehearsalLimits(NamedTuple):
 class RehearsalSetup(NamedTuple):
     """`stand_ins` start before `pod`, in order. `doubts` are the known ways in which the setup is not like the node.
 
+    `metadata` is for those of `files` that the change gives an owner and mode.
     `live_data` are the host's directories that nothing may open.
     """
 
@@ -55,6 +57,7 @@ class RehearsalSetup(NamedTuple):
     pod: Json
     stand_ins: tuple[Json, ...]
     files: Files
+    metadata: Mapping[str, FileMetadata]
     live_data: frozenset[str]
     doubts: tuple[str, ...]
     limits: RehearsalLimits

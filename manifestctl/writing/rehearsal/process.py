@@ -51,14 +51,15 @@ def _rehearse(setup: RehearsalSetup, monitor: Monitor, tell: Callable[[str], Non
     parts = _node_parts(setup)
     isolate(network, setup.address)
     threading.Thread(target=monitor.run, daemon=True).start()
-    # Containers inherit these from us, and from the runtime they would get more than a shell has.
-    os.umask(0o022)
-    resource.setrlimit(resource.RLIMIT_NOFILE, (resource.getrlimit(resource.RLIMIT_NOFILE)[1],) * 2)
     host = HostCopy(setup.live_data)
     host.add([path for pod in pods for path in host_paths(pod)])
     for pod in pods:
-        host.put(replaced_files(pod, setup.live_data))
-    host.put(setup.files)
+        host.put(replaced_files(pod, setup.live_data), {})
+    host.put(setup.files, setup.metadata)
+    # Containers inherit these from us, and from the runtime they would get more than a shell has.
+    # New folders were made above with the command's umask, as they will be on the node.
+    os.umask(0o022)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (resource.getrlimit(resource.RLIMIT_NOFILE)[1],) * 2)
     doubts = [*setup.doubts, *_doubts_about(setup.pod, host, setup)]
     for pod in setup.stand_ins:
         name = pod["metadata"]["name"]

@@ -1,6 +1,6 @@
 """The engine's step: decides which pods of a plan are rehearsed, and refuses the plan if one fails."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 
 from manifestctl.components.programs import components_of
@@ -8,17 +8,16 @@ from manifestctl.findings import Json
 from manifestctl.node.cri import RuntimeUnavailable
 from manifestctl.node.node import Node
 from manifestctl.status.host_files import stale_paths
-from manifestctl.store.state import is_host_file
 from manifestctl.writing.model import Effect, FileChange, Operator, Plan, Workspace
 from manifestctl.writing.observer import PodObserver
 from manifestctl.writing.rehearsal.client import rehearse
 from manifestctl.writing.rehearsal.model import Rehearsal, RehearsalResult, skipped
 
-# The content by a manifest's name or a host file's path.
-Contents = Mapping[str, bytes | None]
+# The last change to each file, by a manifest's name or a host file's path.
+Written = Mapping[str, FileChange]
 
 
-def rehearsed(workspace: Workspace, plan: Plan, operator: Operator, earlier: Contents | None = None) -> Plan:
+def rehearsed(workspace: Workspace, plan: Plan, operator: Operator, earlier: Sequence[FileChange] = ()) -> Plan:
     """Returns the plan with its rehearsal. `earlier` is what the plans before it in the same run will write."""
     options = workspace.options
     if plan.refusal or plan.is_idle:
@@ -36,7 +35,7 @@ def rehearsed(workspace: Workspace, plan: Plan, operator: Operator, earlier: Con
         if options.rehearse:
             operator.tell(f"rehearsal skipped: {workspace.site.why_unowned}")
         return plan._replace(rehearsal=skipped(workspace.site.why_unowned))
-    written = {**(earlier or {}), **{change.name: change.after for change in plan.transaction.changes}}
+    written = {change.name: change for change in (*earlier, *plan.transaction.changes)}
     results = {}
     for change, effect in wanted:
         results[effect.pod] = result = _rehearse_pod(workspace, node, change, effect, written, operator)
@@ -63,13 +62,14 @@ def _paused_and_stale(workspace: Workspace, plan: Plan) -> list[FileChange]:
 
 
 def _rehearse_pod(
-    workspace: Workspace, node: Node, change: FileChange, effect: Effect, written: Contents, operator: Operator
+    workspace: Workspace, node: Node, change: FileChange, effect: Effect, written: Written, operator: Operator
 ) -> Rehearsal:
     if not workspace.options.rehearse and (reason := _why_not_wait(node, change, effect)):
         return skipped(reason)
     operator.tell(f"rehearsing {effect.pod} in isolation")
-    files = {name: content for name, content in written.items() if is_host_file(name)}
-    return rehearse(node.kubelet, effect.new, files, _node_pods(workspace, written), operator.tell)
+    files = {name: one.after for name, one in written.items() if not one.is_manifest}
+    metadata = {name: one.metadata for name, one in written.items() if one.metadata and name in files}
+    return rehearse(node.kubelet, effect.new, files, _node_pods(workspace, written), operator.tell, metadata=metadata)
 
 
 def _why_not_wait(node: Node, change: FileChange, effect: Effect) -> str | None:
@@ -81,10 +81,10 @@ def _why_not_wait(node: Node, change: FileChange, effect: Effect) -> str | None:
     return trouble and f"{effect.pod} is down already: {trouble}"
 
 
-def _node_pods(workspace: Workspace, written: Contents) -> list[Json]:
+def _node_pods(workspace: Workspace, written: Written) -> list[Json]:
     """Returns the pods as they will be, and after them those that they replace, whose data has to stay untouched."""
     now = workspace.manifests()
-    then = now.with_files({name: content for name, content in written.items() if not is_host_file(name)})
+    then = now.with_files({name: one.after for name, one in written.items() if one.is_manifest})
     pods = [file.pod for files in (then, now) for file in files.running.values()]
     # A file that is shadowed may name data too.
     return pods + [now.manifests[name].pod for name in now.shadowed]

@@ -22,6 +22,7 @@ from manifestctl.pod.command_line import read_command_line
 from manifestctl.pod.containers import containers_of
 from manifestctl.pod.mounts import Mounts, clean
 from manifestctl.pod.words import container_words
+from manifestctl.store.managed_file import ACL, FileMetadata, apply_metadata, make_folders, metadata_of
 from manifestctl.writing.rehearsal.model import CannotRehearse, Files
 from manifestctl.writing.rehearsal.namespaces import BIND, NO_DEVICES, SCRATCH, mount, mount_points
 
@@ -76,20 +77,19 @@ class HostCopy:
                 self._add_tree(source)
                 done.append(source)
 
-    def put(self, files: Files) -> None:
-        """A file keeps the owner and mode that it has on the host."""
+    def put(self, files: Files, metadata: Mapping[str, FileMetadata]) -> None:
+        """Writes the files with the owner and mode that the change will leave them on the host."""
         for path, content in files.items():
             target = copy_of(path)
-            target.parent.mkdir(parents=True, exist_ok=True)
             if content is None:
                 target.unlink(missing_ok=True)
                 continue
+            _add_folders(path)
             # Writing in place would first copy a file of any size into memory.
             with suppress(OSError):
                 target.unlink()
             target.write_bytes(content)
-            if os.path.exists(path):
-                _take_over_metadata(path, target)
+            _give(metadata.get(path) or metadata_of(Path(path)), target)
 
     def _add_tree(self, source: str) -> None:
         """An overlay shows one file system, so each that is mounted inside needs its own."""
@@ -133,10 +133,23 @@ class HostCopy:
         return any(is_below(path, hidden) for hidden in (*KERNEL_PATHS, *self._live_data))
 
 
+def _add_folders(path: str) -> None:
+    """Gives the copy the folders above a file: those that the host has, and then the new ones."""
+    for folder in map(str, reversed(Path(path).parents)):
+        if os.path.isdir(folder) and not copy_of(folder).exists():
+            copy_of(folder).mkdir()
+            _take_over_metadata(folder, copy_of(folder))
+    make_folders(copy_of(path))
+
+
 def _take_over_metadata(source: str, target: Path) -> None:
-    status = os.stat(source)
-    os.chown(target, status.st_uid, status.st_gid)
-    os.chmod(target, stat.S_IMODE(status.st_mode))
+    _give(metadata_of(Path(source)), target)
+
+
+def _give(metadata: FileMetadata, target: Path) -> None:
+    """Sets the owner, mode and ACL. No other attribute counts for a container without an SELinux label."""
+    acl = {name: value for name, value in metadata.attributes.items() if name == ACL}
+    apply_metadata(metadata._replace(attributes=acl), target)
 
 
 def host_paths(pod: Json) -> list[str]:

@@ -10,8 +10,10 @@ DIRECT = sys.executable, Path(__file__).with_name("direct.py")
 EXTRA = "/etc/kubernetes/extra"
 
 
-def request(manifest, files=None, **limits):
-    return json.dumps({"manifest": json.dumps(manifest), "files": files or {}, "limits": limits})
+def request(manifest, files=None, metadata=None, **limits):
+    return json.dumps(
+        {"manifest": json.dumps(manifest), "files": files or {}, "metadata": metadata or {}, "limits": limits}
+    )
 
 
 def rehearse(node, manifest, files=None, **limits):

@@ -62,6 +62,29 @@ def test_the_pod_sees_the_new_files_and_the_host_keeps_the_old(node, folder):
     assert not (node.folder / "created").exists()
 
 
+@pytest.mark.parametrize("umask", ["022", "077"])
+def test_a_new_file_and_its_folders_are_as_they_will_be_on_the_node(node, folder, umask):
+    (top := folder / umask).mkdir()
+    (folder / "source").write_text("new\n")
+    look = f"cd {top}; echo $(stat -c %a:%u:%g a a/b a/b/new)"
+    (folder / "web.yaml").write_text(json.dumps(busybox(f"{look}; exit 9", [top])))
+    command = "apply", "-f", folder / "web.yaml", f"--put={top}/a/b/new={folder}/source", "-y", "-o", "json"
+    forced = "--rehearse", "--force", "--no-wait"
+    result = node.run("sh", "-c", f'umask {umask}; exec "$@"', "sh", *MANIFESTCTL, *command, *forced)
+    (node.manifests / "web.yaml").unlink()
+    on_the_node = node.run("sh", "-c", look).stdout.strip()
+    assert on_the_node.endswith(" 600:0:0")
+    assert json.loads(result.stdout)["rehearsal"]["reason"].endswith(f"code 9: {on_the_node}")
+
+
+def test_a_user_reads_the_files_that_an_owner_or_an_acl_opens_to_it(node, folder):
+    node.run("sh", "-c", f"cd {folder}; umask 077; touch listed; setfacl -m u:1000:r listed", check=True)
+    files = {f"{folder}/{name}": f"{name}\n" for name in ("given", "listed", "closed")}
+    script = f"cd {folder}; cat given listed closed 2>/dev/null; exit 9"
+    pod = busybox(script, [folder], securityContext={"runAsUser": 1000})
+    assert rehearse(node, pod, files, metadata={f"{folder}/given": [0o400, 1000, 0]})["log"] == ["given", "listed"]
+
+
 def test_no_socket_of_the_host_is_reached(node, folder):
     with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as listener:
         listener.bind(str(folder / "log"))
