@@ -156,6 +156,15 @@ class Runtime:
     def _find(self, method: str, answer: str, /, **fields: object) -> Any:
         """Looks up a sandbox or container. Returns None if it was removed after it was listed."""
         try:
+            return self._find_once(method, answer, **fields)
+        except RuntimeUnavailable as error:
+            if error.code != "UNKNOWN":
+                raise
+        # CRI-O removes one in steps, and fails a call that meets it halfway. The details go first.
+        return self._find_once(method, answer, id=fields["id"])
+
+    def _find_once(self, method: str, answer: str, /, **fields: object) -> Any:
+        try:
             return self._call(method, "Lookup", answer, **fields)
         except RuntimeUnavailable as error:
             # cri-dockerd passes on Docker's words, with no status of their own.

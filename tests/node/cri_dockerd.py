@@ -1,10 +1,6 @@
 """A CRI server that answers as cri-dockerd does. Run it with a socket and a JSON file of the one container's facts."""
 
 import json
-import sys
-from concurrent.futures import ThreadPoolExecutor
-
-import grpc
 
 from manifestctl.node.messages import message
 
@@ -41,24 +37,7 @@ def answers(facts):
     }
 
 
-class Handler(grpc.GenericRpcHandler):
-    def service(self, details):
-        def call(request, context):
-            with open(sys.argv[2]) as file:
-                answer = answers(json.load(file))[details.method.removeprefix("/runtime.v1.")]
-            is_lookup = details.method.endswith(("ContainerStatus", "SandboxStatus"))
-            try:
-                return answer(message("Lookup").FromString(request) if is_lookup else None).SerializeToString()
-            except LookupError as error:
-                # A plain Go error reaches the client with this code.
-                context.abort(grpc.StatusCode.UNKNOWN, str(error))
-
-        return grpc.unary_unary_rpc_method_handler(call)
-
-
 if __name__ == "__main__":
-    server = grpc.server(ThreadPoolExecutor(2), [Handler()])
-    server.add_insecure_port(f"unix:{sys.argv[1]}")
-    server.start()
-    print("ready", flush=True)
-    server.wait_for_termination(600)
+    from cri_server import serve
+
+    serve(answers)
