@@ -39,7 +39,7 @@ def rehearse(
     if os.geteuid() != 0:
         return skipped("it needs root")
     if pod["spec"].get("runtimeClassName") or pod["spec"].get("hostUsers") is False:
-        return skipped("it asks for a sandbox that runc alone does not give it")
+        return skipped("it asks for a sandbox that runc or crun alone does not give it")
     files = {os.path.realpath(path): content for path, content in files.items()}
     metadata = {os.path.realpath(path): one for path, one in (metadata or {}).items()}
     data = data_directories([pod, *others], files)

@@ -1,4 +1,4 @@
-"""Runs a pod's containers through runc, with the variables, user and mounts that the kubelet would give them."""
+"""Runs a pod's containers, with the variables, user and mounts that the kubelet would give them."""
 
 import json
 import os
@@ -16,11 +16,12 @@ from manifestctl.pod.containers import containers_of
 from manifestctl.writing.rehearsal.images import PROGRAM_FOLDERS, UnpackedImage
 from manifestctl.writing.rehearsal.model import CannotRehearse, RehearsalSetup
 from manifestctl.writing.rehearsal.namespaces import SCRATCH
+from manifestctl.writing.rehearsal.oci_runtime import OciRuntime
 from manifestctl.writing.rehearsal.volumes import PodVolumes, new_directory, overlay
 
 LOG_BYTES = 256 << 10
-# With systemd's NOTIFY_SOCKET, runc would hand a socket of the host to the container.
-RUNC_ENVIRONMENT = {"PATH": PROGRAM_FOLDERS, "TMPDIR": str(SCRATCH)}
+# With systemd's NOTIFY_SOCKET, the runtime would hand a socket of the host to the container.
+RUNTIME_ENVIRONMENT = {"PATH": PROGRAM_FOLDERS, "TMPDIR": str(SCRATCH)}
 # What runtimes grant by default, except MKNOD: no cgroup keeps a rehearsal from the host's devices.
 DEFAULT_CAPABILITIES = frozenset(
     "AUDIT_WRITE CHOWN DAC_OVERRIDE FOWNER FSETID KILL NET_BIND_SERVICE NET_RAW SETFCAP SETGID SETPCAP SETUID"  # noqa: SIM905
@@ -43,7 +44,7 @@ DEFAULT_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 class NodeParts(NamedTuple):
     """What the node's runtime provides. `services` are the variables that the kubelet gives every container."""
 
-    runc: str
+    runtime: OciRuntime
     images: Mapping[str, UnpackedImage]
     services: Mapping[str, str]
 
@@ -60,12 +61,12 @@ class ScratchContainer:
         process = {"args": arguments_of(spec, variables, image.config), "env": environment_of(variables, image.config)}
         config = bundle_config(pod, spec, image.config, root, process, volumes.binds(spec, variables))
         (self._home / "config.json").write_text(json.dumps(config))
-        # Rootless mode lets runc go on without cgroups.
-        self._runc = [parts.runc, "--rootless=true", f"--root={self._home}/state"]
-        command = [*self._runc, f"--log={self._home}/runc.log", "--log-format=json", "run", "rehearsal"]
+        self.runtime = parts.runtime
+        self._command = [self.runtime.path, *self.runtime.options, f"--root={self._home}/state"]
+        command = [*self._command, f"--log={self._home}/runtime.log", "--log-format=json", "run", "rehearsal"]
         with open(self._home / "log", "wb") as log:
             self._process = subprocess.Popen(
-                command, cwd=self._home, env=RUNC_ENVIRONMENT, stdin=subprocess.DEVNULL, stdout=log, stderr=log
+                command, cwd=self._home, env=RUNTIME_ENVIRONMENT, stdin=subprocess.DEVNULL, stdout=log, stderr=log
             )
 
     @property
@@ -75,7 +76,7 @@ class ScratchContainer:
     @property
     def has_started(self) -> bool:
         state = self._home / "state/rehearsal"
-        return (state / "state.json").exists() and not (state / "exec.fifo").exists()
+        return (state / self.runtime.state_file).exists() and not (state / "exec.fifo").exists()
 
     @property
     def log_size(self) -> int:
@@ -87,9 +88,9 @@ class ScratchContainer:
             file.seek(max(0, os.fstat(file.fileno()).st_size - LOG_BYTES) if start is None else start)
             return without_keys(file.read().decode(errors="replace")).splitlines()
 
-    def runc_error(self) -> str:
-        """Returns why runc could not start the program, or an empty string."""
-        path = self._home / "runc.log"
+    def start_error(self) -> str:
+        """Returns why the runtime could not start the program, or an empty string."""
+        path = self._home / "runtime.log"
         entries = map(json.loads, path.read_text().splitlines()) if path.exists() else ()
         return next((str(entry["msg"]) for entry in entries if entry["level"] in ("error", "fatal")), "")
 
@@ -97,8 +98,8 @@ class ScratchContainer:
         """Runs a probe's command, as `Runtime.execute` does in a live container."""
         try:
             done = subprocess.run(
-                [*self._runc, "exec", "rehearsal", *command],
-                env=RUNC_ENVIRONMENT,
+                [*self._command, "exec", "rehearsal", *command],
+                env=RUNTIME_ENVIRONMENT,
                 stdin=subprocess.DEVNULL,
                 stdout=subprocess.PIPE,
                 stderr=subprocess.STDOUT,

@@ -1,4 +1,4 @@
-"""Finds the unpacked layers of the node's images, and the runc that its runtime uses."""
+"""Finds the unpacked layers of the node's images, and the programs that a rehearsal needs."""
 
 import json
 import os
@@ -42,16 +42,12 @@ def find_program(name: str) -> str:
     raise CannotRehearse(f"{name} was not found on this node")
 
 
-def find_runc(kubelet: Kubelet, running: list[Container]) -> str:
-    """Prefers the one that containerd is set up with."""
-    for container in running[:1]:
-        with suppress(CallFailed):
-            method = "/runtime.v1.RuntimeService/ContainerStatus"
-            answer = _call(kubelet.runtime_socket, method, "Lookup", "ContainerAnswer", id=container.id, verbose=True)
-            program = (_info(answer).get("runtimeOptions") or {}).get("binary_name", "")
-            if os.path.basename(program) == "runc":
-                return find_program(program)
-    return find_program("runc")
+def container_details(kubelet: Kubelet, container: Container) -> Json:
+    """Returns the free-form part of its status, which is empty if it has gone."""
+    with suppress(CallFailed):
+        method = "/runtime.v1.RuntimeService/ContainerStatus"
+        return _info(_call(kubelet.runtime_socket, method, "Lookup", "ContainerAnswer", id=container.id, verbose=True))
+    return {}
 
 
 def unpacked_image(name: str, kubelet: Kubelet, running: list[Container]) -> UnpackedImage:

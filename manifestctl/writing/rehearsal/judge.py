@@ -25,7 +25,10 @@ SHOWN_LINES = 10
 SHOWN_WIDTH = 500
 # A control-plane program that gives one of these answers has finished starting, and will never give another.
 FINAL_STATUSES = (400, 401, 404)
-NO_PROGRAM = re.compile(r"exec: |exec format error|no command specified|args must not be empty")
+NO_PROGRAM = re.compile(
+    r"exec: |exec format error|no command specified|args must not be empty"
+    r"|executable file .*not found|open executable|exec container process|is not (executable|a regular file)"
+)
 TIMEOUT = re.compile(
     r"timed out|deadline exceeded|(i/o|handshake) timeout|Client\.Timeout|Timeout: |leaderelection lost"
     r"|PostStartHook .* failed|unable to perform initial"
@@ -68,10 +71,10 @@ class Judge:
 
     def exited(self, container: ScratchContainer) -> Rehearsal:
         code, log = container.exit_code or 0, container.log()
-        if error := container.runc_error():
+        if error := container.start_error():
             if NO_PROGRAM.search(error) and not self._doubts:
                 return Rehearsal(RehearsalResult.FAILED, f"the container {container.name} cannot start: {error}")
-            return skipped(f"runc cannot start it: {error}")
+            return skipped(f"{container.runtime.name} cannot start it: {error}")
         if code < 0 or code == 128 + signal.SIGKILL:
             return skipped(f"the container {container.name} was killed, perhaps for want of memory")
         line = fatal_line(log)

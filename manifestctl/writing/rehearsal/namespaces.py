@@ -65,7 +65,7 @@ def isolate(host: HostNetwork, address: str) -> None:
             # It fails for a mount that another one hides.
             with suppress(OSError):
                 mount("", point, "", REMOUNT | BIND | READ_ONLY)
-        # Where cgroups are read-only runc makes none, and they are the one thing that would outlast a kill.
+        # Where cgroups are read-only the runtime makes none, and they are the one thing that would outlast a kill.
         if kind.startswith("cgroup") and os.access(point, os.W_OK):
             raise CannotRehearse(f"{point} cannot be made read-only for it")
     mount("proc", "/proc", "proc")

@@ -12,11 +12,12 @@ from manifestctl.findings import Json
 from manifestctl.pod.containers import containers_of
 from manifestctl.writing.helpers import CommandPipe
 from manifestctl.writing.rehearsal.containers import NodeParts, withheld
-from manifestctl.writing.rehearsal.images import find_runc, running_containers, unpacked_image
+from manifestctl.writing.rehearsal.images import running_containers, unpacked_image
 from manifestctl.writing.rehearsal.judge import Judge
 from manifestctl.writing.rehearsal.model import CannotRehearse, Rehearsal, RehearsalResult, RehearsalSetup, skipped
 from manifestctl.writing.rehearsal.monitor import Monitor
 from manifestctl.writing.rehearsal.namespaces import enter_namespaces, host_network, isolate
+from manifestctl.writing.rehearsal.oci_runtime import find_oci_runtime
 from manifestctl.writing.rehearsal.trial import Trial
 from manifestctl.writing.rehearsal.volumes import HostCopy, host_paths, is_below, replaced_files
 
@@ -78,7 +79,7 @@ def _node_parts(setup: RehearsalSetup) -> NodeParts:
     images = {name: unpacked_image(name, setup.kubelet, running) for name in sorted(names)}
     variables = (item for container in running for item in (container.environment or {}).items())
     services = {name: value for name, value in variables if name.startswith(("KUBERNETES_SERVICE_", "KUBERNETES_PORT"))}
-    return NodeParts(find_runc(setup.kubelet, running), images, services)
+    return NodeParts(find_oci_runtime(setup.kubelet, running), images, services)
 
 
 def _doubts_about(pod: Json, host: HostCopy, setup: RehearsalSetup) -> Iterator[str]:
