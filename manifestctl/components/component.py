@@ -140,6 +140,11 @@ class Component:
         return False
 
     @property
+    def may_send_token(self) -> bool:
+        """Whether it may show the API server a token, rather than only a certificate."""
+        return False
+
+    @property
     def data_directories(self) -> list[str]:
         """The host's directories in which its settings have it keep data."""
         return []

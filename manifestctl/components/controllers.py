@@ -4,6 +4,7 @@ from functools import cached_property
 
 from manifestctl.components.api_server import ApiServer
 from manifestctl.components.component import SERVING_FLAGS, Component, mapping_in
+from manifestctl.components.kubeconfig import current_context
 from manifestctl.findings import Json
 from manifestctl.pod.command_line import FALSE
 
@@ -15,6 +16,8 @@ IN_CONFIG = {
     "leader-elect-resource-namespace": ("leaderElection", "resourceNamespace"),
 }
 ELECTION = {"leader-elect": "true", "leader-elect-resource-namespace": "kube-system"}
+KUBECONFIG_FLAGS = ("kubeconfig", "authentication-kubeconfig", "authorization-kubeconfig")
+TOKEN_KEYS = ("token", "tokenFile", "exec", "auth-provider")
 
 
 class Elected(Component):
@@ -24,6 +27,13 @@ class Elected(Component):
     def holds_election(self) -> bool | None:
         setting = self.setting("leader-elect")
         return None if setting is None else setting not in FALSE
+
+    @property
+    def may_send_token(self) -> bool:
+        """Without a kubeconfig it takes a service account's token from its usual place."""
+        configs = [mapping_in(self.file(flag)) for flag in KUBECONFIG_FLAGS]
+        users = [current_context(config).user for config in configs if config]
+        return not configs[0] or any(user.settings.get(key) for user in users if user for key in TOKEN_KEYS)
 
     @property
     def lease_path(self) -> str | None:

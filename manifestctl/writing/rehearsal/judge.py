@@ -12,6 +12,7 @@ from manifestctl.node.logs.fatal_line import fatal_line
 from manifestctl.node.probes.run import ProbeResult
 from manifestctl.pod.command_line import read_command_line
 from manifestctl.writing.rehearsal.containers import ScratchContainer
+from manifestctl.writing.rehearsal.hidden import UNAUTHORIZED, Hidden
 from manifestctl.writing.rehearsal.model import Rehearsal, RehearsalResult, skipped
 from manifestctl.writing.rehearsal.monitor import Monitor
 from manifestctl.writing.rehearsal.namespaces import listening_ports
@@ -25,6 +26,8 @@ SHOWN_LINES = 10
 SHOWN_WIDTH = 500
 # A control-plane program that gives one of these answers has finished starting, and will never give another.
 FINAL_STATUSES = (400, 401, 404)
+# Anyone may read these. Who may read another path is up to the stored roles.
+PUBLIC_PATHS = ("/healthz", "/livez", "/readyz", "/version", "/version/")
 NO_PROGRAM = re.compile(
     r"exec: |exec format error|no command specified|args must not be empty"
     r"|executable file .*not found|open executable|exec container process|is not (executable|a regular file)"
@@ -33,10 +36,14 @@ TIMEOUT = re.compile(
     r"timed out|deadline exceeded|(i/o|handshake) timeout|Client\.Timeout|Timeout: |leaderelection lost"
     r"|PostStartHook .* failed|unable to perform initial"
 )
+NO_DATA = re.compile(
+    r'is forbidden: User|could not find the requested resource|no matches for kind|namespaces \\*"[^" ]+" not found'
+)
 # A control-plane program that ends with none of these has refused its own flags or files.
 SURROUNDINGS = re.compile(
-    TIMEOUT.pattern + r"|dial |connection|unreachable|no route|lookup |not permitted|permission denied|is forbidden"
-    r"|could not find the requested|no matches for kind|no space left|cluster info|discovery|cloud provider",
+    rf"{TIMEOUT.pattern}|{UNAUTHORIZED.pattern}|{NO_DATA.pattern}"
+    r"|dial |connection|unreachable|no route|lookup |not permitted|permission denied|is forbidden"
+    r"|could not find the requested|no space left|cluster info|discovery|cloud provider",
     re.IGNORECASE,
 )
 NO_NETWORK = re.compile(
@@ -45,7 +52,7 @@ NO_NETWORK = re.compile(
     re.IGNORECASE,
 )
 DIAL = re.compile(r"dial (tcp[46]?|unix) (\S+): connect: ")
-NO_DATA = re.compile(r"is forbidden: User|could not find the requested resource|no matches for kind")
+FILE_FAULT = re.compile(r"permission denied|not permitted|no such file", re.IGNORECASE)
 BAD_CERTIFICATE = re.compile(r'(?:remote error: tls|x509): [^"\\]+')
 
 
@@ -59,10 +66,11 @@ class Judge:
     `host_ports` have a listener on the node, and `refused_probes` counts the refused connections that were our own.
     """
 
-    def __init__(self, monitor: Monitor, doubts: Sequence[str], host_ports: frozenset[int]) -> None:
-        self._monitor, self._doubts, self._host_ports = monitor, doubts, host_ports
+    def __init__(self, monitor: Monitor, doubts: Sequence[str], hidden: Hidden, host_ports: frozenset[int]) -> None:
+        self._monitor, self._doubts, self._hidden, self._host_ports = monitor, doubts, hidden, host_ports
         self.refused_probes = refused_connections()
         self._trouble, self._trouble_began = "", 0.0
+        self._left_out = ""
         monitor.idle_seconds = 0.0
 
     @property
@@ -72,13 +80,15 @@ class Judge:
     def exited(self, container: ScratchContainer) -> Rehearsal:
         code, log = container.exit_code or 0, container.log()
         if error := container.start_error():
-            if NO_PROGRAM.search(error) and not self._doubts:
+            if NO_PROGRAM.search(error) and not (self._doubts or self._hidden.doubts(container.spec)):
                 return Rehearsal(RehearsalResult.FAILED, f"the container {container.name} cannot start: {error}")
             return skipped(f"{container.runtime.name} cannot start it: {error}")
         if code < 0 or code == 128 + signal.SIGKILL:
             return skipped(f"the container {container.name} was killed, perhaps for want of memory")
         line = fatal_line(log)
         trouble = f"the container {container.name} exited with code {code}{line and f': {line}'}"
+        if unseen := self._hidden.named_file(container.spec, line):
+            return skipped(f"{unseen}; {trouble}")
         if _is_known(container) and line and not is_about_surroundings(line):
             return self._failed(trouble, container)
         if excuse := self._excuse(container):
@@ -88,6 +98,13 @@ class Judge:
         if is_timeout(line) and self.idle_seconds < WAITING_SECONDS:
             return skipped(f"the node may be too busy; {trouble}")
         return self._failed(trouble, container)
+
+    def leaves_out(self, container: ScratchContainer, ended: Rehearsal) -> bool:
+        """Tells whether the pod can be tried without an init container that has failed, and remembers that."""
+        if ended.result is RehearsalResult.SKIPPED and self._hidden.is_dispensable(container.spec):
+            self._left_out = f"it ran without its init container {container.name}"
+            return True
+        return False
 
     def stuck(self, container: ScratchContainer, trouble: str, failing: ProbeResult | None = None) -> Rehearsal | None:
         """Returns None while the container may yet come up. `failing` is the probe that does not pass, if any."""
@@ -105,6 +122,10 @@ class Judge:
             return self._failed(trouble, container)
         if self.idle_seconds < WAITING_SECONDS:
             return None
+        path = probe.get("httpGet", {}).get("path", "").partition("?")[0]
+        is_forbidden = _is_known(container) and failing and failing.status == 403
+        if is_forbidden and ("authorization" in headers or path not in PUBLIC_PATHS):
+            return skipped(f"the probe may need a role that the scratch API server does not have; {trouble}")
         if excuse := self._excuse(container, failing):
             return skipped(f"{excuse}; {trouble}")
         if self.idle_seconds < (STUCK_SECONDS if _is_known(container) else _allowed_seconds(container.spec, kind)):
@@ -118,6 +139,11 @@ class Judge:
         lines = [*container.log(), *([failing.detail] if failing else [])]
         own_ports = {port.get("containerPort") for port in container.spec.get("ports", ())} | listening_ports()
         excuses = [missing_connection(lines, self._host_ports - own_ports), *self._doubts]
+        excuses += [*self._hidden.doubts(container.spec), self._hidden.unknown_token(lines)]
+        excuses.append(self._hidden.named_file(container.spec, failing.detail if failing else ""))
+        # All that a container which was left out could have done for this one is to prepare the data's directory.
+        if self._left_out and FILE_FAULT.search(fatal_line(container.log())):
+            excuses.append(self._left_out)
         line = read_command_line((), container.spec)
         # One that stores the cluster's objects cannot lack any.
         kind = COMPONENTS.get(line.program) if line else None
@@ -181,7 +207,7 @@ def missing_connection(lines: Sequence[str], host_ports: Collection[int]) -> str
 
 
 def missing_data(lines: Sequence[str]) -> str:
-    """A scratch API server has only the roles and resources that Kubernetes comes with."""
+    """A scratch API server has only the roles, resources and namespaces that Kubernetes comes with."""
     if any(map(NO_DATA.search, lines)):
         return "it needs a role or a resource that the scratch API server does not have"
     return ""

@@ -3,15 +3,15 @@
 import os
 import resource
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Sequence
 from typing import NoReturn
 
-from manifestctl.components.programs import components_of
 from manifestctl.errors import ManifestctlError, describe
 from manifestctl.findings import Json
 from manifestctl.pod.containers import containers_of
 from manifestctl.writing.helpers import CommandPipe
 from manifestctl.writing.rehearsal.containers import NodeParts, withheld
+from manifestctl.writing.rehearsal.hidden import Hidden
 from manifestctl.writing.rehearsal.images import running_containers, unpacked_image
 from manifestctl.writing.rehearsal.judge import Judge
 from manifestctl.writing.rehearsal.model import CannotRehearse, Rehearsal, RehearsalResult, RehearsalSetup, skipped
@@ -19,7 +19,7 @@ from manifestctl.writing.rehearsal.monitor import Monitor
 from manifestctl.writing.rehearsal.namespaces import enter_namespaces, host_network, isolate
 from manifestctl.writing.rehearsal.oci_runtime import find_oci_runtime
 from manifestctl.writing.rehearsal.trial import Trial
-from manifestctl.writing.rehearsal.volumes import HostCopy, host_paths, is_below, replaced_files
+from manifestctl.writing.rehearsal.volumes import HostCopy, host_paths, replaced_files
 
 
 def main() -> None:
@@ -61,16 +61,21 @@ def _rehearse(setup: RehearsalSetup, monitor: Monitor, tell: Callable[[str], Non
     # New folders were made above with the command's umask, as they will be on the node.
     os.umask(0o022)
     resource.setrlimit(resource.RLIMIT_NOFILE, (resource.getrlimit(resource.RLIMIT_NOFILE)[1],) * 2)
-    doubts = [*setup.doubts, *_doubts_about(setup.pod, host, setup)]
+    doubts = [*setup.doubts, *withheld(setup.pod)]
+
+    def run(pod: Json, doubts: Sequence[str]) -> Rehearsal:
+        judge = Judge(monitor, doubts, Hidden(pod, host.doubts, setup), network.listening)
+        return Trial(pod, parts, setup, judge).run()
+
     for pod in setup.stand_ins:
         name = pod["metadata"]["name"]
         tell(f"starting a scratch {name}")
-        stand_in = Trial(pod, parts, setup, Judge(monitor, (), network.listening)).run()
+        stand_in = run(pod, ())
         if stand_in.result != RehearsalResult.PASSED:
             # The pod may still refuse its own flags or files.
             doubts.insert(0, f"the scratch {name} did not come up ({stand_in.reason})")
             break
-    return Trial(setup.pod, parts, setup, Judge(monitor, doubts, network.listening)).run()
+    return run(setup.pod, doubts)
 
 
 def _node_parts(setup: RehearsalSetup) -> NodeParts:
@@ -80,12 +85,3 @@ def _node_parts(setup: RehearsalSetup) -> NodeParts:
     variables = (item for container in running for item in (container.environment or {}).items())
     services = {name: value for name, value in variables if name.startswith(("KUBERNETES_SERVICE_", "KUBERNETES_PORT"))}
     return NodeParts(find_oci_runtime(setup.kubelet, running), images, services)
-
-
-def _doubts_about(pod: Json, host: HostCopy, setup: RehearsalSetup) -> Iterator[str]:
-    yield from withheld(pod)
-    differences = dict(host.doubts)
-    if not any(component.data_marks for component in components_of(pod)):
-        differences |= {path: f"it does not see the live data in {path}" for path in setup.live_data}
-    for source in map(os.path.realpath, host_paths(pod)):
-        yield from (doubt for path, doubt in differences.items() if is_below(path, source) or is_below(source, path))

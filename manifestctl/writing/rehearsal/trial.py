@@ -35,6 +35,8 @@ class Trial:
         self._running: list[ScratchContainer] = []
         # The init container that has to end before the next may start.
         self._initial: ScratchContainer | None = None
+        # Why an init container could not be tried.
+        self._left_out = ""
         self._started_up: set[str] = set()
         self._leads = self._campaigns = False
         self._log_sizes: dict[str, int] = {}
@@ -45,6 +47,8 @@ class Trial:
         while (result := self._step()) is None:
             # Probes that come less often let a pod that is stuck be seen as idle.
             time.sleep(max(POLL_SECONDS, min(1.0, (time.monotonic() - self._began) / 30)))
+        if self._left_out and result.result is RehearsalResult.PASSED and self._pod is self._setup.pod:
+            return skipped(f"{self._left_out}; without that container, {result.reason}")
         return result
 
     def _step(self) -> Rehearsal | None:
@@ -79,7 +83,10 @@ class Trial:
         for container in [one for one in self._running if one.exit_code is not None]:
             may_end = container is self._initial or self._pod["spec"].get("restartPolicy", "Always") != "Always"
             if container.exit_code or not may_end:
-                return self._judge.exited(container)
+                ended = self._judge.exited(container)
+                if container is not self._initial or not self._judge.leaves_out(container, ended):
+                    return ended
+                self._left_out = ended.reason
             self._running.remove(container)
             self._initial = None if container is self._initial else self._initial
         return None
