@@ -67,6 +67,9 @@ class NoHost:
     def has_image(self, name: str) -> bool | None:
         return None
 
+    def image_user(self, name: str) -> int | str | None:
+        return None
+
     def allocated(self, allocation: Allocation) -> list[tuple[str, str]] | None:
         return None
 
@@ -155,6 +158,10 @@ class NodeHost(DiskHost):
 
     def has_image(self, name: str) -> bool | None:
         return self._ask(lambda node: node.has_image(name))
+
+    def image_user(self, name: str) -> int | str | None:
+        image = self._ask(lambda node: node.runtime.image(name))
+        return image.user if image else None
 
     def allocated(self, allocation: Allocation) -> list[tuple[str, str]] | None:
         from manifestctl.node.kube_api.queries import list_objects
@@ -283,6 +290,9 @@ class PlannedHost:
 
     def has_image(self, name: str) -> bool | None:
         return self.host.has_image(name)
+
+    def image_user(self, name: str) -> int | str | None:
+        return self.host.image_user(name)
 
     def allocated(self, allocation: Allocation) -> list[tuple[str, str]] | None:
         return self.host.allocated(allocation)

@@ -4,7 +4,7 @@ from manifestctl.findings import Finding, Json
 from manifestctl.node.cri import RuntimeUnavailable
 from manifestctl.node.discovery.kubelet import Kubelet
 from manifestctl.node.node import Node
-from manifestctl.rules import against_node
+from manifestctl.rules import against_node, confinement
 from manifestctl.rules.host import Host
 
 
@@ -12,6 +12,8 @@ def preflight(pod: Json, kubelet: Kubelet, host: Host, old_pod: Json | None = No
     """`pod` replaces `old_pod`, and the kubelet accepts both. A runtime that does not answer is a warning."""
     findings = [] if kubelet.pid else [kubelet_down(kubelet)]
     findings += against_node.host_paths(pod, host)
+    findings += confinement.profiles(pod, kubelet.root_dir, host)
+    findings += confinement.users(pod, host)
     try:
         Node(kubelet).sandbox_ids()
     except RuntimeUnavailable as error:

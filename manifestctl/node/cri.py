@@ -101,8 +101,11 @@ class PodInstance(NamedTuple):
 
 
 class Image(NamedTuple):
+    """`user` is a uid or a name. An image that sets none runs as root."""
+
     id: str
     names: tuple[str, ...]
+    user: int | str = 0
 
 
 class Runtime:
@@ -133,7 +136,7 @@ class Runtime:
 
     def image(self, name: str) -> Image | None:
         image = self._call("ImageService/ImageStatus", "ImageQuery", "ImageAnswer", image={"image": name}).image
-        return Image(image.id, (*image.tags, *image.digests)) if image.id else None
+        return Image(image.id, (*image.tags, *image.digests), image.username or image.uid.value) if image.id else None
 
     def pull(self, name: str, timeout: float = 600) -> None:
         """Pulls an image. The kubelet's registry credentials are not used."""

@@ -84,6 +84,9 @@ class Host(Protocol):
     def has_image(self, name: str) -> bool | None:
         """Whether the container runtime holds the image."""
 
+    def image_user(self, name: str) -> int | str | None:
+        """Returns the uid or the name of the user that an image on the node runs as."""
+
     def allocated(self, allocation: Allocation) -> list[tuple[str, str]] | None:
         """Returns the name and the address or CIDR of each such object, as the API server lists them."""
 

@@ -12,9 +12,21 @@ from manifestctl.node.logs import klog
 MOST_BYTES = 8 << 20
 MOST_LINES = 20_000
 WAITING, WATCHING = b"Waiting for node sync before watching apiserver pods", b"Watching apiserver"
-REFUSALS = re.compile(rb"Failed to admit pod|Pod admission denied|Predicate failed on Pod")
+REFUSALS = re.compile(rb"Failed to admit pod|Pod admission denied|Predicate failed on Pod|pod cannot be run")
 COMPLAINTS = re.compile(rb"Error syncing pod|MountVolume\.SetUp failed|" + REFUSALS.pattern)
 FAILED_HOOK = re.compile(rb"Failed to execute PostStartHook")
+NOT_CREATED = re.compile(r"with CreateContainer(Config)?Error: (.*?)(?=, failed to \W*StartContainer|$)")
+# The kubelet makes a container's config from the manifest, so only a fault elsewhere can pass.
+PASSING = re.compile(
+    r"rpc error|deadline exceeded|timed out|context canceled|not yet been read|host IP unknown|failed to sync"
+)
+# A runtime has many passing faults, such as a name that is still reserved. These are the pod's own.
+LASTING = re.compile(
+    r"apparmor|seccomp|load local profile|no command specified|no (users|groups) found|unable to find (user|group)"
+    r"|not a shared( or slave)? mount|not a directory|failed to mkdir .*read-only file system"
+    r"|executable file .*not found|exec: ",
+    re.IGNORECASE,
+)
 CONTAINER_ID = re.compile(r'containerID="[-\w]+://(\w+)')
 REASON = re.compile(r'Error: (MountVolume.*)|(?:err|message|reason)="(.*?)"(?= \w+=[\"\[{]|$)')
 
@@ -55,6 +67,12 @@ def apiserver_source_ready(kubelet: Kubelet) -> bool | None:
 def kubelet_complaint(kubelet: Kubelet, pod: str, since: float) -> str:
     """Returns the kubelet's last reason for not starting `pod`, which is `namespace/name`, or an empty string."""
     return next(map(_reason, _entries_about(kubelet, pod, since, COMPLAINTS)), "")
+
+
+def rules_out_container(complaint: str) -> bool:
+    """Tells whether a complaint says that a container cannot be created, for a reason that waiting will not mend."""
+    faults = NOT_CREATED.findall(complaint)
+    return any(not PASSING.search(text) if is_config else LASTING.search(text) for is_config, text in faults)
 
 
 def logged_refusal(kubelet: Kubelet, pod: str, since: float) -> str:

@@ -12,7 +12,7 @@ from manifestctl.node.cri import ContainerState, PodInstance, RuntimeUnavailable
 from manifestctl.node.discovery.kubelet import Kubelet
 from manifestctl.node.health.judge import STEADY_SECONDS, restart_policy
 from manifestctl.node.kube_api.queries import admission_refusal, server_version
-from manifestctl.node.logs.journal import apiserver_source_ready, kubelet_complaint
+from manifestctl.node.logs.journal import apiserver_source_ready, kubelet_complaint, rules_out_container
 from manifestctl.pod.containers import grace_seconds
 from manifestctl.rules.against_node import host_paths
 from manifestctl.store.outcomes import Outcome
@@ -218,7 +218,9 @@ class Rollout:
 
     def _no_container(self, effect: Effect, found: Instances) -> Verdict:
         if found.new:
-            return self._new_pod.without_container(effect, self._announced, found.old)
+            # Until the new pod has its sandbox, a complaint may be about the old one.
+            since = max(self._announced, found.new.sandbox.created)
+            return self._new_pod.without_container(effect, since, found.old)
         verdict = self._new_pod.without_sandbox(effect, self._announced, self._waited)
         # An old pod that never got a sandbox holds the name all the same.
         if not verdict.final and self._waited > RETRY_SECONDS:
@@ -268,6 +270,8 @@ class NewPod:
             # The kubelet delays a container by up to 5 minutes, but only while an ended one with its uid is listed.
             self.tell("the kubelet holds earlier exits against the new pod; clearing their containers away")
             self._remove_ended(old)
+        if rules_out_container(complaint):
+            return Verdict(Outcome.FAILED, f"a container cannot be created{complaint}", True)
         if absent := self.observer.node.absent_images(effect.new):
             self.tell(f"waiting for the image {absent[0]}")
             is_hopeless = any(failure in complaint for failure in PULL_FAILURES)

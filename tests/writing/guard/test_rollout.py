@@ -90,6 +90,35 @@ def test_an_absent_image_is_waited_for_until_the_kubelet_backs_off(sim, error, e
     assert sim.now == ended
 
 
+def not_created(*faults):
+    parts = (f'failed to \\"StartContainer\\" for \\"main\\" with {fault}' for fault in faults)
+    return f'"Error syncing pod, skipping" err="{", ".join(parts)}" {ABOUT_WEB}'
+
+
+@pytest.mark.parametrize(
+    ("faults", "ended"),
+    [
+        (["CreateContainerConfigError: runAsNonRoot, but root"], 8),
+        (["CreateContainerConfigError: host IP unknown; known addresses: []"], 302),
+        (["CreateContainerConfigError: context deadline exceeded"], 302),
+        (["CreateContainerError: apparmor profile not found web"], 8),
+        (["CreateContainerError: unable to load local profile web.json"], 8),
+        (["CreateContainerError: name is reserved"], 302),
+        (["CreateContainerConfigError: context deadline exceeded", "CreateContainerError: no command specified"], 8),
+    ],
+)
+def test_a_container_that_cannot_be_created_is_waited_for_only_if_that_can_pass(sim, faults, ended):
+    sim.sandbox(1)
+    sim.at(8, lambda: sim.kubelet_logs(not_created(*faults)))
+    assert (sim.run(WEB, WEB).outcome, sim.now) == ("failed", ended)
+
+
+def test_the_old_pods_last_complaint_is_not_held_against_the_new_one(sim):
+    sim.kubelet_logs(not_created("CreateContainerConfigError: runAsNonRoot, but root"), 0.5)
+    sim.attempt(sim.sandbox(1), 6)
+    assert sim.run(WEB, WEB).outcome == "running"
+
+
 @pytest.mark.parametrize(("back", "outcome", "ended"), [(20, "running", 30), (NEVER, "unknown", 302)])
 def test_the_time_without_a_runtime_does_not_count_as_steady(sim, back, outcome, ended):
     sim.pod(1)
