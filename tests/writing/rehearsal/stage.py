@@ -62,7 +62,10 @@ def host_state(node, *paths):
     return {
         "mounts": lines("cat /proc/1/mountinfo"),
         # Process 1 of a lab node does not collect those that have ended.
-        "processes": lines("ps -eo stat=,pid=,args= | grep -v '^Z' | grep -Ev ' (ps|grep|sh -c ps|cut) ' | cut -c5-"),
+        # The listing comes first, or it would catch the filters as they start.
+        "processes": lines(
+            """all=$(ps -eo stat=,pid=,args=); echo "$all" | grep -Ev '^Z| (ps|sh -c all=.*) ' | cut -c5-"""
+        ),
         "runtime": lines("ctr -n k8s.io containers ls; ctr -n k8s.io snapshots ls; ctr -n k8s.io leases ls"),
         "scratch": lines("find /dev/shm /run -xdev -maxdepth 2"),
         "files": lines(f"find {places} -printf '%p %m %u %s %C@\\n' -type f -exec sha256sum {{}} +"),
