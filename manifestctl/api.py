@@ -5,13 +5,22 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from manifestctl.checking.directory import check_directory, unreadable
-from manifestctl.checking.file import CheckSettings, FileReport, check_content, check_entry, policy_for, read_manifest
+from manifestctl.checking.file import (
+    CheckSettings,
+    FileReport,
+    check_content,
+    check_entry,
+    placed,
+    policy_for,
+    read_manifest,
+)
 from manifestctl.checking.hosts import NO_HOST
 from manifestctl.errors import ManifestctlError
 from manifestctl.findings import Severity, Verdict
 from manifestctl.kubelet.manifest_set import PodAction, PodFile, Transition
 from manifestctl.node.discovery.site import find_site
 from manifestctl.output.findings import finding_json
+from manifestctl.secrets.gate import Gate
 from manifestctl.store.reading import StrPath, read_entry
 
 
@@ -56,10 +65,11 @@ def validate_content(
     node_name: str | None = None,
     ignore: Iterable[str] = (),
     schemas: Iterable[StrPath] = (),
+    show_secrets: bool = False,
 ) -> Report:
     """Checks one manifest. A fault in it is a finding; ManifestctlError is raised only for a bad argument."""
     policy = _policy(None, kubernetes_version, node_name, ignore, schemas)
-    return _report(check_content("-", _as_bytes(content), policy))
+    return _report(check_content("-", _as_bytes(content), policy), show_secrets)
 
 
 def validate_path(
@@ -69,14 +79,16 @@ def validate_path(
     node_name: str | None = None,
     ignore: Iterable[str] = (),
     schemas: Iterable[StrPath] = (),
+    show_secrets: bool = False,
 ) -> list[Report]:
     """Checks a directory as a kubelet reads it, or a file alone. Raises ManifestctlError for what cannot be read."""
     path = os.fspath(path)
     if os.path.isdir(path):
-        return list(map(_report, check_directory(path, _policy(path, kubernetes_version, node_name, ignore, schemas))))
+        policy = _policy(path, kubernetes_version, node_name, ignore, schemas)
+        return [_report(report, show_secrets) for report in check_directory(path, policy)]
     policy = _policy(os.path.dirname(path) or ".", kubernetes_version, node_name, ignore, schemas)
     try:
-        return [_report(check_entry(path, read_entry(path), policy))]
+        return [_report(check_entry(path, read_entry(path), policy), show_secrets)]
     except OSError as error:
         raise unreadable(path, error) from None
 
@@ -89,7 +101,8 @@ def would_restart(
     old, new = (read_manifest(_as_bytes(content), policy) for content in (before, after))
     for label, manifest in (("before", old), ("after", new)):
         if manifest.rejections:
-            raise ManifestctlError(f"the kubelet rejects `{label}`: {manifest.rejections[0].message}")
+            fault = Gate().finding(placed(manifest.rejections[:1], manifest, policy)[0])
+            raise ManifestctlError(f"the kubelet rejects `{label}`: {fault.message}")
     sides = (PodFile("", manifest.pod, policy.release) for manifest in (old, new))
     return Transition(old.name or "", *sides).action is PodAction.RESTART
 
@@ -106,8 +119,8 @@ def _as_bytes(content: bytes | str) -> bytes:
     return content.encode(errors="surrogatepass") if isinstance(content, str) else content
 
 
-def _report(report: FileReport) -> Report:
-    findings = tuple(Finding(**finding_json(finding)) for finding in report.findings)
+def _report(report: FileReport, show_secrets: bool = False) -> Report:
+    findings = tuple(Finding(**finding_json(finding, Gate(show_secrets))) for finding in report.findings)
     return Report(
         path=report.path, verdict=report.verdict, pod=report.pod, fingerprint=report.fingerprint, findings=findings
     )

@@ -12,14 +12,49 @@ SEVERITIES: tuple[Severity, ...] = ("error", "warning", "note")
 Verdict = Literal["accepted", "rejected", "shadowed", "ignored"]
 
 
+class Provenance:
+    """The texts that a finding may quote, so that their secrets can be hidden wherever it is shown.
+
+    The first is the file, in which the place's `source` starts at `offset`. It plays no part in comparing findings.
+    """
+
+    def __init__(self, texts: tuple[str, ...] = (), offset: int = 0) -> None:
+        self.texts, self.offset = texts, offset
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Provenance)
+
+    def __hash__(self) -> int:
+        return 0
+
+    def __repr__(self) -> str:
+        return "Provenance()"
+
+
 class Place(NamedTuple):
-    """A stretch of one line, counted in characters from 1. `source` lacks a long line's first `skipped` ones."""
+    """A stretch of one line, counted in characters from 1. `source` lacks a long line's first `skipped` ones.
+
+    `carets` is set once secrets are hidden in `source`, which moves the stretch in it.
+    """
 
     line: int
     column: int
     width: int = 1
     source: str = ""
     skipped: int = 0
+    carets: tuple[int, int] | None = None
+    provenance: Provenance = Provenance()
+
+    @property
+    def marked(self) -> tuple[int, int]:
+        """The start and end of the stretch in `source`."""
+        start = self.column - 1 - self.skipped
+        return self.carets or (start, start + self.width)
+
+    def quoting(self, *texts: str) -> "Place":
+        """Returns the place for a finding that may also quote other texts, such as one that a wrapper has encoded."""
+        own = self.provenance
+        return self._replace(provenance=Provenance(tuple(dict.fromkeys((*own.texts, *texts))), own.offset))
 
 
 class Consequence(StrEnum):

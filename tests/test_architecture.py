@@ -55,6 +55,26 @@ def test_each_third_party_package_is_imported_in_one_place():
     assert {package: found for package, found in places.items() if len(found) > 1} == {}
 
 
+def modules_with(pattern):
+    paths = (ROOT / "manifestctl").rglob("*.py")
+    return {str(path.relative_to(ROOT / "manifestctl")) for path in paths if re.search(pattern, path.read_text())}
+
+
+def test_all_output_goes_through_the_gate():
+    """The counter prints only numbers. A report is escaped for its format, so its parts pass the gate before that."""
+    writes = r"(?<![\w.])(?<!def )print\(|click\.(echo|secho|prompt|confirm)|std(out|err)\.(write|buffer)"
+    assert modules_with(writes) == {"output/console.py", "output/progress.py"}
+    assert modules_with(r"\.print_report\(") == {"output/reports.py", "cli/explain.py"}
+    reports = {f"output/{name}.py" for name in ("reports", "validation", "ci_formats", "markdown", "comparison")}
+    parts = r"(?<!message=f\"\{finding)\.(message|fix|effect|full_effect|field|source|before|after)\b"
+    assert modules_with(parts) & reports == set()
+    assert modules_with(r"unified_diff\(") == {"document/line_diff.py", "output/diff.py"}
+
+
+def test_only_the_user_opens_the_gate():
+    assert modules_with(r"\.is_open =|(?<!class )\bGate\([^)]") == {"secrets/gate.py", "cli/console.py", "api.py"}
+
+
 def test_validating_clean_files_loads_nothing_heavy_or_posix_only():
     script = (
         "import atexit, sys; atexit.register(lambda: print(*sys.modules)); import manifestctl.__main__ as m; m.main()"
@@ -72,6 +92,7 @@ def test_validating_clean_files_loads_nothing_heavy_or_posix_only():
         "subprocess",
         "multiprocessing",
     }
+    assert {name for name in loaded if name.startswith("manifestctl.secrets.")} == {"manifestctl.secrets.gate"}
     assert loaded & (heavy | {"fcntl", "pwd", "grp", "termios", "resource"}) == set()
 
 

@@ -48,7 +48,7 @@ class FileTask(NamedTuple):
 
 
 class PodChange(NamedTuple):
-    """What happens to `pod`, which is `namespace/name`. Secret values in `differences` are hidden."""
+    """What happens to `pod`, which is `namespace/name`."""
 
     path: str
     pod: str

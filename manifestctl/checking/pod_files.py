@@ -12,8 +12,6 @@ from manifestctl.pod.containers import containers_of
 from manifestctl.rules.config_files.host_files import HostFile, host_files
 from manifestctl.rules.host import FileKind, Host
 
-PRIVATE_MARKS = (b"PRIVATE KEY-----", b"client-key-data")
-
 
 def paths_read_by(pod: Json, host: Host) -> set[str]:
     return {os.path.realpath(file.path) for file in host_files(pod, host) if "\0" not in file.path}
@@ -36,10 +34,6 @@ def is_read_by_a_pod(directory: str, policy: CheckSettings, path: str, pending: 
     """Whether the check of the directory, as `pending` leaves it, covers the host file."""
     manifests = {**dict(contents(directory)), **pending}.values()
     return any(path in files_of(content, policy) for content in manifests)
-
-
-def holds_private_key(content: bytes | None) -> bool:
-    return content is not None and any(mark in content for mark in PRIVATE_MARKS)
 
 
 def reloads(pod: Json, path: str, host: Host) -> bool:

@@ -8,7 +8,8 @@ from contextlib import suppress
 from typing import TYPE_CHECKING
 
 from manifestctl.errors import Exit, ManifestctlError, describe
-from manifestctl.output.style import complaint, safe
+from manifestctl.output.console import Console
+from manifestctl.secrets.gate import Gate
 
 if TYPE_CHECKING:
     from manifestctl.store.state import Store
@@ -21,6 +22,7 @@ class RunState:
     """
 
     def __init__(self) -> None:
+        self.gate = Gate()
         self.store: Store | None = None
         self.written: Callable[[], Sequence[str]] = tuple
         self.untouched = ""
@@ -71,12 +73,7 @@ def _fail(state: RunState, message: str, hint: str, code: Exit) -> int:
     written = state.written()
     if message:
         with suppress(OSError):
-            print(
-                complaint(message, hint, sys.stderr),
-                *(f"  {safe(line)}" for line in written),
-                sep="\n",
-                file=sys.stderr,
-            )
+            Console(state.gate).complain(message, hint, written)
     return Exit.TROUBLE if written and code in (Exit.FAULTS, Exit.USAGE) else code
 
 

@@ -1,6 +1,8 @@
 import click
 from click.shell_completion import get_completion_class
 
+from manifestctl.cli.console import console_for
+
 
 @click.command("completion")
 @click.argument("shell", type=click.Choice(["bash", "zsh", "fish"]))
@@ -18,4 +20,4 @@ def command(context: click.Context, shell: str) -> None:
     """
     script = get_completion_class(shell)
     assert script is not None
-    print(script(context.find_root().command, {}, "manifestctl", "_MANIFESTCTL_COMPLETE").source())
+    console_for(None).print([script(context.find_root().command, {}, "manifestctl", "_MANIFESTCTL_COMPLETE").source()])

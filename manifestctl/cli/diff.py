@@ -1,15 +1,13 @@
-import json
-import sys
-
 import click
 
 from manifestctl.checking.file import policy_for
 from manifestctl.checking.names import directory_of, find_timeline
 from manifestctl.cli import options
+from manifestctl.cli.console import console_for, show_secrets
 from manifestctl.commands.diff import compare
 from manifestctl.node.discovery.site import find_site
 from manifestctl.output.diff import comparison_diff, diff_lines
-from manifestctl.output.style import Style
+from manifestctl.store.state import is_host_file
 from manifestctl.writing.recovery import open_store
 
 
@@ -20,6 +18,7 @@ from manifestctl.writing.recovery import open_store
 @options.site
 @options.state_dir
 @options.output()
+@show_secrets
 def command(
     name: str,
     old: int | None,
@@ -33,7 +32,7 @@ def command(
     """Show the last change to a manifest, or the difference between two revisions.
 
     A change by another program since the last revision counts as the last change. The files that the pod reads are
-    compared too, with their secrets hidden. NAME may be the path of such a file.
+    compared too. NAME may be the path of such a file.
 
     \b
     Examples:
@@ -42,13 +41,16 @@ def command(
       manifestctl diff etcd --from 3 --to 4
     """
     site = find_site(directory_of(name, directory), version, node_name)
+    console = console_for(site, state_dir)
     timeline = find_timeline(site, open_store(site.directory, state_dir), name)
     old, files = compare(timeline, policy_for(site), old, new)
-    diffs = [comparison_diff(file, f"revision {old}", "now" if new is None else f"revision {new}") for file in files]
+    states = f"revision {old}", "now" if new is None else f"revision {new}"
+    console.gate.learn(lambda: [(is_host_file(file.name), side) for file in files for side in (file.old, file.new)])
+    diffs = [comparison_diff(file, *states, console.gate) for file in files]
     if output == "json":
         result = {"version": 1, "file": files[0].name, "from": old, "to": new, "diff": "".join(diffs)}
-        print(json.dumps(result | {"files": [file.name for file in files[1:]]}, indent=2))
+        console.print_json(result | {"files": [file.name for file in files[1:]]})
     elif any(diffs):
-        print(*(line for diff in diffs for line in diff_lines(diff, Style(sys.stdout))), sep="\n")
+        console.print(line for diff in diffs for line in diff_lines(diff, console.style))
     else:
-        print(f"no difference from revision {old}", file=sys.stderr)
+        console.tell([f"no difference from revision {old}"])

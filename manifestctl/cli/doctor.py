@@ -1,13 +1,12 @@
-import json
 import sys
 
 import click
 
 from manifestctl.cli import options
+from manifestctl.cli.console import console_for, show_secrets
 from manifestctl.commands.doctor.log import examine_log
 from manifestctl.errors import UsageError
 from manifestctl.output.doctor import examination_json, text_lines
-from manifestctl.output.style import Style
 from manifestctl.rules.catalog import known_rules
 
 
@@ -29,6 +28,7 @@ from manifestctl.rules.catalog import known_rules
 @options.option("--ignore", multiple=True, metavar="RULE", help="Silence a rule. Repeatable.")
 @options.option("--strict", is_flag=True, help="Fail on warnings too.")
 @options.output()
+@show_secrets
 def command(
     log: str | None,
     directory: str | None,
@@ -60,11 +60,14 @@ def command(
         from manifestctl.commands.doctor.node import examine_node
         from manifestctl.node.discovery.site import find_site
 
-        examination = examine_node(find_site(directory, version, node_name), root_dir, state_dir).without(silenced)
+        site = find_site(directory, version, node_name)
+        console = console_for(site, state_dir)
+        examination = examine_node(site, root_dir, state_dir).without(silenced)
     else:
+        console = console_for(None)
         examination = examine_log(log).without(silenced)
     if output == "json":
-        print(json.dumps(examination_json(examination), indent=2))
+        console.print_json(examination_json(examination, console.gate))
     else:
-        print(*text_lines(examination, Style(sys.stdout)), sep="\n")
+        console.print(text_lines(examination, console.style))
     return examination.exit_code(strict)

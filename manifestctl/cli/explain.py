@@ -1,10 +1,8 @@
-import sys
-
 import click
 
 from manifestctl.cli import options
+from manifestctl.cli.console import console_for
 from manifestctl.output.pages import index_lines, page_json, page_lines
-from manifestctl.output.style import Style
 from manifestctl.rules.catalog import page, pages
 
 
@@ -26,8 +24,8 @@ def command(rule: str | None, output: str) -> None:
       manifestctl explain duplicate-pod
     """
     chosen = [page(rule)] if rule else list(pages().values())
+    console = console_for(None)
     if output == "json":
-        print(page_json(chosen))
+        console.print_report([page_json(chosen)])
     else:
-        style = Style(sys.stdout)
-        print(*page_lines(chosen[0], style) if rule else index_lines(chosen, style), sep="\n")
+        console.print_report(page_lines(chosen[0], console.style) if rule else index_lines(chosen, console.style))

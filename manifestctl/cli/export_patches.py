@@ -1,16 +1,16 @@
-import json
-import sys
+import os
 
 import click
 
 from manifestctl.checking.file import policy_for
 from manifestctl.checking.names import directory_of
 from manifestctl.cli import options
+from manifestctl.cli.console import console_for, show_secrets
 from manifestctl.commands.export.command import export, write_folder
 from manifestctl.errors import Exit
 from manifestctl.node.discovery.site import find_site
 from manifestctl.output.patches import patches_json, patches_lines
-from manifestctl.output.style import Style
+from manifestctl.store.reading import read_entry
 from manifestctl.writing.recovery import open_store
 
 PATH = click.Path(readable=False)
@@ -27,10 +27,11 @@ PATH = click.Path(readable=False)
     metavar="FILE",
     help="A pod's manifest as kubeadm wrote it. Repeatable. Default: its first recorded revision.",
 )
-@click.option("--force", is_flag=True, help="Replace the files of an earlier export that differ.")
+@click.option("--force", is_flag=True, help="Replace or delete the outdated files of an earlier export.")
 @options.site
 @options.state_dir
 @options.output()
+@show_secrets
 def command(
     name: str | None,
     folder: str | None,
@@ -54,11 +55,12 @@ def command(
       manifestctl export-patches kube-apiserver --base original.yaml --to patches
     """
     site = find_site(directory_of(name or "", directory), version, node_name)
+    console = console_for(site, state_dir)
+    console.gate.learn(lambda: [(False, read_entry(path).content) for path in bases if os.access(path, os.R_OK)])
     exports = export(site, policy_for(site), open_store(site.directory, state_dir), name, bases)
-    if folder:
-        write_folder(exports, folder, site, force)
+    deleted = write_folder(exports, folder, site, force) if folder else []
     if output == "json":
-        print(json.dumps(patches_json(exports, folder), indent=2))
+        console.print_json(patches_json(exports, folder, deleted, console.gate))
     else:
-        print(*patches_lines(exports, folder, Style(sys.stdout)), sep="\n")
+        console.print(patches_lines(exports, folder, deleted, console.style))
     return Exit.OK

@@ -1,13 +1,10 @@
-import json
-import sys
-
 import click
 
 from manifestctl.checking.names import directory_of, find_timeline
 from manifestctl.cli import options
+from manifestctl.cli.console import console_for, show_secrets
 from manifestctl.node.discovery.site import find_site
 from manifestctl.output.history import history_json, history_lines
-from manifestctl.output.style import Style
 from manifestctl.writing.recovery import open_store
 
 
@@ -16,6 +13,7 @@ from manifestctl.writing.recovery import open_store
 @options.site
 @options.state_dir
 @options.output()
+@show_secrets
 def command(
     name: str, directory: str | None, version: str | None, node_name: str | None, state_dir: str | None, output: str
 ) -> None:
@@ -30,9 +28,9 @@ def command(
       manifestctl history etcd -o json
     """
     site = find_site(directory_of(name, directory), version, node_name)
+    console = console_for(site, state_dir)
     timeline = find_timeline(site, open_store(site.directory, state_dir), name)
-    print(
-        json.dumps(history_json(timeline), indent=2)
-        if output == "json"
-        else "\n".join(history_lines(timeline, Style(sys.stdout)))
-    )
+    if output == "json":
+        console.print_json(history_json(timeline))
+    else:
+        console.print(history_lines(timeline, console.style))

@@ -1,14 +1,12 @@
-import sys
-
 import click
 
 from manifestctl.checking.names import directory_of
 from manifestctl.cli import options
+from manifestctl.cli.console import console_for, learn_site, show_secrets
 from manifestctl.commands.logs import LogRequest, pod_log
 from manifestctl.errors import Exit
 from manifestctl.node.discovery.site import find_site
 from manifestctl.output.logs import line_json, line_text
-from manifestctl.output.style import Style
 
 
 @click.command("logs")
@@ -21,6 +19,7 @@ from manifestctl.output.style import Style
 @options.site
 @options.state_dir
 @options.output()
+@show_secrets
 def command(
     name: str,
     container: str | None,
@@ -36,7 +35,8 @@ def command(
 ) -> int:
     """Print a static pod's log, with the API server down.
 
-    NAME is a file's name or path, a pod's name or its mirror pod's.
+    NAME is a file's name or path, a pod's name or its mirror pod's. Where the log quotes a secret of the pod, that
+    is hidden.
 
     \b
     Examples:
@@ -46,10 +46,16 @@ def command(
     """
     site = find_site(directory_of(name, directory), version, node_name)
     request = LogRequest(name, container, previous, follow, None if tail == -1 else tail, state_dir)
-    for line in pod_log(site, request, _tell):
-        print(line_json(line) if output == "json" else line_text(line, timestamps), flush=follow)
+    console = console_for(site, state_dir)
+
+    def tell(remark: str) -> None:
+        console.tell([console.error_style(f"manifestctl: {remark}", "dim")])
+        # A remark announces another container, whose manifest may have other secrets.
+        learn_site(site, state_dir)
+
+    for line in pod_log(site, request, tell):
+        if output == "json":
+            console.print_json(line_json(line), indent=None, flush=follow)
+        else:
+            console.print([line_text(line, timestamps)], flush=follow)
     return Exit.OK
-
-
-def _tell(remark: str) -> None:
-    print(Style(sys.stderr)(f"manifestctl: {remark}", "dim"), file=sys.stderr)

@@ -1,5 +1,6 @@
 """Finds the command."""
 
+import io
 from collections.abc import Sequence
 from copy import copy
 from importlib import import_module
@@ -9,6 +10,7 @@ import click
 from manifestctl import __version__
 from manifestctl.cli.boundary import OutputLost, RunState
 from manifestctl.errors import Exit, ManifestctlError
+from manifestctl.output.console import Console
 from manifestctl.suggestions import nearest
 
 # Each is `command` in the module of its name, which is imported only when it is needed.
@@ -93,7 +95,8 @@ def dispatch(state: RunState) -> int:
     try:
         return int(program.main(prog_name="manifestctl", standalone_mode=False, obj=state) or Exit.OK)
     except click.ClickException as error:
-        error.show()
+        error.show(said := io.StringIO())
+        Console(state.gate).tell(said.getvalue().splitlines())
         return error.exit_code
     except click.Abort:
         raise KeyboardInterrupt from None

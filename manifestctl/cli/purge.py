@@ -1,10 +1,8 @@
-import json
-import sys
-
 import click
 
 from manifestctl.checking.names import directory_of, find_timeline
 from manifestctl.cli import options
+from manifestctl.cli.console import console_for
 from manifestctl.cli.terminal import ask_on_terminal
 from manifestctl.commands.purge import files_with_history, old_revisions, purge
 from manifestctl.errors import Exit
@@ -47,16 +45,17 @@ def command(
     store = open_store(site.directory, state_dir)
     names = files_with_history(store, find_timeline(site, store, name).history.name if name else None)
     old = old_revisions(store, names, keep)
-    stream = sys.stderr if output == "json" else sys.stdout
+    console = console_for(None)
+    say = console.tell if output == "json" else console.print
     for file, numbers in old.items():
-        print(f"{safe(file)}: {plural(len(numbers), 'revision')}, up to number {numbers[-1]}", file=stream, flush=True)
+        say([f"{safe(file)}: {plural(len(numbers), 'revision')}, up to number {numbers[-1]}"])
     is_wanted = bool(old) and not dry_run
     is_agreed = is_wanted and (yes or bool(ask_on_terminal("Delete for good?")))
     if is_agreed:
         with locked(store, "purge"):
             purge(store, old)
     if output == "json":
-        print(json.dumps({"version": 1, "changed": is_agreed, "dryRun": dry_run, "revisions": old}, indent=2))
+        console.print_json({"version": 1, "changed": is_agreed, "dryRun": dry_run, "revisions": old})
     else:
-        print("they are deleted" if is_agreed else "nothing was deleted")
+        say(["they are deleted" if is_agreed else "nothing was deleted"])
     return Exit.FAULTS if is_wanted and not is_agreed else Exit.OK

@@ -4,6 +4,7 @@ from typing import Any
 import click
 
 from manifestctl.cli import options, writing
+from manifestctl.cli.console import current_gate
 from manifestctl.cli.options import put_option
 from manifestctl.commands.set import request
 from manifestctl.commands.set.command import set_values
@@ -16,6 +17,8 @@ def change(
     """Unlike other options these have no variable: one left in a shell would change every pod that is set from it."""
 
     def parsed(_context: click.Context, _parameter: click.Parameter, words: tuple[str, ...]) -> object:
+        for setting in words if form.startswith("NAME") else ():
+            current_gate().learn_setting(setting)
         try:
             values = [parse(word) for word in words]
         except UsageError as error:

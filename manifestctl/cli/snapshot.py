@@ -1,14 +1,11 @@
-import json
-import sys
-
 import click
 
 from manifestctl.cli import options
+from manifestctl.cli.console import console_for, show_secrets
 from manifestctl.commands.snapshot import snapshot
 from manifestctl.errors import Exit
 from manifestctl.node.discovery.site import find_site
 from manifestctl.output.history import snapshot_json, snapshot_lines
-from manifestctl.output.style import Style
 from manifestctl.store.state import Store
 
 
@@ -17,6 +14,7 @@ from manifestctl.store.state import Store
 @options.site
 @options.state_dir
 @options.output()
+@show_secrets
 def command(
     message: str, directory: str | None, version: str | None, node_name: str | None, state_dir: str | None, output: str
 ) -> int:
@@ -31,9 +29,10 @@ def command(
       manifestctl rollback kube-apiserver
     """
     site = find_site(directory, version, node_name)
+    console = console_for(site, state_dir)
     pods = snapshot(site, Store(site.directory, state_dir), message)
     if output == "json":
-        print(json.dumps(snapshot_json(pods), indent=2))
+        console.print_json(snapshot_json(pods))
     else:
-        print(*snapshot_lines(pods, site.directory, Style(sys.stdout)), sep="\n")
+        console.print(snapshot_lines(pods, site.directory, console.style))
     return Exit.OK if all(pod.revision for pod in pods) else Exit.TROUBLE

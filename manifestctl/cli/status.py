@@ -1,19 +1,17 @@
-import json
-import sys
-
 import click
 
 from manifestctl.cli import options
+from manifestctl.cli.console import console_for, show_secrets
 from manifestctl.commands.status import status
 from manifestctl.node.discovery.site import find_site
 from manifestctl.output.status import overview_json, text_lines
-from manifestctl.output.style import Style
 
 
 @click.command("status")
 @options.site
 @options.state_dir
 @options.output()
+@show_secrets
 def command(
     directory: str | None, version: str | None, node_name: str | None, state_dir: str | None, output: str
 ) -> int:
@@ -28,9 +26,11 @@ def command(
       manifestctl status
       manifestctl status -o json
     """
-    overview = status(find_site(directory, version, node_name), state_dir)
+    site = find_site(directory, version, node_name)
+    console = console_for(site, state_dir)
+    overview = status(site, state_dir)
     if output == "json":
-        print(json.dumps(overview_json(overview), indent=2))
+        console.print_json(overview_json(overview))
     else:
-        print(*text_lines(overview, Style(sys.stdout)), sep="\n")
+        console.print(text_lines(overview, console.style))
     return overview.exit_code

@@ -1,17 +1,16 @@
 """The operator at a terminal: sees plans and progress, and answers questions."""
 
 import io
-import json
 import os
 import select
-import sys
 import time
-from collections.abc import Iterable
-from typing import TextIO
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 
 from manifestctl.findings import Json
 from manifestctl.output.changes import plan_lines
-from manifestctl.output.style import Style, safe
+from manifestctl.output.console import Console
+from manifestctl.output.style import safe
 from manifestctl.writing.model import Plan, Transaction, Workspace
 
 ANSWERS = {"y": True, "yes": True, "n": False, "no": False}
@@ -20,18 +19,23 @@ ANSWERS = {"y": True, "yes": True, "n": False, "no": False}
 class Terminal:
     """With JSON, standard output is kept for the result, and everything else goes to standard error."""
 
-    def __init__(self, workspace: Workspace, is_json: bool) -> None:
-        self.workspace, self.is_json = workspace, is_json
-        self.stream = sys.stderr if is_json else sys.stdout
-        self.style = Style(self.stream)
+    def __init__(self, workspace: Workspace, console: Console, is_json: bool) -> None:
+        self.workspace, self.is_json, self._console = workspace, is_json, console
+        self.gate, self.style = console.gate, console.error_style if is_json else console.style
         self.begun: list[Transaction] = []
         self.lost_output: OSError | None = None
         self._shown: float | None = None
 
     def show(self, plan: Plan) -> None:
+        self.learn(plan)
         if not (self.is_json and (self.workspace.options.yes or self.workspace.options.dry_run)):
             self.write(plan_lines(self.workspace, plan, self.style))
         self._shown = time.monotonic()
+
+    def learn(self, plan: Plan) -> None:
+        """Tells the gate of the plan's contents, which need not be on disk when a log or a message quotes them."""
+        changes = (plan.main, *plan.transaction.changes)
+        self.gate.learn(lambda: [(not one.is_manifest, side) for one in changes for side in (one.before, one.after)])
 
     def tell(self, progress: str) -> None:
         clock = "" if self._shown is None else self.style(f"{time.monotonic() - self._shown:4.0f} s  ", "dim")
@@ -41,21 +45,24 @@ class Terminal:
         self.begun.append(transaction)
 
     def write(self, lines: Iterable[str]) -> None:
-        self._print("".join(f"{line}\n" for line in lines), self.stream)
+        with self._surviving(is_result=not self.is_json):
+            (self._console.tell if self.is_json else self._console.print)(lines)
 
     def write_json(self, result: Json) -> None:
-        self._print(f"{json.dumps(result, indent=2)}\n", sys.stdout)
+        with self._surviving(is_result=True):
+            self._console.print_json(result)
 
-    def _print(self, text: str, stream: TextIO) -> None:
+    @contextmanager
+    def _surviving(self, is_result: bool) -> Iterator[None]:
         """A terminal that has gone must not stop a write halfway, so the failure waits for the command's end."""
         try:
-            print(text, end="", file=stream, flush=True)
+            yield
         except OSError as error:
-            if stream is sys.stdout:
+            if is_result:
                 self.lost_output = error
 
     def ask(self, question: str, default: bool = False, seconds: float | None = None) -> bool | None:
-        answer = ask_on_terminal(question, default, seconds)
+        answer = ask_on_terminal(self.gate.text(question), default, seconds)
         if seconds is None and self._shown is not None:
             self._shown = time.monotonic()
         return answer

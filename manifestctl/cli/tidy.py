@@ -27,12 +27,13 @@ def command(session: writing.WriteSession, keep_running: bool) -> int:
     results: list[Result] = []
     for result in (result for stray in strays for result in take_out(workspace, stray, keep_running, terminal)):
         results.append(result)
+        terminal.learn(result.plan)
         if not terminal.is_json:
             terminal.write(result_lines(workspace, result, terminal.style))
         if result.exit_code and result.changed:
             break
     if terminal.is_json:
-        terminal.write_json(tidy_json(workspace, results, left))
+        terminal.write_json(tidy_json(workspace, results, left, terminal.gate))
     else:
         terminal.write(terminal.style(f"{name} stays: {reason}") for name, reason in left)
         terminal.write([] if strays else [terminal.style(f"no strays in {workspace.site.directory}")])

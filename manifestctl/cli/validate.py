@@ -10,11 +10,11 @@ from manifestctl.checking.hosts import RootHost
 from manifestctl.checking.releases import for_upgrade
 from manifestctl.checking.targets import Selection
 from manifestctl.cli import options
+from manifestctl.cli.console import console_for, show_secrets
 from manifestctl.errors import UsageError
 from manifestctl.node.discovery.site import DEFAULT_DIRECTORY, Site, find_sites
 from manifestctl.output.progress import Counter
-from manifestctl.output.reports import parse_report, renderer, write_report
-from manifestctl.output.style import Style, complaint
+from manifestctl.output.reports import parse_report, print_report, write_report
 from manifestctl.repository.settings import find_config, load_config
 
 
@@ -68,6 +68,7 @@ from manifestctl.repository.settings import find_config, load_config
     metavar="FORMAT=FILE",
     help="Also write the result to a file. Repeatable.",
 )
+@show_secrets
 def command(
     paths: tuple[str, ...],
     versions: tuple[str, ...],
@@ -132,10 +133,10 @@ def command(
         from manifestctl.repository.base import compared
 
         validation = compared(validation, base, paths, policy, selection)
-    sys.stdout.writelines(f"{line}\n" for line in renderer(output)(validation, Style(sys.stdout)))
-    sys.stdout.flush()
+    console = console_for(None)
+    print_report(validation, output, console)
     for trouble in validation.troubles:
-        print(complaint(str(trouble), trouble.hint, sys.stderr), file=sys.stderr)
+        console.complain(str(trouble), trouble.hint)
     for report in reports:
         write_report(validation, *report)
     return validation.exit_code

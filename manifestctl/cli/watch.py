@@ -10,9 +10,9 @@ import click
 
 from manifestctl.checking.file import policy_for
 from manifestctl.cli import options
+from manifestctl.cli.console import console_for, show_secrets
 from manifestctl.errors import Exit
 from manifestctl.node.discovery.site import find_site
-from manifestctl.output.style import Style
 from manifestctl.store.state import Store
 
 # After a signal, a reader that has stopped reading can keep us no longer than this.
@@ -31,6 +31,7 @@ LAST_SECONDS = 8
 @options.option("--record", is_flag=True, help="Record what other programs write as revisions, for rollback.")
 @options.state_dir
 @options.output()
+@show_secrets
 def command(
     directory: str | None,
     version: str | None,
@@ -46,8 +47,7 @@ def command(
 
     For a change by any program, it tells what the kubelet does now, what it will do at its next rescan, and which
     fields and flags differ. On a node it adds what the container runtime then did. It also reports changes to the
-    configs and certificates that pods read. It changes no manifest, and runs until Ctrl-C or SIGTERM. A value is
-    shown only where it is known to be harmless.
+    configs and certificates that pods read. It changes no manifest, and runs until Ctrl-C or SIGTERM.
 
     \b
     Examples:
@@ -57,7 +57,7 @@ def command(
       manifestctl watch --record
     """
     from manifestctl.commands.watch.daemon import Daemon
-    from manifestctl.output.watch import Alerts, json_line, text_lines
+    from manifestctl.output.watch import Alerts, report_json, text_lines
 
     daemon = Daemon(
         lambda: find_site(directory, version, node_name),
@@ -65,14 +65,17 @@ def command(
         lambda: bool(alert) or record or _has_reader(),
         (lambda site: Store(site.directory, state_dir)) if record else None,
     )
-    signals, style = _on_signals(daemon.stop), Style(sys.stdout)
+    signals, console = _on_signals(daemon.stop), console_for(None)
     with ExitStack() as stack:
         alerts = stack.enter_context(closing(Alerts(alert))) if alert else None
         for report in daemon.reports():
             time = datetime.now().astimezone()
             if alerts:
-                alerts.send(json_line(report, time))
-            _print(json_line(report, time) if output == "json" else "\n".join(text_lines(report, time, style)))
+                alerts.send(report, time)
+            is_json = output == "json"
+            console.stream(
+                report_json(report, time, console.gate) if is_json else text_lines(report, time, console.style)
+            )
     signal.alarm(0)
     return Exit.INTERRUPTED if signal.SIGINT in signals else Exit.OK
 
@@ -110,13 +113,3 @@ def _has_reader() -> bool:
     poller = select.poll()
     poller.register(sys.stdout, 0)
     return not any(flags & (select.POLLERR | select.POLLHUP) for _, flags in poller.poll(0))
-
-
-def _print(text: str) -> None:
-    """Unbuffered, so that a line which nobody reads any more is not tried again."""
-    data = f"{text}\n".encode(sys.stdout.encoding, "backslashreplace")
-    try:
-        while data:
-            data = data[os.write(sys.stdout.fileno(), data) :]
-    except BrokenPipeError:
-        return

@@ -12,6 +12,7 @@ from manifestctl.checking.file import policy_for
 from manifestctl.checking.names import directory_of
 from manifestctl.cli import options
 from manifestctl.cli.boundary import OutputLost, RunState
+from manifestctl.cli.console import console_for, show_secrets
 from manifestctl.cli.options import option
 from manifestctl.cli.terminal import Terminal
 from manifestctl.components.forms import seconds
@@ -26,6 +27,7 @@ from manifestctl.output.changes import (
     series_lines,
     written_lines,
 )
+from manifestctl.output.console import Console
 from manifestctl.writing.model import Options, Request, Result, Workspace
 from manifestctl.writing.recovery import open_store
 from manifestctl.writing.series import run_series
@@ -102,15 +104,16 @@ SHARED = options.together(
     options.site,
     options.state_dir,
     options.output(),
+    show_secrets,
 )
 
 
 class WriteSession:
     """One run of a command that writes."""
 
-    def __init__(self, workspace: Workspace, output: str) -> None:
+    def __init__(self, workspace: Workspace, console: Console, output: str) -> None:
         self.workspace = workspace
-        self.terminal = Terminal(workspace, output == "json")
+        self.terminal = Terminal(workspace, console, output == "json")
 
     def run(self, request: Request) -> int:
         """Runs the request, reports its result and returns the exit code."""
@@ -123,17 +126,19 @@ class WriteSession:
             terminal.write(left_lines(left, terminal.style))
         for result in run_series(self.workspace, requests, terminal):
             results.append(result)
+            terminal.learn(result.plan)
             if result.was_tried and not terminal.is_json:
                 self.report(result)
         if terminal.is_json:
-            terminal.write_json(series_json(self.workspace, results, left))
+            terminal.write_json(series_json(self.workspace, results, left, terminal.gate))
         else:
             terminal.write(series_lines(results, terminal.style))
         return series_exit_code(results)
 
     def report(self, result: Result) -> int:
+        self.terminal.learn(result.plan)
         if self.terminal.is_json:
-            self.terminal.write_json(result_json(self.workspace, result))
+            self.terminal.write_json(result_json(self.workspace, result, self.terminal.gate))
         else:
             self.terminal.write(result_lines(self.workspace, result, self.terminal.style))
         return result.exit_code
@@ -149,9 +154,10 @@ def session(command: Callable[..., int]) -> Callable[..., int]:
     def with_session(**given: Any) -> int:
         directory = directory_of(given.get("name") or next(iter(given.get("names", ())), ""), given.pop("directory"))
         site = find_site(directory, given.pop("version"), given.pop("node_name"))
+        console = console_for(site, state_dir := given.pop("state_dir"))
         policy = policy_for(site, given.pop("ignore"), given.pop("schemas"))
-        workspace = Workspace(site, policy, open_store(site.directory, given.pop("state_dir")), _take_options(given))
-        current = WriteSession(workspace, given.pop("output"))
+        workspace = Workspace(site, policy, open_store(site.directory, state_dir), _take_options(given))
+        current = WriteSession(workspace, console, given.pop("output"))
         state = click.get_current_context().ensure_object(RunState)
         state.store, state.untouched = workspace.store, "no file was changed"
         state.written = lambda: list(written_lines(workspace, current.terminal.begun))

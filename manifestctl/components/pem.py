@@ -1,6 +1,7 @@
 """Reads certificates and keys from PEM text, as Go's programs do."""
 
 import base64
+import hashlib
 import re
 import warnings
 from collections.abc import Iterator, Sequence
@@ -38,10 +39,30 @@ class Certificate(NamedTuple):
     def common_name(self) -> str:
         return next((str(one.value) for one in self.parsed.subject.get_attributes_for_oid(NameOID.COMMON_NAME)), "")
 
+    def summary(self) -> list[str]:
+        """Describes it in lines that differ wherever two certificates do, for a diff."""
+        parsed = self.parsed
+        uses = [use for use, is_so in (("server", self.serves), ("client", self.identifies_client)) if is_so]
+        facts = {
+            "subject": parsed.subject.rfc4514_string(),
+            "names": ", ".join(self.names),
+            "issuer": parsed.issuer.rfc4514_string(),
+            "valid from": f"{parsed.not_valid_before_utc:%Y-%m-%dT%H:%M:%SZ}",
+            "valid until": f"{parsed.not_valid_after_utc:%Y-%m-%dT%H:%M:%SZ}",
+            "usable as": ", ".join(uses),
+            "public key": _digest(self.public_key),
+            "fingerprint": _digest(parsed.public_bytes(serialization.Encoding.DER)),
+        }
+        return [f"{label}: {' '.join(fact.split()) or 'none'}" for label, fact in facts.items()]
+
     def covers(self, host: str) -> bool:
         """Go ignores the common name. A wildcard stands for one label of a DNS name."""
         host = host.removesuffix(".")
         return host in self.names or f"*.{host.partition('.')[2]}" in self.names
+
+
+def _digest(content: bytes) -> str:
+    return f"sha256:{hashlib.sha256(content).hexdigest()[:16]}"
 
 
 def blocks(content: bytes, label: str) -> Iterator[tuple[bytes, bytes]]:

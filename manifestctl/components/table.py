@@ -55,6 +55,10 @@ class Table:
     def names(self, section: str) -> list[str]:
         return [name for name in self._sections.get(section, ()) if self.fact(section, name)]
 
+    def all_names(self, section: str) -> list[str]:
+        """The names that any build has had."""
+        return list(self._sections.get(section, ()))
+
     def ever_had(self, section: str, name: str) -> bool:
         return name in self._sections.get(section, ())
 

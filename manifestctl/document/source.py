@@ -5,7 +5,7 @@ import re
 from bisect import bisect_right
 from functools import cached_property
 
-from manifestctl.findings import Finding, Place
+from manifestctl.findings import Finding, Place, Provenance
 
 MARKS = ((codecs.BOM_UTF8, "utf-8"), (codecs.BOM_UTF16_LE, "utf-16-le"), (codecs.BOM_UTF16_BE, "utf-16-be"))
 # A finding keeps this much of a long line, so that many findings on one line take linear space.
@@ -62,4 +62,6 @@ class Source:
         shown = first if start - first < EXCERPT // 2 or last - first <= EXCERPT else start - EXCERPT // 4
         excerpt = self.text[shown : min(last, shown + EXCERPT)].rstrip(" \t")
         width = min(end or start, shown + len(excerpt)) - start
-        return Place(line, start - first + 1, max(width, 1), excerpt, shown - first)
+        return Place(
+            line, start - first + 1, max(width, 1), excerpt, shown - first, None, Provenance((self.text,), shown)
+        )

@@ -5,9 +5,10 @@ from collections.abc import Iterator, Sequence
 from manifestctl.errors import Exit, ManifestctlError
 from manifestctl.findings import Json
 from manifestctl.kubelet.manifest_set import PodAction
-from manifestctl.output.diff import diff_lines, file_diff, unified
+from manifestctl.output.diff import diff_lines, unified
 from manifestctl.output.findings import finding_json, finding_lines
 from manifestctl.output.style import Style
+from manifestctl.secrets.gate import Gate
 from manifestctl.store.managed_file import ManagedFile
 from manifestctl.store.outcomes import Outcome
 from manifestctl.writing.model import Content, FileChange, Plan, Result, Transaction, Workspace
@@ -31,7 +32,7 @@ def plan_lines(workspace: Workspace, plan: Plan, style: Style) -> Iterator[str]:
     # A refused file may be anything at all, and what matters about it is in the findings.
     for change in () if plan.refusal else plan.transaction.changes:
         if change.after is not None or (plan.successor and change == plan.main):
-            yield from diff_lines(_diff(workspace, plan, change), style)
+            yield from diff_lines(_diff(workspace, plan, change, style.gate), style)
     for path, finding in plan.findings:
         yield from finding_lines(path, finding, style)
     if plan.refusal or plan.is_idle:
@@ -112,7 +113,7 @@ def _other_files(plan: Plan) -> list[FileChange]:
     return [change for change in plan.transaction.changes if change.writes and change.name != plan.main.name]
 
 
-def result_json(workspace: Workspace, result: Result) -> Json:
+def result_json(workspace: Workspace, result: Result, gate: Gate) -> Json:
     plan, ending = result.plan, result.ending
     return {
         "version": 1,
@@ -126,9 +127,9 @@ def result_json(workspace: Workspace, result: Result) -> Json:
         "content": ending.content,
         "revision": result.revisions.get(plan.main.name),
         "files": [workspace.path_of(change.name) for change in _other_files(plan)],
-        "diff": "".join(_diff(workspace, plan, change) for change in (plan.main, *_other_files(plan))),
+        "diff": "".join(_diff(workspace, plan, change, gate) for change in (plan.main, *_other_files(plan))),
         "effects": [{"action": effect.action, "pod": effect.pod} for effect in plan.transaction.effects],
-        "findings": [{**finding_json(finding), "path": finding.path or path} for path, finding in plan.findings],
+        "findings": [{**finding_json(finding, gate), "path": finding.path or path} for path, finding in plan.findings],
         "notices": list(plan.notices),
         "outageSeconds": result.outage.seconds if result.outage else None,
         "etcdSnapshot": result.snapshot,
@@ -138,24 +139,25 @@ def result_json(workspace: Workspace, result: Result) -> Json:
     }
 
 
-def tidy_json(workspace: Workspace, results: Sequence[Result], left: Sequence[tuple[str, str]]) -> Json:
+def tidy_json(workspace: Workspace, results: Sequence[Result], left: Sequence[tuple[str, str]], gate: Gate) -> Json:
     """The outcome is the worst of the changes, or else the last."""
     worst = max(reversed(results), key=lambda result: result.exit_code, default=None)
     return {
         "version": 1,
         "changed": any(result.changed for result in results),
         "outcome": worst.ending.outcome if worst else Outcome.UNCHANGED,
-        "changes": [result_json(workspace, result) for result in results],
+        "changes": [result_json(workspace, result, gate) for result in results],
         "left": [{"file": name, "reason": reason} for name, reason in left],
     }
 
 
-def _diff(workspace: Workspace, plan: Plan, change: FileChange) -> str:
+def _diff(workspace: Workspace, plan: Plan, change: FileChange, gate: Gate) -> str:
     """Where another file takes a removed one's place, the difference that matters is between those two."""
     path = workspace.path_of(change.name)
     if plan.successor and change == plan.main:
-        return unified(change.before, plan.successor[1], f"{path} (runs now)", f"{plan.successor[0]} (takes over)")
-    return file_diff(change.name, change.before, change.after, path, f"{path} (new)")
+        labels = f"{path} (runs now)", f"{plan.successor[0]} (takes over)"
+        return unified(change.name, change.before, plan.successor[1], labels, gate)
+    return unified(change.name, change.before, change.after, (path, f"{path} (new)"), gate)
 
 
 def series_exit_code(results: Sequence[Result]) -> Exit:
@@ -173,9 +175,9 @@ def series_lines(results: Sequence[Result], style: Style) -> Iterator[str]:
         yield style(_summary(results), "bold")
 
 
-def series_json(workspace: Workspace, results: Sequence[Result], left: Sequence[tuple[str, str]]) -> Json:
+def series_json(workspace: Workspace, results: Sequence[Result], left: Sequence[tuple[str, str]], gate: Gate) -> Json:
     """With one pod, its own keys are at the top too."""
-    changes = [result_json(workspace, result) for result in results]
+    changes = [result_json(workspace, result, gate) for result in results]
     lists = {"changes": changes, "left": [{"file": path, "reason": reason} for path, reason in left]}
     if len(changes) == 1:
         return changes[0] | lists

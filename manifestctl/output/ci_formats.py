@@ -10,18 +10,19 @@ from xml.etree.ElementTree import Element, SubElement, indent, tostring
 from manifestctl import __version__
 from manifestctl.checking.batch import Validation
 from manifestctl.findings import Finding, Json, fails
-from manifestctl.output.findings import finding_lines, finding_prose
+from manifestctl.output.findings import finding_json, finding_lines, finding_prose
 from manifestctl.output.style import Style, safe
 from manifestctl.output.validation import all_findings, change_lines, has_summary, notes, releases, summary
 from manifestctl.repository.settings import in_repository
 from manifestctl.rules.catalog import page
+from manifestctl.secrets.gate import Gate
 
 # The limit of GitHub's code scanning.
 LONGEST_DESCRIPTION = 1024
 COMMANDS = {"error": "error", "warning": "warning", "note": "notice"}
 
 
-def sarif_lines(validation: Validation, _style: Style) -> Iterator[str]:
+def sarif_lines(validation: Validation, style: Style) -> Iterator[str]:
     found = [
         (finding.path or reports[0].path, finding)
         for reports in validation.files
@@ -38,7 +39,7 @@ def sarif_lines(validation: Validation, _style: Style) -> Iterator[str]:
         "tool": {"driver": {"name": "manifestctl", "version": __version__, "rules": list(map(_rule, rules))}},
         "invocations": [invocation],
         "columnKind": "unicodeCodePoints",
-        "results": [_result(path, finding, rules.index(finding.rule)) for path, finding in found],
+        "results": [_result(path, finding, rules.index(finding.rule), style.gate) for path, finding in found],
     }
     yield json.dumps({"$schema": "https://json.schemastore.org/sarif-2.1.0.json", "version": "2.1.0", "runs": [run]})
 
@@ -55,7 +56,7 @@ def _rule(rule: str) -> Json:
     }
 
 
-def _result(path: str, finding: Finding, index: int) -> Json:
+def _result(path: str, finding: Finding, index: int, gate: Gate) -> Json:
     path = in_repository(path)
     address = Path(path).as_uri() if os.path.isabs(path) else quote(os.fsencode(Path(path).as_posix()))
     line, column, width = finding.place[:3] if finding.place else (1, 1, 1)
@@ -64,7 +65,7 @@ def _result(path: str, finding: Finding, index: int) -> Json:
         "ruleId": finding.rule,
         "ruleIndex": index,
         "level": finding.severity,
-        "message": _message(finding_prose(finding)),
+        "message": _message(finding_prose(finding, gate)),
         "locations": [{"physicalLocation": {"artifactLocation": {"uri": address}, "region": region}}],
     }
 
@@ -77,7 +78,7 @@ def _message(text: str) -> Json:
     return {"text": text}
 
 
-def github_lines(validation: Validation, _style: Style) -> Iterator[str]:
+def github_lines(validation: Validation, style: Style) -> Iterator[str]:
     for reports in validation.files:
         for finding in all_findings(validation, reports):
             properties = {"file": safe(in_repository(finding.path or reports[0].path))}
@@ -86,11 +87,11 @@ def github_lines(validation: Validation, _style: Style) -> Iterator[str]:
                 properties["endColumn"] = str(place.column + place.width - 1)
             properties["title"] = finding.rule
             listed = ",".join(f"{name}={_property(value)}" for name, value in properties.items())
-            yield f"::{COMMANDS[finding.severity]} {listed}::{_data(finding_prose(finding))}"
+            yield f"::{COMMANDS[finding.severity]} {listed}::{_data(finding_prose(finding, style.gate))}"
     yield from (f"::error::{_data(safe(str(trouble)))}" for trouble in validation.troubles)
     yield from (f"::notice::{_data(note)}" for note in notes(validation))
     # A line that starts with :: is a command, also after spaces, and these lines start with a file's name.
-    yield from (f"| {line}" for line in change_lines(validation, Style()))
+    yield from (f"| {line}" for line in change_lines(validation, style))
     if has_summary(validation):
         yield summary(validation)
 
@@ -103,15 +104,17 @@ def _property(text: str) -> str:
     return _data(text).replace(":", "%3A").replace(",", "%2C")
 
 
-def junit_lines(validation: Validation, _style: Style) -> Iterator[str]:
+def junit_lines(validation: Validation, style: Style) -> Iterator[str]:
     root = Element("testsuites", name="manifestctl")
     suite = SubElement(root, "testsuite", name=f"manifestctl (Kubernetes {releases(validation)})")
     for reports in validation.files:
         path, findings = reports[0].path, all_findings(validation, reports)
         case = SubElement(suite, "testcase", classname="manifestctl", name=safe(path), file=safe(path))
-        text = "\n".join(line for finding in findings for line in finding_lines(path, finding, Style()))
+        text = "\n".join(line for finding in findings for line in finding_lines(path, finding, style))
         if first := next((finding for finding in findings if fails([finding], validation.strict)), None):
-            SubElement(case, "failure", type=first.rule, message=safe(first.message)).text = text
+            SubElement(
+                case, "failure", type=first.rule, message=safe(finding_json(first, style.gate)["message"])
+            ).text = text
         elif findings:
             SubElement(case, "system-out").text = text
     for trouble in validation.troubles:

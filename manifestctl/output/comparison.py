@@ -5,8 +5,9 @@ from collections.abc import Iterator
 from manifestctl.checking.batch import BaseComparison, PodChange
 from manifestctl.findings import Json
 from manifestctl.kubelet.manifest_set import PodAction
-from manifestctl.output.differences import difference_lines
+from manifestctl.output.differences import difference_json, difference_lines
 from manifestctl.output.style import Style
+from manifestctl.secrets.gate import Gate
 
 VERBS = {
     PodAction.START: "starts",
@@ -24,11 +25,11 @@ def comparison_lines(comparison: BaseComparison, style: Style) -> Iterator[str]:
     yield ""
 
 
-def comparison_json(comparison: BaseComparison) -> Json:
-    return {"base": comparison.revision, "changes": list(map(_change_json, comparison.changes))}
+def comparison_json(comparison: BaseComparison, gate: Gate) -> Json:
+    return {"base": comparison.revision, "changes": [_change_json(change, gate) for change in comparison.changes]}
 
 
-def _change_json(change: PodChange) -> Json:
-    differences = [{**each._asdict(), "flag": each.flag or None, "kind": each.kind} for each in change.differences]
+def _change_json(change: PodChange, gate: Gate) -> Json:
+    differences = [difference_json(each, gate) for each in change.differences]
     restarts = change.action is PodAction.RESTART
     return {**change._asdict(), "restarts": restarts, "differences": differences}

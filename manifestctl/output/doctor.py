@@ -7,6 +7,7 @@ from manifestctl.commands.doctor.diagnosis import SEVERITIES, Diagnosis, Examina
 from manifestctl.findings import Json
 from manifestctl.output.findings import finding_json, finding_lines
 from manifestctl.output.style import Style, plural
+from manifestctl.secrets.gate import Gate
 
 UPSTREAM = "kubernetes/kubernetes#{}"
 
@@ -38,15 +39,15 @@ def _diagnosis_lines(diagnosis: Diagnosis, style: Style) -> Iterator[str]:
     yield from (f"  {f'{label}:':9} {style(text)}" for label, text in facts if text)
 
 
-def examination_json(examination: Examination) -> Json:
-    findings = [_diagnosis_json(diagnosis) for diagnosis in examination.diagnoses]
+def examination_json(examination: Examination, gate: Gate) -> Json:
+    findings = [_diagnosis_json(diagnosis, gate) for diagnosis in examination.diagnoses]
     return {"version": 1, "examined": examination.scope, "notes": list(examination.notes), "findings": findings}
 
 
-def _diagnosis_json(diagnosis: Diagnosis) -> Json:
+def _diagnosis_json(diagnosis: Diagnosis, gate: Gate) -> Json:
     fault = diagnosis.fault
     return {
-        **finding_json(diagnosis.finding),
+        **finding_json(diagnosis.finding, gate),
         "path": diagnosis.finding.path or diagnosis.path,
         "evidence": list(diagnosis.evidence),
         "count": diagnosis.lines,

@@ -1,12 +1,14 @@
-"""Shows one finding as text or as JSON."""
+"""Shows one finding as text or as JSON, without its secrets."""
 
 from collections.abc import Iterator
 
 from manifestctl.findings import Finding, Json, Place, dotted
 from manifestctl.output.style import SEVERITY_COLOURS, Style, safe
+from manifestctl.secrets.gate import Gate
 
 
 def finding_lines(path: str, finding: Finding, style: Style) -> Iterator[str]:
+    finding = style.gate.finding(finding)
     place, colour = finding.place, SEVERITY_COLOURS[finding.severity]
     path = finding.path or path
     where = f"{path}:{place.line}:{place.column}:" if place else f"{path}:"
@@ -21,22 +23,24 @@ def finding_lines(path: str, finding: Finding, style: Style) -> Iterator[str]:
 
 
 def _excerpt(place: Place, style: Style, colour: str) -> Iterator[str]:
-    start = place.column - 1 - place.skipped
+    start, end = place.marked
     lead = "..." if place.skipped else ""
     indent = len(lead + safe(place.source[:start]))
-    width = max(len(safe(place.source[start : start + place.width])), 1)
+    width = max(len(safe(place.source[start:end])), 1)
     gutter = f"{place.line:5}"
     yield f"{style(f'{gutter} |', 'dim')} {lead}{style(place.source)}"
     yield f"{style(' ' * len(gutter) + ' |', 'dim')} {' ' * indent}{style('^' * width, colour)}"
 
 
-def finding_prose(finding: Finding) -> str:
+def finding_prose(finding: Finding, gate: Gate) -> str:
     """Joins the message, the effect and the fix, one a line, for formats that have a single text field."""
+    finding = gate.finding(finding)
     labelled = (("", finding.message), ("Effect: ", finding.full_effect), ("Fix: ", finding.fix))
     return "\n".join(label + safe(text) for label, text in labelled if text)
 
 
-def finding_json(finding: Finding) -> Json:
+def finding_json(finding: Finding, gate: Gate) -> Json:
+    finding = gate.finding(finding)
     place = finding.place
     return {
         "rule": finding.rule,

@@ -1,7 +1,6 @@
 """A container's log line as text and as JSON."""
 
-import json
-
+from manifestctl.findings import Json
 from manifestctl.node.logs.container import LogLine
 from manifestctl.output.style import safe
 
@@ -11,5 +10,5 @@ def line_text(line: LogLine, with_time: bool) -> str:
     return f"{safe(line.time)} {text}" if with_time and line.time else text
 
 
-def line_json(line: LogLine) -> str:
-    return json.dumps({"time": line.time or None, "stream": line.stream or None, "text": line.text})
+def line_json(line: LogLine) -> Json:
+    return {"time": line.time or None, "stream": line.stream or None, "text": line.text}

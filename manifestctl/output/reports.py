@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator
 
 from manifestctl.checking.batch import Validation
 from manifestctl.errors import ManifestctlError, UsageError, describe
+from manifestctl.output.console import Console
 from manifestctl.output.style import Style
 from manifestctl.output.validation import json_lines, text_lines
 
@@ -18,15 +19,21 @@ def parse_report(word: str) -> tuple[str, str]:
     return output, path
 
 
+def print_report(validation: Validation, output: str, console: Console) -> None:
+    """Prints the result. The formats for CI are kept and published, so `--show-secrets` does not open them."""
+    style = console.style if output in ("text", "json") else Style()
+    console.print_report(_renderer(output)(validation, style))
+
+
 def write_report(validation: Validation, output: str, path: str) -> None:
     try:
         with open(path, "w", encoding="utf-8", errors="backslashreplace") as file:
-            file.writelines(f"{line}\n" for line in renderer(output)(validation, Style()))
+            file.writelines(f"{line}\n" for line in _renderer(output)(validation, Style()))
     except OSError as error:
         raise ManifestctlError(f"cannot write {path}: {describe(error)}") from None
 
 
-def renderer(output: str) -> Callable[[Validation, Style], Iterator[str]]:
+def _renderer(output: str) -> Callable[[Validation, Style], Iterator[str]]:
     """Returns the function that writes a format. Those for CI are loaded late, so that plain runs start sooner."""
     match output:
         case "sarif" | "junit" | "github":

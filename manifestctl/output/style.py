@@ -1,8 +1,10 @@
-"""Colour, and the one gate between text from a file and the terminal."""
+"""Colour, and the escapes that keep text from a file from steering the terminal."""
 
 import os
 import re
 from typing import TextIO
+
+from manifestctl.secrets.gate import Gate
 
 CODES = {"bold": "1", "dim": "2", "red": "1;31", "green": "32", "yellow": "1;33", "cyan": "36"}
 SEVERITY_COLOURS = {"error": "red", "warning": "yellow", "note": "cyan"}
@@ -20,17 +22,13 @@ def plural(count: int, noun: str) -> str:
 
 
 class Style:
-    """Calling it makes text safe, and paints it where the stream shows colour."""
+    """Calling it makes text safe, and paints it where the stream shows colour. `gate` is closed unless one is given."""
 
-    def __init__(self, stream: TextIO | None = None) -> None:
+    def __init__(self, stream: TextIO | None = None, gate: Gate | None = None) -> None:
+        self.gate = gate or Gate()
         is_terminal = stream is not None and stream.isatty() and os.environ.get("TERM") != "dumb"
         is_wanted = is_terminal or (stream is not None and bool(os.environ.get("FORCE_COLOR")))
         self.has_colour = is_wanted and not os.environ.get("NO_COLOR")
 
     def __call__(self, text: str, colour: str = "") -> str:
         return f"\x1b[{CODES[colour]}m{safe(text)}\x1b[0m" if colour and self.has_colour else safe(text)
-
-
-def complaint(message: str, hint: str, stream: TextIO) -> str:
-    style = Style(stream)
-    return f"{style('manifestctl:', 'red')} {style(message)}" + (f"\n  {style(hint)}" if hint else "")

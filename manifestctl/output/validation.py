@@ -10,6 +10,7 @@ from manifestctl.checking.releases import unchecked_images
 from manifestctl.findings import SEVERITIES, Finding, Json, fails, position
 from manifestctl.output.findings import finding_json, finding_lines
 from manifestctl.output.style import Style, plural
+from manifestctl.secrets.gate import Gate
 
 FAILING = "will not run as written"
 OUTCOMES = ("accepted", FAILING, "shadowed", "ignored", "rejected", "not checked")
@@ -94,7 +95,7 @@ def releases(validation: Validation) -> str:
     return ", ".join(str(site.release) for site in validation.sites)
 
 
-def json_lines(validation: Validation, _style: Style) -> Iterator[str]:
+def json_lines(validation: Validation, style: Style) -> Iterator[str]:
     """Yields the JSON with one file a line, so that the whole answer is never in memory twice."""
     head: Json = {
         "version": 1,
@@ -108,14 +109,14 @@ def json_lines(validation: Validation, _style: Style) -> Iterator[str]:
     if validation.comparison:
         from manifestctl.output.comparison import comparison_json
 
-        head |= comparison_json(validation.comparison)
+        head |= comparison_json(validation.comparison, style.gate)
     yield json.dumps(head).removesuffix("}") + ', "files": ['
     for count, reports in enumerate(validation.files, 1):
-        yield json.dumps(_file_json(validation, reports)) + ("," if count < len(validation.files) else "")
+        yield json.dumps(_file_json(validation, reports, style.gate)) + ("," if count < len(validation.files) else "")
     yield "]}"
 
 
-def _file_json(validation: Validation, reports: Sequence[FileReport]) -> Json:
+def _file_json(validation: Validation, reports: Sequence[FileReport], gate: Gate) -> Json:
     release, report = validation.worst(reports)
     return {
         "path": report.path,
@@ -123,7 +124,7 @@ def _file_json(validation: Validation, reports: Sequence[FileReport]) -> Json:
         "verdict": report.verdict,
         "pod": report.pod,
         "fingerprint": report.fingerprint,
-        "findings": [finding_json(finding) for finding in report.findings],
+        "findings": [finding_json(finding, gate) for finding in report.findings],
         "kubernetesVersion": str(release),
         "releases": {str(site.release): each.verdict for site, each in zip(validation.sites, reports, strict=True)},
     }

@@ -1,6 +1,5 @@
 """Prints the reports of `watch` as text and as JSON, and hands them to the user's command for alerts."""
 
-import json
 import os
 import signal
 import subprocess
@@ -14,10 +13,12 @@ from queue import SimpleQueue
 from manifestctl.commands.watch.report import WatchReport
 from manifestctl.errors import describe
 from manifestctl.findings import Json
-from manifestctl.output.diff import COLOURS
-from manifestctl.output.differences import MOST_DIFFERENCES, brief, difference_lines
+from manifestctl.output.console import Console, json_text
+from manifestctl.output.diff import COLOURS, unified
+from manifestctl.output.differences import MOST_DIFFERENCES, brief, difference_json, difference_lines
 from manifestctl.output.findings import finding_json, finding_lines
-from manifestctl.output.style import SEVERITY_COLOURS, Style, complaint
+from manifestctl.output.style import SEVERITY_COLOURS, Style
+from manifestctl.secrets.gate import Gate
 
 UNCERTAIN = "not certain: the kubelet may have seen this differently, until its next rescan"
 MOST_WAITING = 200
@@ -25,7 +26,7 @@ MOST_WAITING = 200
 TIMEOUT, CLOSING_TIMEOUT = 30.0, 3.0
 
 
-def json_line(report: WatchReport, time: datetime) -> str:
+def report_json(report: WatchReport, time: datetime, gate: Gate) -> Json:
     line: Json = {
         "time": time.isoformat(timespec="milliseconds"),
         "file": report.file,
@@ -36,14 +37,19 @@ def json_line(report: WatchReport, time: datetime) -> str:
         "message": _message(report),
         "severity": report.severity,
         "habit": report.save_method or None,
-        "differences": [
-            {"pod": pod, **difference._asdict(), "flag": difference.flag or None, "kind": difference.kind}
-            for pod, difference in report.differences
-        ],
-        "findings": [{"file": name, **finding_json(finding)} for name, finding in report.findings],
+        "differences": [{"pod": pod, **difference_json(difference, gate)} for pod, difference in report.differences],
+        "findings": [{"file": name, **finding_json(finding, gate)} for name, finding in report.findings],
         "pods": report.pods,
     }
-    return json.dumps(line | (report.details or {}), default=str)
+    diff = {"diff": _diff(report, gate) or None} if report.change == "host-file" else {}
+    return line | (report.details or {}) | diff
+
+
+def _diff(report: WatchReport, gate: Gate) -> str:
+    if not report.contents:
+        return ""
+    path, before, after = report.contents
+    return unified(path, before, after, (path, path), gate)
 
 
 def text_lines(report: WatchReport, time: datetime, style: Style) -> Iterator[str]:
@@ -68,7 +74,7 @@ def _details(report: WatchReport, style: Style) -> Iterator[str]:
     if report.change in ("ready", "kubelet"):
         yield from (style(f"{pod} from {file}") for pod, file in report.pods.items())
     yield from difference_lines([difference for _, difference in report.differences], style)
-    diff = ((report.details or {}).get("diff") or "").splitlines()[2:]
+    diff = _diff(report, style.gate).splitlines()[2:]
     yield from (style(brief(line), COLOURS.get(line[:1], "")) for line in diff[:MOST_DIFFERENCES])
     if len(diff) > MOST_DIFFERENCES:
         yield f"  and {len(diff) - MOST_DIFFERENCES} more lines"
@@ -89,7 +95,10 @@ class Alerts:
         self._worker = threading.Thread(target=self._work, daemon=True)
         self._worker.start()
 
-    def send(self, line: str) -> None:
+    def send(self, report: WatchReport, time: datetime) -> None:
+        """Queues the report. An alert leaves the machine, so `--show-secrets` does not open it."""
+        gate = Gate()
+        line = json_text(report_json(report, time, gate), gate)
         was_dropping, self._is_dropping = self._is_dropping, self._waiting.qsize() >= MOST_WAITING
         if not self._is_dropping:
             self._waiting.put(line)
@@ -131,4 +140,4 @@ class Alerts:
 
 def _warn(message: str) -> None:
     with suppress(OSError):
-        print(complaint(f"the --exec command {message}", "", sys.stderr), file=sys.stderr, flush=True)
+        Console(Gate()).complain(f"the --exec command {message}")

@@ -17,13 +17,15 @@ ITEM_KEYS = ("mountPath", "name", "containerPort", "ip", "key")
 class Difference(NamedTuple):
     """One leaf, such as `spec.containers[etcd].image`, or one `flag` of the container that `field` names.
 
-    None is absence, and True a flag without a value. Both values are None where only the order differs.
+    None is absence, and True a flag without a value. Both values are None where only the order differs. Where the
+    values are a command's words, `programs` are those among them that name the program.
     """
 
     field: str
     before: Any = None
     after: Any = None
     flag: str = ""
+    programs: tuple[str, ...] = ()
 
     @property
     def kind(self) -> Literal["added", "removed", "changed", "reordered"]:
@@ -86,7 +88,8 @@ def _command_lines(field: str, before: Json, after: Json) -> Iterator[Difference
     ]
     if old_words != new_words:
         found.append(Difference(f"{field}.command", old_words or None, new_words or None))
-    yield from found or [_same_flags(field, before, after)]
+    programs = tuple(side["command"][0] for side in (before, after) if side.get("command"))
+    yield from (each._replace(programs=programs) for each in found or [_same_flags(field, before, after)])
 
 
 def _same_flags(field: str, before: Json, after: Json) -> Difference:

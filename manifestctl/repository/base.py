@@ -12,6 +12,7 @@ from manifestctl.checking.targets import STANDARD_INPUT, Selection
 from manifestctl.errors import UsageError
 from manifestctl.findings import Finding, Json, position
 from manifestctl.kubelet.manifest_set import ManifestSet, PodFile, Transition
+from manifestctl.pod.difference import compare
 from manifestctl.repository.discovery import away_from_node, is_candidate, is_one_node, version_choice
 from manifestctl.repository.git import GitRevision
 from manifestctl.repository.wrappers.check import FoundPod, WrapperCheck, unmasked
@@ -21,7 +22,6 @@ from manifestctl.repository.wrappers.parts import WrapperKind
 from manifestctl.repository.wrappers.recognition import file_kind
 from manifestctl.rules.control_plane import change_advice
 from manifestctl.rules.silence import unsilenced
-from manifestctl.secrets.fields import redacted_differences
 from manifestctl.store.reading import is_visible, read_entry
 
 
@@ -156,7 +156,7 @@ def _wrapped_pods(
 
 def _change(path: str, name: str, was: PodSource | None, now: PodSource | None) -> PodChange:
     action = Transition(name, was.pod_file if was else None, now.pod_file if now else None).action
-    return PodChange(path, name, action, redacted_differences(was.written, now.written) if was and now else ())
+    return PodChange(path, name, action, compare(was.written, now.written) if was and now else ())
 
 
 def _step_findings(was: PodSource, now: PodSource, policy: CheckSettings) -> list[Finding]:
@@ -164,7 +164,8 @@ def _step_findings(was: PodSource, now: PodSource, policy: CheckSettings) -> lis
     if not (before and after):
         return []
     findings = map(now.found.moved, placed(change_advice(before, after), now.found.manifest, policy))
-    return unsilenced(list(unmasked(list(filter(None, findings)), now.file)), now.file, policy.ignore)
+    quoting = [one._replace(place=one.place and one.place.quoting(before.document.text)) for one in findings if one]
+    return unsilenced(list(unmasked(quoting, now.file)), now.file, policy.ignore)
 
 
 def _with_findings(report: FileReport, findings: Sequence[Finding]) -> FileReport:

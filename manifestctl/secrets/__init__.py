@@ -1,1 +1,3 @@
-"""Keeps secrets out of reports that are logged or sent on. A value is shown only where it is known to be harmless."""
+"""Decides what may be shown. A value is shown only where it is known to be harmless, and `gate.py` is the way in."""
+
+HIDDEN = "<hidden>"

@@ -1,107 +1,81 @@
-"""Gives the text of a host file as it may be shown: in a diff, an excerpt, a log or JSON.
+"""Gives the text of a file as a diff may show it: with a numbered mark for each secret, and certificates in words."""
 
-It works line by line, so a file that does not parse is treated like one that does, and lines keep their numbers.
-"""
-
+import base64
+import codecs
 import re
-from collections.abc import Iterator
+from contextlib import suppress
 
 from manifestctl.document.source import Source
-from manifestctl.secrets.harmless import is_name, is_url, looks_random, shown_url
+from manifestctl.secrets.host_text import host_file_secrets
+from manifestctl.secrets.manifest_text import ManifestText
+from manifestctl.secrets.prose import KnownSecrets
+from manifestctl.secrets.spans import NumberedMarks, Secret, masked
 
-# The configs that have no field for a secret.
-PUBLIC_KIND = re.compile(
-    r"""\bkind["']?:[ \t]*["']?(?:Policy|PodSecurityConfiguration|(?:Admission|Authentication|Authorization"""
-    r"|EgressSelector|Tracing|KubeScheduler|KubeProxy|LeaderMigration|WebhookAdmission|ResourceQuota)Configuration"
-    r"|Configuration)\b"
+CERTIFICATE = re.compile(
+    r"(?m)^-----BEGIN CERTIFICATE-----\r?\n(?P<pem>[\sA-Za-z0-9+/=]*)-----END CERTIFICATE-----"
+    r"""|(?:certificate-authority|client-certificate)-data["']?:[ \t]*(?P<data>["']?[A-Za-z0-9+/=]+["']?,?)"""
 )
-OTHER_CONFIG = re.compile(r"""\b(?:apiVersion|kind|clusters|providers)["']?:""")
-SECRET_KEY = re.compile(r"""(?i)(?:secret|token|password|key-data|\bkeys?|\bdata|stringData)["']?[ \t]*:|PRIVATE KEY""")
-PUBLIC_PEM = re.compile(r"-----BEGIN (CERTIFICATE|PUBLIC KEY|RSA PUBLIC KEY)-----[\sA-Za-z0-9+/=]*-----END \1-----")
-PEM_MARKER = re.compile(r"\s*-----(?:BEGIN|END) [A-Z ]{1,40}-----\s*")
-# In a kubeconfig or an encryption config, only these keys' values are shown.
-HARMLESS_KEYS = frozenset(
-    """apiVersion kind name cluster user context current-context namespace server tls-server-name proxy-url
-    certificate-authority client-certificate client-key tokenFile insecure-skip-tls-verify disable-compression
-    interactiveMode resources endpoint timeout cachesize""".split()  # noqa: SIM905
-)
-PUNCTUATION = re.compile(r"(?:[\s{}\[\],]|-+(?!\S))*")
-KEY = re.compile(r"""(["']?)([a-z][A-Za-z-]{0,31})\1:(?=[\s"{\[]|$)""")
-SCALAR = re.compile(r"""(["']?)([a-z]+://[^\s"',{}]+|[^\s"',{}\[\]]+)\1(?=[,}\]]|\s*$|\s+[#}\]])""")
-RESOURCE = re.compile(r"[a-z*.]{1,100}")
-URL = re.compile(r"""\b[a-z][a-z0-9+.-]{0,20}://[^\s"']+""")
 
 
-def displayable(*contents: bytes) -> list[str]:
-    """Returns each content's text with `<hidden N>` in place of all that is not known to be harmless.
-
-    Equal secrets get equal numbers within one call, so the texts of two versions differ where the versions do.
-    The numbers are only a count, and tell nothing about the secret.
-    """
-    numbers: dict[str | bytes, int] = {}
-
-    def label(secret: str | bytes) -> str:
-        return f"<hidden {numbers.setdefault(secret, len(numbers) + 1)}>" if secret else ""
-
-    texts = []
-    for content in contents:
-        source = Source(content)
-        if source.undecodable is not None or "\0" in source.text:
-            texts.append(f"{label(content)}\n")
-        else:
-            texts.append("".join(shown + label(rest) + end for shown, rest, end in _split_lines(source.text)))
-    return texts
+def decoded(content: bytes) -> str:
+    """Returns a file's text as it is, with any byte that is no text spelt out."""
+    is_wide = content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+    return content.decode("utf-16" if is_wide else "utf-8", "backslashreplace")
 
 
-def _split_lines(text: str) -> Iterator[tuple[str, str, str]]:
-    """Yields each line as the start that may be shown, the rest, and the line's end."""
-    lines = re.findall(r"([^\r\n]*)(\r\n?|\n|\Z)", text)
-    is_config = OTHER_CONFIG.search(text) is not None
-    settings = (line for line, _ in lines if not line.lstrip().startswith("#"))
-    is_public = PUBLIC_KIND.search(text) is not None and not any(map(SECRET_KEY.search, settings))
-    certificates = {line.strip() for block in PUBLIC_PEM.finditer(text) for line in block[0].splitlines()}
-    key = ""
-    for line, end in lines:
-        if line.strip() in certificates or PEM_MARKER.fullmatch(line):
-            length = len(line)
-        elif is_public:
-            length = _public_length(line)
-        elif is_config:
-            length, key = _config_length(line, key)
-        else:
-            length = 0
-        shown, rest = line[:length], line[length:]
-        if shown.count("{") > shown.count("}") and rest.endswith("}"):
-            rest, end = rest[:-1], f"}}{end}"
-        yield shown, rest, end
+def shown_manifests(*contents: bytes) -> list[str]:
+    marks = NumberedMarks()
+    return [masked(text, ManifestText(text).secrets, marks) for text in map(decoded, contents)]
 
 
-def _public_length(line: str) -> int:
-    """Returns how much to show of a line in a config that has no field for a secret. One may have been pasted in."""
-    if SECRET_KEY.search(line) or looks_random(line):
-        return _config_length(line, "")[0]
-    return next((url.start() for url in URL.finditer(line) if "@" in url[0] or "?" in url[0]), len(line))
+def shown_host_files(*contents: bytes) -> list[str]:
+    marks = NumberedMarks()
+    texts = [_text_of(content) for content in contents]
+    return [
+        f"{marks(content)}\n" if text is None else _shown(text, marks)
+        for content, text in zip(contents, texts, strict=True)
+    ]
 
 
-def _config_length(line: str, key: str) -> tuple[int, str]:
-    """Returns how much to show of a line, and the key in force after it. `key` is the one in force before it."""
-    at, is_own_key = 0, False
-    while True:
-        if gap := PUNCTUATION.match(line, at):
-            at = gap.end()
-        is_value_due = is_own_key and key not in HARMLESS_KEYS and not (gap and gap[0].strip())
-        if not is_value_due and (found := KEY.match(line, at)):
-            key, is_own_key = found[2], True
-        elif not ((found := SCALAR.match(line, at)) and _is_harmless(key, found[2], is_own_key)):
-            return at, key
-        at = found.end()
+def _text_of(content: bytes) -> str | None:
+    source = Source(content)
+    return None if source.undecodable is not None or "\0" in source.text else source.text
 
 
-def _is_harmless(key: str, value: str, is_own_key: bool) -> bool:
-    if key == "resources":
-        return RESOURCE.fullmatch(value) is not None
-    if key not in HARMLESS_KEYS or not is_own_key:
-        return False
-    if is_url(value):
-        return shown_url(value) == value
-    return all(map(is_name, value.split("@", 1)))
+def _shown(text: str, marks: NumberedMarks) -> str:
+    """A certificate is replaced as a secret is, but by its description."""
+    in_words: dict[str, str] = {}
+    certificates: list[Secret] = []
+    for match in CERTIFICATE.finditer(text):
+        if words := _in_words(match):
+            start, end = match.span("data" if match["data"] else "pem")
+            in_words[text[start:end]] = words
+            certificates.append(Secret(start, end))
+    return masked(text, [*host_file_secrets(text), *certificates], lambda part: in_words.get(part) or marks(part))
+
+
+def _in_words(match: re.Match[str]) -> str:
+    """Describes a PEM block, or a kubeconfig's value. Returns nothing unless that is certificates and no more."""
+    from manifestctl.components.pem import certificates
+
+    content = match[0].encode()
+    if match["data"]:
+        content = b""
+        with suppress(ValueError):
+            content = base64.b64decode(match["data"])
+    found = certificates(content)
+    if not found or not all(found) or content.count(b"-----BEGIN") != len(found):
+        return ""
+    lines = [line for certificate in found if certificate for line in certificate.summary()]
+    if match["pem"]:
+        return "".join(f"  {line}\n" for line in lines)
+    return "<certificate>" + "".join(f"\n      {line}" for line in lines)
+
+
+def learn(known: KnownSecrets, is_host_file: bool, content: bytes) -> None:
+    """Adds a file's secrets to those that are looked for in messages and logs."""
+    if not is_host_file:
+        found = ManifestText(text := Source(content).text)
+        known.add_manifest(text, found.secrets, found.comments)
+    elif (plain := _text_of(content)) is not None:
+        known.add_host_file(plain, list(host_file_secrets(plain)))

@@ -6,9 +6,10 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 
 from manifestctl.checking.file import CheckSettings
-from manifestctl.checking.pod_files import files_of, holds_private_key
+from manifestctl.checking.pod_files import files_of
 from manifestctl.errors import ManifestctlError
 from manifestctl.node.health.judge import HealthState
+from manifestctl.secrets.keys import holds_private_key
 from manifestctl.status.pod_status import PodStatus
 from manifestctl.store.managed_file import ManagedFile, metadata_of
 from manifestctl.store.outcomes import Action, Outcome

@@ -65,6 +65,18 @@ def host(node):
     }
 
 
+def test_no_secret_is_in_the_most_verbose_log(play, directory):
+    (directory / "web.yaml").write_text(pod(command="run --password=sesame1"))
+    common = {"dir": str(directory), "wait": False}
+    tasks = [
+        {"manifestctl": {"name": "web", "env": {"TOKEN": "sesame2", "GOGC": 50}, **common}},
+        {"manifestctl": {"content": pod(command="run --password=sesame3"), **common}},
+        {"manifestctl": {"name": "absent", "flags": {"password": "sesame4"}, **common}},
+    ]
+    states, output = play({"a": {}}, tasks, "-vvv", "--diff")
+    assert (states, "sesame" in output, 'value: "50"' in output) == ({"a": "failed"}, False, True)
+
+
 def test_check_mode_diff_and_changed(play, directory):
     manifest = shutil.copy(CASES / "kubeadm/1.34/kube-scheduler.yaml", directory / "kube-scheduler.yaml")
     before = manifest.read_text()

@@ -238,6 +238,28 @@ def test_an_earlier_export_is_replaced_only_by_force_and_other_files_never(direc
     assert os.listdir(patches) == ["etcd.yaml"]
 
 
+def test_force_names_each_file_that_it_deletes(directory, tmp_path):
+    recorded(directory, "1.34")
+    for output in ("text", "json"):
+        change(directory, "etcd", "--flag heartbeat-interval=200")
+        export(directory, "--to", tmp_path / "patches")
+        written = list((tmp_path / "patches").iterdir())
+        change(directory, "etcd", "--unset-flag heartbeat-interval")
+        said = manifestctl("export-patches", "--dir", directory, "--to", tmp_path / "patches", "--force", "-o", output)
+        assert [(str(path) in said.stdout, path.exists()) for path in written] == [(True, False)] * 2
+
+
+@pytest.mark.parametrize(("edit", "code"), [("--env GOGC=50", 0), ("--flag heartbeat-interval=200", 3)])
+def test_force_neither_deletes_nor_replaces_the_file_of_somebody_else(directory, tmp_path, edit, code):
+    recorded(directory, "1.34")
+    change(directory, "etcd", edit)
+    theirs = tmp_path / "patches/etcd1manifestctl+json.yaml"
+    theirs.parent.mkdir()
+    theirs.write_text("[]\n")
+    result = manifestctl("export-patches", "--dir", directory, "--to", theirs.parent, "--force")
+    assert (result.returncode, theirs.exists() and theirs.read_text()) == (code, "[]\n")
+
+
 @pytest.mark.parametrize(
     ("arguments", "code", "complaint"),
     [

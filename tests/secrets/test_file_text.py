@@ -5,7 +5,7 @@ import yaml
 from hypothesis import given
 from hypothesis import strategies as st
 
-from manifestctl.secrets.file_text import displayable
+from manifestctl.secrets.file_text import shown_host_files
 
 ENCRYPTION = """\
 apiVersion: apiserver.config.k8s.io/v1
@@ -49,7 +49,7 @@ KEY = "-----BEGIN EC PRIVATE KEY-----\nsesame\n-----END EC PRIVATE KEY-----\n"
 
 
 def shown(text, encoding="utf-8"):
-    return displayable(text.encode(encoding))[0]
+    return shown_host_files(text.encode(encoding))[0]
 
 
 @pytest.mark.parametrize("text", [ENCRYPTION, FLOW_KEY, KUBECONFIG, KEY, CERTIFICATE + KEY, POLICY, CERTIFICATE, ""])
@@ -87,7 +87,7 @@ def test_only_the_secrets_of_a_known_file_are_hidden(text, end, encoding):
     ],
 )
 def test_no_form_or_slip_shows_a_secret_and_a_new_one_still_shows_as_a_change(text):
-    before, same, after = displayable(text.encode(), text.encode(), text.replace("sesame", "barley").encode())
+    before, same, after = shown_host_files(text.encode(), text.encode(), text.replace("sesame", "barley").encode())
     assert ("sesame" in before, "barley" in after) == (False, False)
     assert before == same != after
     assert before.count("\n") == text.count("\n") or "\0" in text

@@ -6,12 +6,10 @@ import pytest
 
 from manifestctl.checking.file import CheckSettings, check_content, read_manifest
 from manifestctl.kubelet.releases import NEWEST_RECORDED
+from manifestctl.output.differences import difference_lines
 from manifestctl.output.style import Style
-from manifestctl.output.watch import difference_lines
 from manifestctl.pod.difference import compare
-from manifestctl.rules.catalog import summary_of
-from manifestctl.secrets.fields import redacted_differences
-from manifestctl.secrets.findings import LARGEST, FindingFilter
+from manifestctl.secrets.gate import Gate
 from tests.support import CASES
 
 POLICY = CheckSettings(NEWEST_RECORDED, "node1", 20)
@@ -24,12 +22,11 @@ def manifest(rest):
 
 def shown(*contents):
     pods = [read_manifest(content, POLICY).pod for content in contents]
-    return list(difference_lines(redacted_differences(*pods), Style()))
+    return list(difference_lines(compare(*pods), Style()))
 
 
 def findings(content):
-    secrets = FindingFilter(content, read_manifest(content, POLICY).pod, summary_of)
-    return [secrets.redacted(finding) for finding in check_content("web.yaml", content, POLICY).findings]
+    return [Gate().finding(finding) for finding in check_content("web.yaml", content, POLICY).findings]
 
 
 MAIN = "spec.containers[main]"
@@ -101,6 +98,8 @@ LEAKS = [
     "command: [sh, -c, 'curl -H \"Authorization: Bearer sesame\" x']",
     "livenessProbe:\n  httpGet:\n    port: 1\n    httpHeaders:\n    - {name: X, value: sesame}",
     "password: sesame",
+    "command:\n- run\n- --token\nsesame",
+    "command:\n- run\n# - --innocent=sesame\n# innocent: sesame\n# the password was sesame",
     "args: ['--proxy=socks5://me:sesame@host:1080']",
     "args: ['--backup=s3://sesame4AKIA:sesame/+@bucket/x']",
     "args: ['--db=pg://me:open@sesame@host/x']",
@@ -134,6 +133,7 @@ def test_no_slip_shows_a_secret(rest, encoding):
     if not read_manifest(content, POLICY).rejections:
         told += str(shown(manifest(""), content))
     assert told != "[][]"
+    told += Gate().versions(False, content)[0]
     assert "sesame" not in told
 
 
@@ -153,7 +153,7 @@ def test_a_secret_that_looks_like_a_number_is_hidden(flag):
 @pytest.mark.parametrize("path", sorted(CASES.glob("kubeadm/*/*.yaml")), ids=lambda path: path.stem)
 def test_all_that_kubeadm_writes_is_shown(path):
     pod = read_manifest(path.read_bytes(), POLICY).pod
-    assert redacted_differences({}, pod) == compare({}, pod)
+    assert list(map(Gate().difference, compare({}, pod))) == compare({}, pod)
 
 
 @pytest.mark.parametrize(
@@ -172,10 +172,10 @@ def test_other_findings_keep_their_words_and_lines():
 
 @pytest.mark.parametrize(
     "content",
-    [b"sesame,admin,1\n\t:", manifest("env: [{name: A, valeu: sesame}]") + b"#" * LARGEST],
+    [b"sesame,admin,1\n\t:", manifest("env: [{name: A, valeu: sesame}]") + b"#" * (256 << 10)],
     ids=["stray", "huge"],
 )
-def test_files_that_are_not_searched_are_not_quoted(content):
+def test_a_stray_or_a_huge_file_shows_no_secret(content):
     assert findings(content)
     assert "sesame" not in str(findings(content))
 

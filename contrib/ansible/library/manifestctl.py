@@ -130,6 +130,8 @@ LISTS = {"unset_flags": "unset-flag", "unset_env": "unset-env", "mounts": "mount
 SCALARS = {"reason": "message", **{name: name for name in ("image", "container", "timeout", "drain", "dir")}}
 FINE = ("healthy", "running", "installed", "unchanged")
 EDITS = [*MAPPINGS, *LISTS, "image"]
+PRIVATE = (*MAPPINGS, "content", "files", "extra_args")
+HIDDEN = "<hidden>"
 PARAMETERS = {
     **{name: {"type": "dict"} for name in (*MAPPINGS, "files")},
     **{name: {"type": "list", "elements": "str"} for name in (*LISTS, "restart", "extra_args")},
@@ -141,6 +143,31 @@ PARAMETERS = {
     "dir": {"type": "path"},
     "executable": {"type": "path", "default": "manifestctl"},
 }
+
+
+class DiscreetModule(AnsibleModule):
+    """Keeps values and contents out of what Ansible says of the call, in the result and in the node's syslog.
+
+    `no_log` on these parameters would also blank each `2` or `false` of theirs wherever the report has one.
+    """
+
+    def invocation(self) -> dict:
+        params = dict(self.params)
+        for name in (name for name in PRIVATE if params.get(name)):
+            params[name] = dict.fromkeys(params[name], HIDDEN) if isinstance(params[name], dict) else HIDDEN
+        return {"module_args": params}
+
+    def log(self, msg, log_args=None) -> None:
+        if msg.startswith("Invoked with"):
+            msg, log_args = f"Invoked with {self.invocation()['module_args']}", None
+        super().log(msg, log_args)
+
+    def exit_json(self, **result) -> None:
+        super().exit_json(**{**result, "invocation": self.invocation()})
+
+    def fail_json(self, msg, **result) -> None:
+        result.pop("cmd", None)
+        super().fail_json(msg=msg, **{**result, "invocation": self.invocation()})
 
 
 def settings(module: AnsibleModule, parameter: str) -> list:
@@ -228,7 +255,7 @@ def warn(module: AnsibleModule, change: dict) -> None:
 
 
 def main() -> None:
-    module = AnsibleModule(
+    module = DiscreetModule(
         PARAMETERS,
         supports_check_mode=True,
         required_by=dict.fromkeys(EDITS, "name"),

@@ -9,7 +9,7 @@ from manifestctl.checking.file import CheckSettings, read_manifest
 from manifestctl.checking.names import NotFound, resolve
 from manifestctl.commands.export.baseline import FileContent, baseline_of, older_edits
 from manifestctl.commands.export.outline import Outline, outline_of
-from manifestctl.commands.export.patches import Patches, patches_for
+from manifestctl.commands.export.patches import HEADER, Patches, patches_for
 from manifestctl.components.kubeadm import PODS
 from manifestctl.errors import ManifestctlError, UsageError, describe
 from manifestctl.node.discovery.site import Site
@@ -85,20 +85,35 @@ def _by_history(store: Store, file: str, edited: Outline, policy: CheckSettings)
     return patches._replace(notes=[*notes, *patches.notes, *older_edits(base, edited, steps[0].label)])
 
 
-def write_folder(exports: Sequence[Patches], folder: str, site: Site, force: bool) -> None:
-    """Writes the patches. It touches only our own file names, and replaces or removes none without `force`."""
+def write_folder(exports: Sequence[Patches], folder: str, site: Site, force: bool) -> list[str]:
+    """Writes the patches, and returns the paths of the outdated ones that it has deleted.
+
+    It replaces or deletes only what an earlier export wrote, and that only with `force`.
+    """
     place = Path(os.path.realpath(folder))
     if place.is_relative_to(os.path.realpath(site.directory)):
         raise UsageError(f"{folder} is in the manifest directory, where the kubelet takes every file for a pod")
     wanted = {place / name: text.encode() for patches in exports for name, text in patches.files.items()}
-    present = {path: read_entry(path).content for path in wanted if os.path.lexists(path)}
+    found = [path for path in wanted if os.path.lexists(path)]
+    present = {path: content for path in found if (content := _exported_content(path))}
+    if foreign := [path.name for path in found if wanted[path] and path not in present]:
+        message = f"{folder} has {', '.join(foreign)}, which export-patches did not write; nothing was written"
+        raise ManifestctlError(message, "give that file another name")
     if (stale := [path.name for path in present if present[path] != wanted[path]]) and not force:
-        hint = "compare with what export-patches prints without --to, then give --force"
+        hint = "compare with what export-patches prints without --to; --force replaces or deletes them"
         raise ManifestctlError(f"{folder} has other patches in {', '.join(stale)}; nothing was written", hint)
     # Flags and variables can hold secrets, so the patches are as private as the manifests.
     place.mkdir(0o700, parents=True, exist_ok=True)
     for path, content in wanted.items():
-        if not content:
-            path.unlink(missing_ok=True)
-        elif content != present.get(path):
+        if content and content != present.get(path):
             write_whole(path, content)
+    outdated = [path for path in present if not wanted[path]]
+    for path in outdated:
+        path.unlink()
+    return [os.path.join(folder, path.name) for path in outdated]
+
+
+def _exported_content(path: Path) -> bytes | None:
+    """Returns what a file holds if an export wrote it, which its first line says."""
+    content = b"" if path.is_symlink() else read_entry(path).content
+    return content if content.startswith(HEADER.encode()) else None

@@ -10,12 +10,10 @@ from manifestctl.checking.hosts import DiskHost
 from manifestctl.checking.pod_files import is_reread
 from manifestctl.commands.watch.manifest_files import ChangeDetails, FileVersion, ManifestFiles, Stamp
 from manifestctl.commands.watch.report import WatchReport
-from manifestctl.document.line_diff import unified_diff
 from manifestctl.enums import StrEnum
 from manifestctl.findings import Finding, Json, fails
 from manifestctl.rules.config_files.host_files import HostFile, host_files
 from manifestctl.rules.config_files.kinds import FileRole
-from manifestctl.secrets.file_text import displayable
 from manifestctl.status.host_files import CONFIG_ENDINGS
 
 # Seconds between polls. A change counts once two polls in a row have seen the same.
@@ -61,13 +59,11 @@ class HostFileChange(NamedTuple):
         return "modified" if self.before.stamp[0] == self.after.stamp[0] else "replaced"
 
     @property
-    def diff(self) -> str:
-        """Returns a unified diff without secrets. Only a config has one."""
-        if not any(reader.file.kind for reader in self.readers):
-            return ""
-        texts = displayable(self.before.content or b"", self.after.content or b"")
-        old, new = ([f"{line}\n" for line in text.splitlines()] for text in texts)
-        return "".join(unified_diff(old, new, self.path, self.path))
+    def contents(self) -> tuple[str, bytes, bytes] | None:
+        """Returns what a diff is made of. Only a config or a certificate has one."""
+        before, after = self.before.content or b"", self.after.content or b""
+        has_diff = any(reader.file.kind for reader in self.readers) or b"-----BEGIN CERTIFICATE-----" in after
+        return (self.path, before, after) if has_diff else None
 
     def effect_on(self, reader: FileReader) -> TakesEffect:
         file = reader.file
@@ -145,7 +141,7 @@ def host_file_report(change: HostFileChange, files: ManifestFiles, details: Chan
     for name in dict.fromkeys(reader.manifest.name for reader in change.readers):
         version = files.check_again(name)
         found = [finding for finding in _findings(version, files) if finding.path == change.path]
-        own |= {version.finding_filter.redacted(finding): name for finding in found}
+        own |= dict.fromkeys(found, name)
     findings = {finding: name for name, finding in details.findings([])} | own
     # A pod that reads a file in two ways has all of it only after the later one.
     effects: dict[str, TakesEffect] = {}
@@ -160,7 +156,8 @@ def host_file_report(change: HostFileChange, files: ManifestFiles, details: Chan
         f"{change.path} {change.verb}: {'; '.join(phrases)}",
         findings=[(name, finding) for finding, name in findings.items()],
         least_severity="warning" if TakesEffect.NEXT_RESTART in pods else "note",
-        details={"path": change.path, "takesEffect": dict(sorted(effects.items())), "diff": change.diff or None},
+        details={"path": change.path, "takesEffect": dict(sorted(effects.items()))},
+        contents=change.contents,
     )
 
 

@@ -14,10 +14,7 @@ from manifestctl.findings import Finding, Json
 from manifestctl.kubelet.directory import Pod, Reading, has_wildcard, name_pattern
 from manifestctl.kubelet.leftovers import edited_file
 from manifestctl.kubelet.manifest_set import PodFile, in_reading_order
-from manifestctl.pod.difference import Difference
-from manifestctl.rules.catalog import summary_of
-from manifestctl.secrets.fields import redacted_differences
-from manifestctl.secrets.findings import FindingFilter
+from manifestctl.pod.difference import Difference, compare
 from manifestctl.store.reading import Entry, is_visible, names_in, read_entry
 
 Stamp = tuple[int, ...]
@@ -130,10 +127,6 @@ class FileVersion:
     @cached_property
     def decoded(self) -> Json:
         return read_manifest(self.entry.content, self._policy).pod
-
-    @cached_property
-    def finding_filter(self) -> FindingFilter:
-        return FindingFilter(self.entry.content, self.decoded, summary_of)
 
     @cached_property
     def reading(self) -> Reading:
@@ -285,7 +278,7 @@ class ChangeDetails:
         found, named = [], set(names)
         for name, report in self.reports.items():
             old = set(before[name].findings if name in before and name not in named else ())
-            found += [(name, self._redacted(name, finding)) for finding in report.findings if finding not in old]
+            found += [(name, finding) for finding in report.findings if finding not in old]
         return found
 
     def differences(self, names: Sequence[str]) -> list[tuple[str, Difference]]:
@@ -294,11 +287,7 @@ class ChangeDetails:
         found = []
         for pod, version in {version.report.pod: version for version in versions}.items():
             if pod and pod in self._last:
-                differences = redacted_differences(self._last[pod].decoded, version.decoded)
+                differences = compare(self._last[pod].decoded, version.decoded)
                 found += [(pod, difference) for difference in differences]
             self.remember(version)
         return found
-
-    def _redacted(self, name: str, finding: Finding) -> Finding:
-        version = self._files.versions.get(name)
-        return version.finding_filter.redacted(finding) if version else finding

@@ -13,7 +13,8 @@ When = Literal["now", "next-rescan"]
 class WatchReport(NamedTuple):
     """One thing that happened. `findings` come with their file's name and `differences` with their pod's.
 
-    Neither holds a secret. `details` are the further JSON keys of some kinds of `change`.
+    `details` are the further JSON keys of some kinds of `change`. `contents` are a config's path, and what it held
+    before and after.
     """
 
     change: str
@@ -28,6 +29,7 @@ class WatchReport(NamedTuple):
     save_method: str = ""
     least_severity: Severity = "note"
     details: Json | None = None
+    contents: tuple[str, bytes, bytes] | None = None
 
     @property
     def severity(self) -> Severity:

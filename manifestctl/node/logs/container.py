@@ -15,13 +15,11 @@ from contextlib import suppress
 from datetime import datetime
 from typing import IO, NamedTuple
 
-from manifestctl.secrets.harmless import HIDDEN
+from manifestctl.secrets.keys import without_keys
 
 RECORD = re.compile(rb"(\d{4}-\S+) (stdout|stderr) ([PF])\S* ?(.*)", re.DOTALL)
 ROTATED = re.compile(r"\.(\d{8}-\d{6})(\.gz)?")
 DOCKER_ROTATED = re.compile(r"\.(\d{1,4})(\.gz)?")
-# An API server that refuses a provider of its encryption config quotes all of it.
-ENCRYPTION_KEY = re.compile(r'(\bSecret\\*"?:\\*")[^"\\]+')
 LONGEST_LINE = 1 << 20
 POLL_SECONDS = 0.1
 
@@ -45,10 +43,6 @@ def begun(path: str) -> float:
     with open(path, "rb") as file:
         stamp, *_ = _fields(file.readline(LONGEST_LINE))
         return epoch_of(stamp.decode(errors="replace")) or os.fstat(file.fileno()).st_mtime
-
-
-def without_keys(text: str) -> str:
-    return ENCRYPTION_KEY.sub(rf"\1{HIDDEN}", text)
 
 
 def last_lines(path: str, count: int = 20) -> list[str]:

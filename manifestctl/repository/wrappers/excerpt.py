@@ -131,7 +131,8 @@ class Excerpt:
     def place(self, inner: Place) -> Place:
         starts = self.source.line_starts
         offset = starts[min(inner.line, len(starts)) - 1] + inner.column - 1
-        return self.file.source.place(self.offset_in_file(offset), self.offset_in_file(offset + inner.width))
+        outer = self.file.source.place(self.offset_in_file(offset), self.offset_in_file(offset + inner.width))
+        return outer.quoting(*inner.provenance.texts)
 
     def moved(self, finding: Finding) -> Finding:
         """Returns a finding about this text as one about the file. That includes the lines that it speaks of."""

@@ -16,11 +16,11 @@ from manifestctl.rules.config_files.config import ConfigReader, ConfigValue
 from manifestctl.rules.config_files.kinds import ConfigKind, recognise
 from manifestctl.rules.config_files.schemas import is_strict, schema_for
 from manifestctl.rules.silence import unsilenced
+from manifestctl.secrets import HIDDEN
 
 # Real ones have a few kilobytes. This bounds the time that jsonschema takes.
 MAX_CONFIG_BYTES = 1 << 20
 HEADER = {"apiversion": "apiVersion", "kind": "kind"}
-HIDDEN = "<hidden>"
 SECRET_SIGN = rb"""(?i)(?:secret|token|password|key-?data)["']?\s*[:=]|PRIVATE KEY|://[^/\s]{0,300}@|[\w+/]{40}"""
 # What a parser's message takes from the file: an anchor's name, or text in quotes other than YAML's own signs.
 ANCHOR, QUOTED, YAML_SIGNS = r"(?<=&)\S+", r'(?s:".*")', r'"(?:[-: ]{1,3}|key: value)"'

@@ -11,8 +11,8 @@ from typing import NamedTuple
 from manifestctl.findings import Json
 from manifestctl.node.files import read_text
 from manifestctl.node.health.matching import expand
-from manifestctl.node.logs.container import without_keys
 from manifestctl.pod.containers import containers_of
+from manifestctl.secrets.keys import without_keys
 from manifestctl.writing.rehearsal.images import PROGRAM_FOLDERS, UnpackedImage
 from manifestctl.writing.rehearsal.model import CannotRehearse, RehearsalSetup
 from manifestctl.writing.rehearsal.namespaces import SCRATCH

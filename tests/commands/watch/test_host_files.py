@@ -55,7 +55,7 @@ def test_a_change_comes_with_its_findings_and_the_time_of_its_effect(directory, 
         assert told(watcher, etc / "audit.yaml", POLICY)["findings"] == []
 
         line = told(watcher, etc / "serving.crt", issue("old", days=(-9, -1)).crt.decode())
-        assert (line["takesEffect"], line["diff"]) == ({API: "now"}, None)
+        assert (line["takesEffect"], "+  subject: CN=old\n" in line["diff"]) == ({API: "now"}, True)
         assert any("expired" in finding["message"] for finding in line["findings"])
         # The program would reload this one too, but the container keeps the replaced file.
         assert told(watcher, etc / "ca.crt", issue("new").crt.decode())["takesEffect"] == {API: "next-restart"}

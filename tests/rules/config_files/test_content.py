@@ -17,6 +17,7 @@ from manifestctl.rules.config_files.kinds import ConfigKind, recognise
 from manifestctl.rules.config_files.kubeconfig import is_as_kubeadm_writes
 from manifestctl.rules.config_files.schemas import schema_for
 from manifestctl.rules.config_files.shapes import violations
+from manifestctl.secrets.gate import Gate
 from tests.rules.config_files import samples
 from tests.rules.config_files.roots import EXTRA, found, output, pod_with
 from tests.rules.config_files.samples import ANONYMOUS, AUDIT, ENCRYPTION, KUBECONFIG, SCHEDULER
@@ -171,7 +172,9 @@ def slips(text, generator):
 )
 def test_no_slip_makes_a_finding_show_a_secret(text, kind):
     findings = [f for slip in slips(text, random.Random(1)) for f in check_alone(slip.encode(), NEWEST_RECORDED, kind)]
-    shown = json.dumps([[finding_json(finding), finding.place] for finding in findings])
+    shown = json.dumps(
+        [[finding_json(finding, Gate(is_open=True)), finding.place] for finding in findings], default=str
+    )
     assert len(findings) > 100
     assert [secret for secret in (samples.KEY, samples.TOKEN, samples.PRIVATE[36:]) if secret[:12] in shown] == []
 
