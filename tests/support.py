@@ -18,8 +18,7 @@ CASES = ROOT / "tests/cases"
 SHARED = Path(os.environ.get("SHARED_MATERIAL", ROOT.parent / "shared"))
 # The Python of another checkout shows whether a test fails on an earlier commit. With -I it does not import this one.
 OTHER_PYTHON = os.environ.get("MANIFESTCTL_UNDER_TEST")
-PYTHON = [OTHER_PYTHON, "-I"] if OTHER_PYTHON else [sys.executable]
-MANIFESTCTL = [*PYTHON, "-m", "manifestctl"]
+MANIFESTCTL = [*([OTHER_PYTHON, "-I"] if OTHER_PYTHON else [sys.executable]), "-m", "manifestctl"]
 
 
 def pod(name="web", *, command="sleep 1000", namespace="default"):

@@ -32,7 +32,15 @@ def answers(facts):
         raise LookupError(f"failed to delete pod sandbox {asked.id} from index: no such id: '{asked.id}'")
 
     containers = [{"id": name} for name in ("going", "ended", "running")]
+    sandbox = {
+        "id": "sandbox",
+        "metadata": {"name": "web-node1", "namespace": "default", "uid": "1"},
+        "annotations": [{"key": "kubernetes.io/config.source", "value": "file"}],
+    }
     return {
+        "RuntimeService/ListPodSandbox": lambda _: message("Sandboxes")(items=[sandbox]),
+        "RuntimeService/PodSandboxStatus": lambda _: message("SandboxAnswer")(),
+        "ImageService/ImageStatus": lambda _: message("ImageAnswer")(),
         "RuntimeService/ListContainers": lambda _: message("Containers")(items=containers),
         "RuntimeService/ContainerStatus": container_status,
         "RuntimeService/RemovePodSandbox": remove_sandbox,
