@@ -55,6 +55,9 @@ class NoHost:
     def names(self, directory: str) -> list[str] | None:
         return None
 
+    def put_for(self, pod: str) -> list[str]:
+        return []
+
     def addresses(self) -> frozenset[str] | None:
         return None
 
@@ -135,6 +138,11 @@ class NodeHost(DiskHost):
             return os.path.realpath(path)
         except (OSError, ValueError):
             return path
+
+    def put_for(self, pod: str) -> list[str]:
+        from manifestctl.store.readers import files_put_for
+
+        return files_put_for(self.kubelet.directory, pod) if self.kubelet and self.kubelet.directory else []
 
     def addresses(self) -> frozenset[str] | None:
         return proc.addresses()
@@ -278,6 +286,9 @@ class PlannedHost:
         prefix = posixpath.join(directory, "")
         written = (path for path, content in self.files.items() if content is not None and path.startswith(prefix))
         return {path.removeprefix(prefix).partition("/")[0] for path in written}
+
+    def put_for(self, pod: str) -> list[str]:
+        return self.host.put_for(pod)
 
     def addresses(self) -> frozenset[str] | None:
         return self.host.addresses()

@@ -1,7 +1,7 @@
 import click
 
 from manifestctl.cli import options, writing
-from manifestctl.commands.rollback import rollback_request
+from manifestctl.commands.rollback.request import rollback_request
 
 
 @click.command("rollback")
@@ -12,8 +12,8 @@ def command(session: writing.WriteSession, name: str, number: int | None) -> int
     """Put an earlier revision back, with the files that its pod read, and verify it.
 
     Without --to, that is the last other state that was seen to work, and the plan says why it was chosen. It also
-    brings back a removed file, and takes over from a change that is still being verified. NAME may be the path of a
-    file that a pod reads.
+    brings back a removed file, and takes over from a change that is still being verified. A file that somebody has
+    edited since stays, and so does a credential, unless NAME is its path.
 
     \b
     Examples:

@@ -66,7 +66,7 @@ def _file_named(workspace: Workspace, name: str) -> str:
 
 def _warn_of_obstacles(workspace: Workspace, name: str, content: bytes | None, operator: Operator) -> Finding | None:
     """Says what stands in the way before the user has done the work. Returns the file's first error."""
-    plan = make_plan(workspace, Request(Action.EDIT, (FileRequest(name, lambda _: content),)))
+    plan = make_plan(workspace, Request(Action.EDIT, (FileRequest(name, lambda _: content),), converges=False))
     if shadow := next((finding for finding in plan.blockers if finding.rule == "duplicate-pod"), None):
         operator.tell(f"warning: {shadow.message}; manifestctl tidy takes strays out")
     for active in active_guards(workspace.store):

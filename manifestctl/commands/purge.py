@@ -1,6 +1,7 @@
-"""`purge`: deletes old revisions, and with them the secrets that they hold."""
+"""`purge`: deletes old revisions and snapshots of etcd, and with them the secrets that they hold."""
 
 from collections.abc import Sequence
+from pathlib import Path
 
 from manifestctl.store.revisions import OPEN, History, recorded_host_files, recorded_names
 from manifestctl.store.state import Store
@@ -28,8 +29,10 @@ def old_revisions(store: Store, names: Sequence[str], keep: int) -> dict[str, li
     return old
 
 
-def purge(store: Store, old: dict[str, list[int]]) -> None:
+def purge(store: Store, old: dict[str, list[int]], snapshots: Sequence[Path]) -> None:
     """Needs the lock."""
+    for path in snapshots:
+        path.unlink(missing_ok=True)
     for name, numbers in old.items():
         history = History(store, name)
         for number in numbers:

@@ -30,7 +30,7 @@ def restart_requests(
     if overview.trouble:
         raise overview.trouble
     pods = {pod.file: pod for pod in overview.pods if pod.file and (pod.file in files or not files)}
-    stale = {file: pod.stale for file, pod in pods.items() if pod.stale}
+    stale = {file: pod.outdated for file, pod in pods.items() if pod.outdated}
     left = [
         (file, f"its pod is {pod.state}, and reads its files anew when it starts")
         for file, pod in pods.items()
@@ -41,4 +41,6 @@ def restart_requests(
 
 def _request(file: str, restart: bool = True, stale: Sequence[str] = ()) -> Request:
     notices = (f"it runs with an older {', '.join(stale)}",) if stale else ()
-    return Request(Action.RESTART, (FileRequest(file, lambda current: current, restart),), notices=notices)
+    return Request(
+        Action.RESTART, (FileRequest(file, lambda current: current, restart),), notices=notices, converges=False
+    )

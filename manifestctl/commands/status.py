@@ -9,6 +9,7 @@ from manifestctl.status.overview import Overview, node_overview
 from manifestctl.status.pod_status import PodStatus
 from manifestctl.store.outcomes import Action
 from manifestctl.store.revisions import History
+from manifestctl.store.snapshots import saved_snapshots
 from manifestctl.store.state import Store
 from manifestctl.writing.recovery import open_store
 
@@ -20,9 +21,18 @@ def status(site: Site, state_dir: str | None) -> Overview:
     overview = node_overview(site, check_site(site), state_dir)
     try:
         store = Store(site.directory, state_dir)
-        return overview._replace(pods=[_with_changes(pod, store) for pod in overview.pods])
+        pods = [_with_changes(pod, store) for pod in overview.pods]
+        return overview._replace(pods=pods, notes=[*overview.notes, *_about_snapshots(store)])
     except (ManifestctlError, OSError) as error:
         return overview._replace(notes=[*overview.notes, f"changes are not shown: {error}"])
+
+
+def _about_snapshots(store: Store) -> list[str]:
+    if not (snapshots := saved_snapshots(store)):
+        return []
+    size = sum(path.stat().st_size for path in snapshots) / (1 << 20)
+    where = f"{snapshots[0].parent} has snapshots of etcd ({len(snapshots)}, {size:.0f} MiB) with every Secret in them"
+    return [f"{where}; manifestctl purge --etcd-snapshots deletes them"]
 
 
 def _with_changes(pod: PodStatus, store: Store) -> PodStatus:

@@ -18,10 +18,21 @@ OFF = ("0", "0s", "false")
 class ApiServer(Component):
     program = "kube-apiserver"
     needs = Etcd
-    defaults = {"secure-port": "6443", "etcd-prefix": "/registry"}  # noqa: RUF012
+    defaults = {  # noqa: RUF012
+        "secure-port": "6443",
+        "etcd-prefix": "/registry",
+        "kubelet-preferred-address-types": "Hostname,InternalDNS,InternalIP,ExternalDNS,ExternalIP",
+        "oidc-signing-algs": "RS256",
+    }
     reread_flags = (*SERVING_FLAGS, "etcd-certfile", "etcd-keyfile", "kubelet-client-", "proxy-client-")
     memory_bytes = 384 << 20
     is_proven_when_ready = True
+
+    def setting(self, name: str) -> str | None:
+        if name == "api-audiences" and not self.line.flag(name):
+            issuers = self.items("service-account-issuer")
+            return None if issuers is None else ",".join(issuers)
+        return super().setting(name)
 
     @property
     def port(self) -> int | None:
@@ -55,6 +66,13 @@ class ApiServer(Component):
     def etcd_prefix(self) -> str:
         """What each of its keys begins with, such as `/registry/`."""
         return f"/{(self.setting('etcd-prefix') or self.defaults['etcd-prefix']).strip('/')}/"
+
+    def loopback_expiry(self, started: float) -> float:
+        """Returns the end of the certificate that a server makes at its start, to talk to itself.
+
+        It is dated back by an hour. A server of an unknown release gets the shorter life.
+        """
+        return started - 3600 + (1096 if self.is_at_least((1, 33)) else 365) * 86400
 
     def connects_to(self, server: Component) -> bool:
         return isinstance(server, Etcd) and not _endpoints(self.etcd_servers).isdisjoint(_endpoints(server.client_urls))

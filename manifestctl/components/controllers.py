@@ -46,7 +46,7 @@ class Elected(Component):
 
 class ControllerManager(Elected):
     program = "kube-controller-manager"
-    defaults = ELECTION | {"secure-port": "10257", "leader-elect-resource-name": program}
+    defaults = ELECTION | {"secure-port": "10257", "controllers": "*", "leader-elect-resource-name": program}
     reread_flags = (*SERVING_FLAGS, "cluster-signing-")
 
 

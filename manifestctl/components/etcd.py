@@ -89,9 +89,15 @@ class Etcd(Component):
 
     @property
     def client_urls(self) -> list[str]:
-        """The URLs at which this node can reach the member. Where they are unknown, the default is worth a try."""
-        listened = self.setting("listen-client-urls") or self.defaults["listen-client-urls"]
-        urls = f"{listened},{self.setting('advertise-client-urls') or ''}"
+        return self._urls("listen-client-urls", "advertise-client-urls")
+
+    @property
+    def peer_urls(self) -> list[str]:
+        return self._urls("listen-peer-urls", "initial-advertise-peer-urls")
+
+    def _urls(self, listened: str, advertised: str) -> list[str]:
+        """Returns the URLs at which this node can reach the member. Where they are unknown, the default is tried."""
+        urls = f"{self.setting(listened) or self.defaults[listened]},{self.setting(advertised) or ''}"
         for wildcard, loopback in WILDCARDS.items():
             urls = urls.replace(wildcard, loopback)
         return list(dict.fromkeys(filter(None, urls.split(","))))

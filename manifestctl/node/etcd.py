@@ -1,22 +1,29 @@
 """A client for etcd's v3 API. It writes no key."""
 
 import hashlib
-from collections.abc import Iterator, Sequence
+import json
+import os
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from typing import Any, BinaryIO, NamedTuple
+from typing import Any, BinaryIO, NamedTuple, TypeVar
 from urllib.parse import urlsplit
 
 from manifestctl.components.api_server import ApiServer
 from manifestctl.components.component import Component
 from manifestctl.components.etcd import Etcd
 from manifestctl.errors import ManifestctlError
+from manifestctl.node.kube_api.client import ApiUnreachable, api_get, connection_to
 from manifestctl.node.rpc import CallFailed, Channel, Tls
 
+Answer = TypeVar("Answer")
 CALL_SECONDS = 3.0
 PAGE_SECONDS = 30.0
 SNAPSHOT_SECONDS = 600.0
 PAGE_KEYS = 500
+# etcd's own authentication answers so to a certificate that is no user's, or one without the right.
+REFUSED_IDENTITY = ("PERMISSION_DENIED", "UNAUTHENTICATED", "INVALID_ARGUMENT")
+NO_ANSWER = ("UNAVAILABLE", "DEADLINE_EXCEEDED")
 DIGEST_BYTES = hashlib.sha256().digest_size
 
 
@@ -48,6 +55,7 @@ class MemberStatus(NamedTuple):
     committed: int
     applied: int
     size: int
+    is_learner: bool = False
 
 
 class Voter(NamedTuple):
@@ -79,14 +87,21 @@ class EtcdCluster(NamedTuple):
         return self.is_voting and bool(self.others) and len(self.healthy) < self.majority
 
 
+class PeerPort(NamedTuple):
+    """Where a member listens to the others, and an identity that it accepts there."""
+
+    urls: Sequence[str]
+    identity: Tls
+
+
 class EtcdClient:
     """Talks to the first of `urls` that answers, as the first of `identities` that it accepts.
 
     Every method raises EtcdUnavailable where there is no answer.
     """
 
-    def __init__(self, urls: Sequence[str], identities: Sequence[Tls] = ()) -> None:
-        self.urls, self.identities = tuple(urls), tuple(identities)
+    def __init__(self, urls: Sequence[str], identities: Sequence[Tls] = (), peer: PeerPort | None = None) -> None:
+        self.urls, self.identities, self._peer = tuple(urls), tuple(identities), peer
         self._channels = [(url, channel) for url in urls for channel in _channels(url, identities)]
 
     def __enter__(self) -> "EtcdClient":
@@ -102,12 +117,20 @@ class EtcdClient:
 
     def members(self) -> list[Member]:
         """Lists the members as this one knows them, which needs no quorum."""
-        answer = self._call("Cluster/MemberList", "Empty", "EtcdMembers")
+        try:
+            answer = self._call("Cluster/MemberList", "Empty", "EtcdMembers")
+        except EtcdUnavailable as error:
+            # A learner refuses this call, but gives the same list to its peers.
+            if error.code == "DEADLINE_EXCEEDED" or not (self._peer and (members := _members_at(self._peer))):
+                raise
+            return members
         return [Member(one.id, one.name, tuple(one.urls), one.is_learner) for one in answer.members]
 
     def status(self) -> MemberStatus:
         answer = self._call("Maintenance/Status", "Empty", "EtcdStatus")
-        return MemberStatus(answer.header.member_id, answer.leader, answer.committed, answer.applied, answer.size)
+        return MemberStatus(
+            answer.header.member_id, answer.leader, answer.committed, answer.applied, answer.size, answer.is_learner
+        )
 
     def cluster(self) -> EtcdCluster:
         """Asks every member that votes. Only this one has to answer."""
@@ -122,7 +145,7 @@ class EtcdClient:
         own, members = self.status(), self.members()
         if not own.leader:
             return "it knows no leader"
-        if not any(member.id == own.id and member.is_learner for member in members):
+        if not own.is_learner:
             return self.read_fault()
         # A learner answers no linearizable read.
         for leader in (member for member in members if member.id == own.leader):
@@ -158,27 +181,33 @@ class EtcdClient:
 
     def snapshot(self, file: BinaryIO) -> None:
         """Writes what `etcdutl snapshot restore` reads: the database, then its SHA-256, which is checked here."""
-        self.status()
-        url, channel = self._channels[0]
-        digest, tail = hashlib.sha256(), b""
-        try:
+
+        def save(channel: Channel) -> bool:
+            file.seek(0)
+            file.truncate()
+            digest, tail = hashlib.sha256(), b""
             for chunk in channel.stream("/etcdserverpb.Maintenance/Snapshot", "EtcdChunk", SNAPSHOT_SECONDS):
                 file.write(chunk.blob)
                 tail += chunk.blob
                 digest.update(tail[:-DIGEST_BYTES])
                 tail = tail[-DIGEST_BYTES:]
-        except CallFailed as error:
-            raise _explained(error, url) from None
-        if digest.digest() != tail:
-            raise EtcdUnavailable(f"the snapshot from etcd at {url} does not match its checksum")
+            return digest.digest() == tail
+
+        # This finds a member that answers, without the long timeout of the stream.
+        self.status()
+        if not self._try_each(save):
+            raise EtcdUnavailable(f"the snapshot from etcd at {self._channels[0][0]} does not match its checksum")
 
     def heads(self, prefix: bytes, size: int = 256) -> Iterator[tuple[bytes, bytes]]:
-        """Yields each key under `prefix` with the first `size` bytes of its value, all as of one revision."""
+        """Yields each key under `prefix` with the first `size` bytes of its value.
+
+        Each page is as of its own moment, since an earlier revision may be compacted away meanwhile.
+        """
         stem = prefix.rstrip(b"\xff")
         end = stem[:-1] + bytes([stem[-1] + 1]) if stem else b"\0"
-        key, revision, limit = prefix or b"\0", 0, PAGE_KEYS
+        key, limit = prefix or b"\0", PAGE_KEYS
         while True:
-            query = {"key": key, "end": end, "limit": limit, "revision": revision}
+            query = {"key": key, "end": end, "limit": limit}
             try:
                 page = self._call("KV/Range", "EtcdRange", "EtcdPage", PAGE_SECONDS, **query)
             except EtcdUnavailable as error:
@@ -190,33 +219,46 @@ class EtcdClient:
             yield from ((entry.key, entry.value[:size]) for entry in page.entries)
             if not page.more:
                 return
-            key, revision = page.entries[-1].key + b"\0", revision or page.header.revision
+            key = page.entries[-1].key + b"\0"
 
     def _call(self, method: str, request: str, answer: str, timeout: float = CALL_SECONDS, /, **fields: object) -> Any:
+        return self._try_each(
+            lambda channel: channel.call(f"/etcdserverpb.{method}", request, answer, timeout, **fields)
+        )
+
+    def _try_each(self, attempt: Callable[[Channel], Answer]) -> Answer:
+        """Goes through the URLs and identities, and tries the one that works first from then on."""
         failures = []
         for index, (url, channel) in enumerate(self._channels):
             try:
-                result = channel.call(f"/etcdserverpb.{method}", request, answer, timeout, **fields)
+                result = attempt(channel)
             except CallFailed as error:
-                if error.code not in ("UNAVAILABLE", "DEADLINE_EXCEEDED"):
+                if error.code not in (*NO_ANSWER, *REFUSED_IDENTITY):
                     raise _explained(error, url) from None
                 failures.append(_explained(error, url))
                 continue
             self._channels.insert(0, self._channels.pop(index))
             return result
+        # A refusal says more than a silence.
+        failures.sort(key=lambda failure: (failure.code != "PERMISSION_DENIED", failure.code in NO_ANSWER))
         raise failures[0] if failures else EtcdUnavailable("no client URL of etcd is known")
 
 
-def etcd_of_api_server(server: ApiServer) -> EtcdClient:
-    """Returns a client that reaches etcd as the server does."""
-    return EtcdClient(server.etcd_servers, list(filter(any, [_api_server_identity(server)])))
+def etcd_of_api_server(server: ApiServer, urls: Sequence[str] = ()) -> EtcdClient:
+    """Returns a client that reaches its main etcd, or the one at `urls`, as the server does."""
+    return EtcdClient(urls or server.etcd_servers, list(filter(any, [_api_server_identity(server)])))
 
 
 def etcd_of_member(member: Etcd, server: ApiServer | None = None) -> EtcdClient:
     """Returns a client for one member. Its own certificates are not always good for that, so the server's are tried."""
     identities = [_identity(member, "trusted-ca-file", f"{side}key-file", f"{side}cert-file") for side in ("", "peer-")]
     identities += [_api_server_identity(server)] if server else []
-    return EtcdClient(member.client_urls, list(dict.fromkeys(filter(any, identities))))
+    # kubeadm leaves a client's certificate beside the member's own.
+    beside = os.path.join(os.path.dirname(member.host_path("cert-file")), "healthcheck-client")
+    if (key := member.read(f"{beside}.key")) and (certificate := member.read(f"{beside}.crt")):
+        identities.append(identities[0]._replace(key=key, certificate=certificate))
+    peer = PeerPort(member.peer_urls, _identity(member, "peer-trusted-ca-file", "peer-key-file", "peer-cert-file"))
+    return EtcdClient(member.client_urls, list(dict.fromkeys(filter(any, identities))), peer)
 
 
 def _api_server_identity(server: ApiServer) -> Tls:
@@ -227,6 +269,17 @@ def _identity(component: Component, *settings: str) -> Tls:
     authority, key, certificate = (component.file(name) or None for name in settings)
     # gRPC takes a key and a certificate only together.
     return Tls(authority, key, certificate) if key and certificate else Tls(authority)
+
+
+def _members_at(peer: PeerPort) -> list[Member] | None:
+    for url in peer.urls:
+        with suppress(ApiUnreachable, ValueError, KeyError, TypeError, OSError):
+            listed = json.loads(api_get(connection_to(url, *peer.identity), "/members", CALL_SECONDS).body)
+            return [
+                Member(one["id"], one.get("name", ""), tuple(one.get("clientURLs") or ()), one.get("isLearner", False))
+                for one in listed
+            ]
+    return None
 
 
 def _channels(url: str, identities: Sequence[Tls]) -> list[Channel]:

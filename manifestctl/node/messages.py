@@ -77,10 +77,11 @@ MESSAGES: dict[str, dict[str, tuple[int, str]]] = {
         "leader": (4, "uint64"),
         "committed": (5, "uint64"),
         "applied": (7, "uint64"),
+        "is_learner": (10, "bool"),
     },
     "EtcdSuccessor": {"id": (1, "uint64")},
     "EtcdChunk": {"blob": (3, "bytes")},
-    "EtcdRange": {"key": (1, "bytes"), "end": (2, "bytes"), "limit": (3, "int64"), "revision": (4, "int64")},
+    "EtcdRange": {"key": (1, "bytes"), "end": (2, "bytes"), "limit": (3, "int64")},
     "EtcdEntry": {"key": (1, "bytes"), "value": (5, "bytes")},
     "EtcdPage": {"header": (1, "EtcdHeader"), "entries": (2, "EtcdEntry[]"), "more": (3, "bool")},
 }

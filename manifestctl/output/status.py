@@ -27,7 +27,11 @@ def text_lines(overview: Overview, style: Style) -> Iterator[str]:
     for pod, row in zip(overview.pods, rows, strict=True):
         yield _aligned(row, widths, style, _colour(pod.state))
         yield from (f"  {style(line)}" for line in _remarks(pod))
-    if expiry := min((pod.expiry for pod in overview.pods if pod.expiry), default=None):
+    expiries = [pod.expiry for pod in overview.pods if pod.expiry]
+    expiries += [
+        Expiry(pod.loopback.time, f"the loopback certificate of {pod.pod}") for pod in overview.pods if pod.loopback
+    ]
+    if expiry := min(expiries, default=None):
         yield _expiry_line(expiry, overview.time, style)
     yield from (f"{style('note', 'cyan')}: {style(note)}" for note in overview.notes)
 
@@ -72,7 +76,7 @@ def _row(pod: PodStatus, now: float) -> tuple[str, ...]:
 
 
 def _matches(pod: PodStatus) -> str:
-    if pod.stale and not pod.differences:
+    if pod.outdated and not pod.differences:
         return "stale"
     if pod.differences is None:
         return "-"
@@ -94,6 +98,9 @@ def _remarks(pod: PodStatus) -> Iterator[str]:
         yield f"what runs differs from the file in: {', '.join(pod.differences)}"
     if pod.stale:
         yield f"it was started before these changed: {', '.join(pod.stale)}; see manifestctl restart --stale"
+    if pod.loopback and pod.loopback.is_due:
+        date = timestamp(pod.loopback.time)[:10]
+        yield f"its loopback certificate ends on {date}, and only a restart renews it; see manifestctl restart --stale"
     if pod.instances > 1:
         yield f"{pod.instances} versions of it run side by side; see manifestctl doctor"
     if pod.shadowed:
@@ -149,6 +156,7 @@ def _pod_json(pod: PodStatus) -> Json:
         "generations": pod.instances,
         "stale": list(pod.stale),
         "nearestExpiry": {"time": _time(pod.expiry.time), "path": pod.expiry.path} if pod.expiry else None,
+        "loopbackExpiry": {"time": _time(pod.loopback.time), "due": pod.loopback.is_due} if pod.loopback else None,
         "containers": [_container_json(container) for container in pod.containers],
         "lastChange": _change_json(*pod.changes) if pod.changes else None,
     }

@@ -1,6 +1,7 @@
 """Maps a path inside a container to the volume and the host path behind it."""
 
 import posixpath
+from collections.abc import Callable
 
 from manifestctl.findings import FieldPath, Json
 
@@ -54,6 +55,16 @@ class Mounts:
         path = self.absolute(written)
         mount = self.covering(path) if written else None
         return (mount and mount.on_host(path)) or ""
+
+    def container_path(self, path: str, resolve: Callable[[str], str]) -> str | None:
+        """Returns where the container sees the host's real `path`, if a mounted folder holds it."""
+        for mount in self.all():
+            folder = f"{resolve(mount.source).rstrip('/')}/" if mount.source else None
+            if folder and path.startswith(folder):
+                inside = f"{mount.target}/{path.removeprefix(folder)}"
+                if self.covering(inside) is mount:
+                    return inside
+        return None
 
     def all(self) -> list[Mount]:
         return [self._mount(target) for target in self._entries]

@@ -14,25 +14,30 @@ from manifestctl.document.source import Refused
 
 PLAIN = ""
 ENCRYPTED = re.compile(rb"k8s:enc:(\w+:v\d+:[^:]{1,200}):")
-# Built-in resources are stored without their group.
+# Built-in resources are stored without their group. One that is not listed here is still checked.
 GROUPS = {
     "": "configmaps endpoints events limitranges namespaces nodes persistentvolumeclaims persistentvolumes pods "
     "podtemplates replicationcontrollers resourcequotas secrets serviceaccounts services",
     "admissionregistration.k8s.io": "mutatingwebhookconfigurations validatingwebhookconfigurations "
-    "validatingadmissionpolicies validatingadmissionpolicybindings",
+    "mutatingadmissionpolicies mutatingadmissionpolicybindings validatingadmissionpolicies "
+    "validatingadmissionpolicybindings",
     "apps": "controllerrevisions daemonsets deployments replicasets statefulsets",
     "autoscaling": "horizontalpodautoscalers",
     "batch": "cronjobs jobs",
-    "certificates.k8s.io": "certificatesigningrequests",
-    "coordination.k8s.io": "leases",
+    "certificates.k8s.io": "certificatesigningrequests clustertrustbundles podcertificaterequests",
+    "coordination.k8s.io": "leasecandidates leases",
     "discovery.k8s.io": "endpointslices",
     "flowcontrol.apiserver.k8s.io": "flowschemas prioritylevelconfigurations",
+    "internal.apiserver.k8s.io": "storageversions",
     "networking.k8s.io": "ingressclasses ingresses ipaddresses networkpolicies servicecidrs",
     "node.k8s.io": "runtimeclasses",
     "policy": "poddisruptionbudgets",
     "rbac.authorization.k8s.io": "clusterrolebindings clusterroles rolebindings roles",
+    "resource.k8s.io": "deviceclasses devicetaintrules resourceclaims resourceclaimtemplates resourceslices",
     "scheduling.k8s.io": "priorityclasses",
-    "storage.k8s.io": "csidrivers csinodes csistoragecapacities storageclasses volumeattachments",
+    "storage.k8s.io": "csidrivers csinodes csistoragecapacities storageclasses volumeattachments "
+    "volumeattributesclasses",
+    "storagemigration.k8s.io": "storageversionmigrations",
 }
 GROUP_OF = {name: group for group, names in GROUPS.items() for name in names.split()}
 FOLDERS = {
@@ -42,6 +47,10 @@ FOLDERS = {
     "services": "services/specs",
     "endpoints": "services/endpoints",
 }
+# The servers write these anew every few seconds, and they expire.
+EXPIRING = ("masterleases", "peerserverleases")
+# The group of a built-in resource that we do not know, and that no config names.
+UNKNOWN_GROUP = "?"
 RESOURCES = {folder: name for name, folder in FOLDERS.items()}
 
 # For each marker that a value may begin with, the secrets that are tried on it. Keys may share a name.
@@ -53,7 +62,7 @@ class Resource(NamedTuple):
     group: str
 
     def __str__(self) -> str:
-        return f"{self.name}.{self.group}".removesuffix(".")
+        return self.name if self.group in ("", UNKNOWN_GROUP) else f"{self.name}.{self.group}"
 
 
 class CutOff(NamedTuple):
@@ -101,21 +110,54 @@ def folders_of(resources: Iterable[Resource]) -> list[str]:
     for name, group in resources:
         if name == "*":
             return [""]
-        folders.add(f"{FOLDERS.get(name, name)}/" if GROUP_OF.get(name) == group else f"{group}/{name}/")
+        if GROUP_OF.get(name) == group or (name not in GROUP_OF and _may_be_built_in(group)):
+            folders.add(f"{FOLDERS.get(name, name)}/")
+        if GROUP_OF.get(name) != group:
+            folders.add(f"{group}/{name}/")
     return sorted(folders)
 
 
-def cut_off(old: KeyRing | None, new: KeyRing, stored: Iterable[tuple[str, bytes]]) -> list[CutOff]:
-    """Counts the stored objects that `new` cannot read.
+def head_bytes(*rings: KeyRing | None) -> int:
+    """Returns how much of a value it takes to tell which key it needs."""
+    return max((len(marker.encode()) for marker in _markers(rings)), default=0) + 256
 
-    `stored` pairs each key below etcd's prefix with the first bytes of its value.
-    """
+
+def cut_off(old: KeyRing | None, new: KeyRing, stored: Iterable[tuple[str, bytes]]) -> list[CutOff]:
+    """`stored` pairs each key below etcd's prefix with the first bytes of its value."""
+    # A key's name may have colons, so the longest that fits is the one.
+    known = [(f"k8s:enc:{marker}:".encode(), marker) for marker in sorted(_markers((old, new)), key=len, reverse=True)]
     counts: Counter[tuple[Resource, str]] = Counter()
     for key, head in stored:
-        if resource := _resource_at(key):
-            marker = ENCRYPTED.match(head)
-            counts[resource, marker[1].decode(errors="replace") if marker else PLAIN] += 1
-    return [CutOff(one, marker, count) for (one, marker), count in counts.items() if _is_lost(marker, one, old, new)]
+        if resource := resource_at(key):
+            marker = next((marker for start, marker in known if head.startswith(start)), None)
+            if marker is None:
+                marker = other[1].decode(errors="replace") if (other := ENCRYPTED.match(head)) else PLAIN
+            counts[resource, marker] += 1
+    return [
+        CutOff(resource, marker, count)
+        for (resource, marker), count in counts.items()
+        if any(_is_lost(marker, one, old, new) for one in _candidates(resource, marker, old, new))
+    ]
+
+
+def _markers(rings: Iterable[KeyRing | None]) -> set[str]:
+    return {marker for ring in rings if ring for keys in ring.keys.values() for marker in keys} - {PLAIN}
+
+
+def _may_be_built_in(group: str) -> bool:
+    return "." not in group or group.endswith(".k8s.io")
+
+
+def _candidates(resource: Resource, marker: str, old: KeyRing | None, new: KeyRing) -> list[Resource]:
+    """Returns what a resource of an unknown group may be called in the configs."""
+    if resource.group != UNKNOWN_GROUP:
+        return [resource]
+    listed = [one for ring in (old, new) if ring for one in ring.keys if _may_be_built_in(one.group)]
+    if named := [one for one in listed if one.name == resource.name]:
+        return named
+    # Only an encrypted value shows that the wildcard of some group has covered it.
+    groups = [one.group for one in listed if one.name == "*" and old and marker and marker in old.of(one)]
+    return [Resource(resource.name, group) for group in groups] or [resource]
 
 
 def _is_lost(marker: str, resource: Resource, old: KeyRing | None, new: KeyRing) -> bool:
@@ -125,13 +167,14 @@ def _is_lost(marker: str, resource: Resource, old: KeyRing | None, new: KeyRing)
     return not old.of(resource).get(marker, set()) <= offered.get(marker, set())
 
 
-def _resource_at(key: str) -> Resource | None:
+def resource_at(key: str) -> Resource | None:
+    """Returns what is stored at a key below etcd's prefix, or None for what will not be read for long."""
     first, _, rest = key.partition("/")
     second = rest.partition("/")[0]
     if "." in first:
         return Resource(second, first)
     name = RESOURCES.get(f"{first}/{second}") or RESOURCES.get(first, first)
-    return Resource(name, GROUP_OF[name]) if name in GROUP_OF else None
+    return None if name in EXPIRING else Resource(name, GROUP_OF.get(name, UNKNOWN_GROUP))
 
 
 def _keys_of(provider: Any) -> Iterator[tuple[str, object]]:

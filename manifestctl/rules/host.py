@@ -72,6 +72,9 @@ class Host(Protocol):
     def names(self, directory: str) -> list[str] | None:
         """Returns the sorted names in a directory. An absent one has none."""
 
+    def put_for(self, pod: str) -> list[str]:
+        """Returns the files that we have written for the pod `namespace/name`, although it does not name them."""
+
     def addresses(self) -> frozenset[str] | None:
         """Returns the IP addresses of all interfaces, in their canonical spelling."""
 

@@ -32,10 +32,17 @@ def servers(subject: Subject) -> Iterator[ServerEndpoint]:
             yield ServerEndpoint(program, field, listeners, shares_ports=program == "haproxy")
 
 
+def config_path(container: Json) -> str | None:
+    """Returns the config that a load balancer reads, which its image names if the manifest does not."""
+    if (program := image_name(container)) not in PROGRAMS:
+        return None
+    path, option, _ = PROGRAMS[program]
+    return str(dict(pairwise([*container.get("command", ()), *container.get("args", ())])).get(option, path))
+
+
 def _listeners(subject: Subject, container: Json, program: str) -> Iterator[Listener]:
-    path, option, pattern = PROGRAMS[program]
-    path = dict(pairwise([*container.get("command", ()), *container.get("args", ())])).get(option, path)
-    on_host = Mounts(subject.pod, container).host_path(path)
+    pattern = PROGRAMS[program][2]
+    on_host = Mounts(subject.pod, container).host_path(config_path(container) or "")
     content = subject.host.read(on_host) if on_host else None
     for line in re.finditer(pattern, (content or b"").decode(errors="replace")):
         for written in line[1].split(","):

@@ -6,24 +6,24 @@ from typing import NamedTuple
 
 from manifestctl.checking.hosts import NodeHost
 from manifestctl.checking.pod_files import is_reread
+from manifestctl.components.api_server import ApiServer
 from manifestctl.findings import Json
 from manifestctl.node.cri import Container, ContainerState
 from manifestctl.rules.certificates.sources import certificate_uses
-from manifestctl.rules.config_files.host_files import HostFile, host_files
+from manifestctl.rules.config_files.host_files import CONFIG_ENDINGS, HostFile, host_files
 from manifestctl.rules.config_files.kinds import FileRole
 from manifestctl.rules.host import Host
 
-# Any other file that a pod merely mounts may be one that it writes, or one that the C library reads again.
-CONFIG_ENDINGS = (".cfg", ".conf", ".ini", ".toml", ".yaml", ".yml")
+# The C library reads these again by itself.
 READ_BY_LIBC = ("/etc/resolv.conf", "/etc/nsswitch.conf")
 # A rename stamps the file and its directory within this time.
 SAME_MOMENT = 0.02
 
 
-def stale_paths(pod: Json, containers: Iterable[Container]) -> tuple[str, ...]:
+def stale_paths(pod: Json, containers: Iterable[Container], host: Host | None = None) -> tuple[str, ...]:
     """Returns the files that the pod would take up only at a restart. `containers` are its own, in any state."""
     running = {one.name: one for one in containers if one.state is ContainerState.RUNNING}
-    files = host_files(pod, NodeHost()) if running else []
+    files = host_files(pod, host or NodeHost()) if running else []
     stale = {file.path for file in files if file.container in running and _is_stale(pod, file, running[file.container])}
     return tuple(sorted(stale))
 
@@ -50,7 +50,7 @@ def _differs_from_mounted(file: HostFile, container: Container) -> bool | None:
 
 
 def _is_read_once(pod: Json, file: HostFile) -> bool:
-    if not file.flag and file.role is FileRole.OTHER:
+    if not file.flag and file.role is FileRole.OTHER and file.is_mounted_alone:
         return file.path.endswith(CONFIG_ENDINGS) and file.container_path not in READ_BY_LIBC
     return not is_reread(pod, file)
 
@@ -66,6 +66,29 @@ def _last_written(path: str) -> float:
 class Expiry(NamedTuple):
     time: float
     path: str
+
+
+class Loopback(NamedTuple):
+    """When an API server's loopback certificate ends. Only a restart renews it, and the server breaks without it."""
+
+    time: float
+    is_due: bool
+
+
+def loopback_certificate(pod: Json, containers: Iterable[Container], host: Host) -> Loopback | None:
+    """It is due where it ends soon, or where a renewal of the serving certificate has left it the first to end."""
+    server = ApiServer.of(pod, host.read)
+    running = {one.name: one for one in containers if one.state is ContainerState.RUNNING}
+    if not (server and (container := running.get(server.line.container["name"]))):
+        return None
+    from manifestctl.components.pem import certificates
+    from manifestctl.rules.certificates.validity import WARNING_DAYS
+
+    ends = server.loopback_expiry(container.started)
+    serving = next(iter(certificates(server.file("tls-cert-file") or b"")), None)
+    is_renewed = serving is not None and _last_written(server.host_path("tls-cert-file")) > container.started
+    is_overtaken = serving is not None and is_renewed and serving.ends > ends
+    return Loopback(ends, is_overtaken or ends - host.now() < WARNING_DAYS * 86400)
 
 
 def nearest_expiry(pod: Json, host: Host) -> Expiry | None:

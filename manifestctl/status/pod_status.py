@@ -18,7 +18,7 @@ from manifestctl.node.logs.journal import kubelet_complaint
 from manifestctl.node.node import Node
 from manifestctl.pod.containers import containers_of
 from manifestctl.rules import against_node
-from manifestctl.status.host_files import Expiry, stale_paths
+from manifestctl.status.host_files import Expiry, Loopback, loopback_certificate, stale_paths
 from manifestctl.store.revisions import Revision
 
 AFTER_LOST_LEASE = (
@@ -60,6 +60,7 @@ class PodStatus(NamedTuple):
     changes: tuple[Revision, ...] = ()
     stale: tuple[str, ...] = ()
     expiry: Expiry | None = None
+    loopback: Loopback | None = None
 
     @property
     def restarts(self) -> int:
@@ -68,6 +69,11 @@ class PodStatus(NamedTuple):
     @property
     def has_lost_lease(self) -> bool:
         return any(container.has_lost_lease for container in self.containers)
+
+    @property
+    def outdated(self) -> tuple[str, ...]:
+        """Names all that only a restart would renew."""
+        return (*self.stale, *(["loopback certificate"] if self.loopback and self.loopback.is_due else []))
 
     @property
     def is_fine(self) -> bool:
@@ -111,7 +117,8 @@ def with_runtime(
         sandbox=current.sandbox,
         differences=unlike if unlike or _is_compared(pod, current) else None,
         instances=_count_running(instances),
-        stale=stale_paths(pod, current.containers),
+        stale=stale_paths(pod, current.containers, NodeHost(node.kubelet)),
+        loopback=loopback_certificate(pod, current.containers, NodeHost()),
     )
 
 

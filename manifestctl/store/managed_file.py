@@ -8,9 +8,10 @@ import ctypes
 import errno
 import os
 import stat
+import struct
 import time
 import zlib
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
@@ -50,6 +51,19 @@ def metadata_of(path: Path) -> FileMetadata:
     return FileMetadata(stat.S_IMODE(status.st_mode), status.st_uid, status.st_gid, _attributes(path), link)
 
 
+def readable_by(path: Path, users: Iterable[int]) -> FileMetadata | None:
+    """Returns the metadata of a new file that belongs to the first of these users, and that the others may read."""
+    if not (uids := list(dict.fromkeys(users))):
+        return None
+    metadata = metadata_of(path)._replace(uid=uids[0], gid=os.getegid())
+    if len(uids) == 1:
+        return metadata
+    # Linux's form of an ACL: a version, then the tag, the rights and the id of each entry, sorted by tag and id.
+    entries = [(1, 6, -1), *((2, 4, uid) for uid in sorted(uids[1:])), (4, 0, -1), (16, 4, -1), (32, 0, -1)]
+    acl = struct.pack("<I", 2) + b"".join(struct.pack("<HHi", *entry) for entry in entries)
+    return metadata._replace(mode=0o640, attributes=metadata.attributes | {ACL: acl.hex()})
+
+
 def apply_metadata(metadata: FileMetadata, path: Path) -> None:
     """The owner goes first, since chown clears some mode bits; the mode last, since it may forbid the rest."""
     status, present = path.stat(), _attributes(path)
@@ -64,8 +78,11 @@ def apply_metadata(metadata: FileMetadata, path: Path) -> None:
 
 
 def make_folders(path: Path) -> None:
-    """Creates the folders that a new host file lacks."""
-    os.makedirs(path.parent, 0o755, exist_ok=True)
+    """Creates the folders that a new host file lacks. The umask would keep out a pod that is not root."""
+    if not (folder := path.parent).is_dir():
+        make_folders(folder)
+        folder.mkdir()
+        folder.chmod(0o755)
 
 
 def _attributes(path: Path) -> dict[str, str]:

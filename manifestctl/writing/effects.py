@@ -19,30 +19,6 @@ from manifestctl.writing.timing import LONGEST_RESCAN
 Files = Mapping[str, bytes | None]
 
 
-def with_readers(workspace: Workspace, changes: Sequence[FileChange]) -> list[FileChange]:
-    """Adds a restart or a reload for each pod that reads a host file which changes."""
-    written = [change for change in changes if change.writes and not change.is_manifest]
-    by_name = {change.name: change for change in changes}
-    if not (written and workspace.site.is_live):
-        return list(changes)
-    planned = PlannedHost(workspace.policy.host, {change.name: change.after for change in written})
-    files = workspace.files() | {change.name: change.after for change in changes if change.is_manifest}
-    for pod, file in workspace.manifests(files).running.items():
-        paths = paths_read_by(file.pod, planned)
-        if read := tuple(change for change in written if change.name in paths):
-            change = by_name.get(file.name, FileChange(file.name, files[file.name], files[file.name]))
-            reload = Effect(PodAction.RELOAD, pod, file.name, file.pod, file.pod)
-            reloads = _reloaded_flags(workspace, change._replace(effects=(reload,), host_files=read))
-            by_name[file.name] = change._replace(reloads=reloads or (), restarts=reloads is None)
-    return list(by_name.values())
-
-
-def _reloaded_flags(workspace: Workspace, change: FileChange) -> tuple[str, ...] | None:
-    """Returns None where the pod has to restart."""
-    safeguards = safeguards_of(workspace, change) if change.is_idle else []
-    return safeguards[0].reloaded_flags() if len(safeguards) == 1 else None
-
-
 def arrange(workspace: Workspace, changes: Sequence[FileChange]) -> tuple[FileChange, ...]:
     """Returns the changes that are not idle, with their effects, in an order in which every state can start.
 

@@ -99,6 +99,8 @@ class Request(NamedTuple):
     # It returns to earlier content, so it may take over from a guard, and is warned where going back is unsafe.
     goes_back: bool = False
     notices: tuple[str, ...] = ()
+    # Where the files are as it wants them already, a pod that does not run with them is restarted and verified.
+    converges: bool = True
     # What the requests before it in the same run will have written, by a file's name.
     earlier: Mapping[str, bytes | None] = {}
 
@@ -140,6 +142,8 @@ class FileChange(NamedTuple):
     metadata: FileMetadata | None = None
     pauses: "FileChange | None" = None
     host_files: tuple["FileChange", ...] = ()
+    # The pods for which a host file is written, although they do not name it.
+    put_for: tuple[str, ...] = ()
 
     def hosts(self, host: Host) -> tuple[Host, Host]:
         """Returns the host as it is before the change and after it, whether or not it has been written."""
@@ -280,7 +284,7 @@ class Result(NamedTuple):
     @property
     def changed(self) -> bool:
         """Whether anything was written, or would be without --dry-run."""
-        return self.ending.outcome not in (Outcome.UNCHANGED, Outcome.REFUSED)
+        return self.ending.outcome not in (Outcome.UNCHANGED, Outcome.REFUSED) and not self.plan.is_idle
 
     @property
     def exit_code(self) -> Exit:

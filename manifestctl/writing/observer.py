@@ -66,9 +66,9 @@ class PodObserver:
             self.wait_for_removal(RELEASE_SECONDS)
 
     def old_trouble(self) -> str | None:
-        """Says why the pod that is about to be replaced does not work. None if it works, or there is none."""
+        """Says why the pod that is about to be stopped does not work. None if it works, or there is none."""
         effect = next((effect for effect in self.change.effects if effect.old), None)
-        if effect is None or not self.change.starting:
+        if effect is None:
             return None
         try:
             instance = self.old_instance()

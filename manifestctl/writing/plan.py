@@ -8,9 +8,9 @@ from manifestctl.kubelet.manifest_set import PodAction
 from manifestctl.node.logs.journal import apiserver_source_ready
 from manifestctl.store.managed_file import ManagedFile
 from manifestctl.store.outcomes import Action, Outcome
-from manifestctl.store.revisions import History, digest
+from manifestctl.store.revisions import History
 from manifestctl.store.state import DisabledManifests
-from manifestctl.writing.effects import arrange, with_readers
+from manifestctl.writing.effects import arrange
 from manifestctl.writing.model import (
     Effect,
     FileChange,
@@ -20,14 +20,19 @@ from manifestctl.writing.model import (
     Transaction,
     Workspace,
 )
+from manifestctl.writing.readers import with_readers
 from manifestctl.writing.review import review
 from manifestctl.writing.safeguards import safeguards_of, snapshot_for
 from manifestctl.writing.safeguards.base import restart_cost
+from manifestctl.writing.unfinished import with_unfinished
 
 
 def make_plan(workspace: Workspace, request: Request) -> Plan:
-    requested = [_change(workspace, request, file) for file in request.files]
-    changes = arrange(workspace, with_readers(workspace, requested))
+    requested = [_change(workspace, file) for file in request.files]
+    wanted, unfinished = with_readers(workspace, requested), list[str]()
+    if request.converges:
+        wanted, unfinished = with_unfinished(workspace, wanted)
+    changes = arrange(workspace, wanted)
     transaction = Transaction(request.action, workspace.options.message or request.note, changes)
     main = next((change for change in changes if change.name == requested[0].name), requested[0])
     findings, blockers, refusal = review(workspace, request, requested, transaction)
@@ -40,7 +45,7 @@ def make_plan(workspace: Workspace, request: Request) -> Plan:
         return plan._replace(refusal=f"{'; '.join(harm.notices)}; only --force overrides that")
     about_cluster = (notice for one in assessments for notice in one.notices)
     return plan._replace(
-        notices=(*request.notices, *about_cluster, *_notices(workspace, transaction, request.goes_back))
+        notices=(*request.notices, *unfinished, *about_cluster, *_notices(workspace, transaction, request.goes_back))
     )
 
 
@@ -50,23 +55,14 @@ def idle_plan(workspace: Workspace, name: str, action: Action) -> Plan:
     return Plan(workspace.path_of(name), FileChange(name, content, content), Transaction(action, "", ()))
 
 
-def is_stalled(workspace: Workspace, name: str, content: bytes | None) -> bool:
-    """Whether the kubelet has yet to try the last change, so that repeating that command should see it through."""
-    latest, site = History(workspace.store, name).latest(), workspace.site
-    is_untried = latest and latest.stalled and latest.sha256 == digest(content)
-    return bool(is_untried and site.owner and site.is_live and not apiserver_source_ready(site.owner))
-
-
-def _change(workspace: Workspace, request: Request, file: FileRequest) -> FileChange:
+def _change(workspace: Workspace, file: FileRequest) -> FileChange:
     before = ManagedFile(workspace.store, file.name).read()
     after = file.rewrite(before)
-    may_resume = before == after and (workspace.options.restart_kubelet or request.goes_back)
-    restarts = file.restart or (may_resume and is_stalled(workspace, file.name, before))
     return FileChange(
         file.name,
         before,
         after,
-        restarts=restarts,
+        restarts=file.restart,
         disables=file.disable,
         enables=after is not None and DisabledManifests(workspace.store).content(file.name) == after,
         metadata=file.metadata if before is None else None,

@@ -14,6 +14,7 @@ from manifestctl.status.pod_status import PodStatus
 from manifestctl.store.managed_file import ManagedFile, metadata_of
 from manifestctl.store.outcomes import Action, Outcome
 from manifestctl.store.process import process_of, timestamp, user_name
+from manifestctl.store.readers import add_readers
 from manifestctl.store.revisions import GOOD, History, Revision, digest
 from manifestctl.store.state import DisabledManifests, Store, is_host_file
 from manifestctl.writing.model import FileChange, Transaction, Workspace
@@ -61,6 +62,9 @@ def mark_failing(history: History, revision: Revision, reason: str) -> None:
 def recorded(workspace: Workspace, transaction: Transaction) -> Iterator[list[Recorded]]:
     """Records the transaction before the block writes it. If the block fails halfway, the files are put back."""
     store = workspace.store
+    for change in transaction.changes:
+        if change.put_for:
+            add_readers(store, change.name, change.put_for)
     for change in transaction.changes:
         _record_before(workspace, change)
     revisions = [_revision_after(workspace, transaction, change) for change in transaction.changes]

@@ -19,6 +19,7 @@ from manifestctl.writing.rehearsal.images import remove_leftovers
 from manifestctl.writing.rehearsal.model import RehearsalResult
 from manifestctl.writing.rehearsal.step import rehearsed
 from manifestctl.writing.safeguards import snapshot_for
+from manifestctl.writing.unfinished import lingering_pod
 
 
 def run_request(workspace: Workspace, request: Request, operator: Operator) -> Result:
@@ -109,9 +110,19 @@ def unwritten(workspace: Workspace, plan: Plan) -> Result:
         return Result(plan, Ending(Outcome.REFUSED, plan.refusal, Content.PREVIOUS, log=plan.rehearsal.log))
     if not plan.is_idle:
         return Result(plan, Ending(Outcome.DRY_RUN, "nothing was written", Content.PREVIOUS))
-    is_guarded = any(active.name == plan.main.name for active in active_guards(workspace.store))
-    detail = "nothing to do, but an earlier change is still being verified" if is_guarded else "nothing to do"
-    return Result(plan, Ending(Outcome.UNCHANGED, detail, Content.PREVIOUS))
+    if any(active.name == plan.main.name for active in active_guards(workspace.store)):
+        detail, hint = (
+            "the file is in place, but its change is still being verified",
+            "manifestctl status shows how it ends",
+        )
+        return Result(plan, Ending(Outcome.UNKNOWN, detail, Content.PREVIOUS, hint))
+    if pod := lingering_pod(workspace, plan.main):
+        detail, hint = (
+            f"the file is out of the directory, but {pod} still runs",
+            "manifestctl doctor looks for the reason",
+        )
+        return Result(plan, Ending(Outcome.UNKNOWN, detail, Content.PREVIOUS, hint))
+    return Result(plan, Ending(Outcome.UNCHANGED, "nothing to do", Content.PREVIOUS))
 
 
 def confirm(operator: Operator) -> str | None:

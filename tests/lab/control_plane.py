@@ -141,23 +141,30 @@ def ask_etcd(node, path, port=2379, **request):
     return json.loads(result.stdout or "{}")
 
 
+def add_etcd_member(node, name, port, peers, is_learner=False):
+    """Adds a member on this node to the cluster of `peers`, and returns the new list of peers."""
+    url, text = f"https://{ADDRESS}:{port + 1}", (node.manifests / "etcd.yaml").read_text()
+    # etcd takes a new member only once the others have been connected for some seconds.
+    wait_until(lambda: ask_etcd(node, "cluster/member/add", peerURLs=[url], isLearner=is_learner) or time.sleep(1), 120)
+    peers += f",{name}={url}"
+    for offset in range(3):
+        text = text.replace(f":{2379 + offset}", f":{port + offset}").replace(
+            f" {2379 + offset}\n", f" {port + offset}\n"
+        )
+    text = text.replace(f"cluster=node1={url}", f"cluster={peers}\n    - --initial-cluster-state=existing")
+    text = text.replace("--name=node1", f"--name={name}").replace("\n  name: etcd\n", f"\n  name: {name}\n")
+    if is_learner:
+        # A learner is never ready.
+        text = text.replace("path: /readyz", "path: /livez")
+    node.put(f"{name}.yaml", text.replace("path: /var/lib/etcd\n", f"path: /var/lib/{name}\n"))
+    return peers
+
+
 def add_etcd_members(node):
     """Grows kubeadm's etcd to three members, and returns the client port of each by the name of its pod."""
     ports, peers = {"etcd": 2379}, f"node1=https://{ADDRESS}:2380"
-    first = (node.manifests / "etcd.yaml").read_text()
     for name, port in (("etcd-b", 2479), ("etcd-c", 2579)):
-        url = f"https://{ADDRESS}:{port + 1}"
-        # etcd takes a new member only once the others have been connected for some seconds.
-        wait_until(lambda url=url: ask_etcd(node, "cluster/member/add", peerURLs=[url]) or time.sleep(1), 120)
-        peers += f",{name}={url}"
-        text = first
-        for offset in range(3):
-            text = text.replace(f":{2379 + offset}", f":{port + offset}").replace(
-                f" {2379 + offset}\n", f" {port + offset}\n"
-            )
-        text = text.replace(f"cluster=node1={url}", f"cluster={peers}\n    - --initial-cluster-state=existing")
-        text = text.replace("--name=node1", f"--name={name}").replace("\n  name: etcd\n", f"\n  name: {name}\n")
-        node.put(f"{name}.yaml", text.replace("path: /var/lib/etcd\n", f"path: /var/lib/{name}\n"))
+        peers = add_etcd_member(node, name, port, peers)
         wait_until(lambda port=port: ask_etcd(node, "kv/range", port, key="AA==") or time.sleep(1), 300)
         ports[name] = port
     return ports

@@ -15,7 +15,7 @@ from tests.rules.control_plane import real
 from tests.support import CASES
 
 PRELUDE = """\
-import json, sys
+import json, subprocess, sys
 from manifestctl.node.etcd import *
 from manifestctl.node.files import read_bytes
 member, api_server = (kind.of(pod, read_bytes) for kind, pod in zip((Etcd, ApiServer), json.load(sys.stdin)))
@@ -24,6 +24,16 @@ def failure(call):
         call()
     except EtcdUnavailable as error:
         return str(error)
+def post(path, **request):
+    files = dict(cacert="trusted-ca-file", cert="peer-cert-file", key="peer-key-file")
+    identity = [word for option, name in files.items() for word in (f"--{option}", member.host_path(name))]
+    curl = ["curl", "-sf", "--noproxy", "*", *identity, "-d", json.dumps(request), f"https://127.0.0.1:2379/v3/{path}"]
+    return json.loads(subprocess.run(curl, capture_output=True, check=True).stdout)
+def scan_with_compaction():
+    scan = etcd_of_member(member).heads(b"/many/")
+    first = next(scan)
+    post("kv/compaction", revision=post("kv/put", key="eA==")["header"]["revision"], physical=True)
+    return [first, *scan]
 """
 
 
@@ -119,3 +129,8 @@ def test_a_failure_names_its_cause(server):
         "etcd at http://127.0.0.1:1: nothing listens there",
         "no client URL of etcd is known",
     ]
+
+
+def test_a_compaction_does_not_end_a_scan(server):
+    server.put((b"/many/%04d" % number, b"x") for number in range(600))
+    assert server.evaluate("len(scan_with_compaction())") == 600

@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from manifestctl.rules.encryption_keys import KeyRing, cut_off, folders_of, losing_resources, read_key_ring
+from manifestctl.rules.encryption_keys import KeyRing, cut_off, folders_of, head_bytes, losing_resources, read_key_ring
 
 PLAIN = {"identity": {}}
 KMS = {"kms": {"apiVersion": "v2", "name": "vault", "endpoint": "unix:///run/kms.sock"}}
@@ -80,3 +80,34 @@ def test_each_of_two_keys_with_one_name_may_be_the_one_that_is_needed():
     assert lost(ring(secrets=[first]), ring(secrets=[first, second])) == []
     for kept in (first, second):
         assert lost(ring(secrets=[first, second]), ring(secrets=[kept])) == SECRETS_LOST
+
+
+def missed(old, new, *stored):
+    folders = tuple(folders_of(losing_resources(old, new)))
+    heads = ((key, value[: head_bytes(old, new)]) for key, value in stored if key.startswith(folders))
+    return [(str(one.resource), one.marker) for one in cut_off(old, new, heads)]
+
+
+@pytest.mark.parametrize("name", ["aescbckey-2025-03-01T10:00:00Z", "a:b", "k" * 300])
+def test_a_keys_name_may_be_anything(name):
+    stored = "secrets/default/a", f"k8s:enc:aescbc:v1:{name}:".encode() + b"\x00:\x01"
+    old = ring(secrets=[aes("a", name)])
+    assert missed(old, ring(secrets=[aes("a")]), stored) == [("secrets", f"aescbc:v1:{name}")]
+    assert missed(old, ring(secrets=[aes(name)]), stored) == []
+    assert missed(None, ring(secrets=[aes(name)]), stored) == []
+
+
+@pytest.mark.parametrize(
+    ("listed", "folder"),
+    [
+        ("resourceclaims.resource.k8s.io", "resourceclaims"),
+        ("*.resource.k8s.io", "deviceclasses"),
+        ("novelties.future.k8s.io", "novelties"),
+        ("*.future.k8s.io", "novelties"),
+        ("*.*", "novelties"),
+    ],
+)
+def test_a_built_in_resource_is_covered_whether_or_not_we_know_it(listed, folder):
+    stored, old = (f"{folder}/default/a", b"k8s:enc:aescbc:v1:one:\x00"), ring(**{listed: [aes("two", "one")]})
+    assert [marker for _, marker in missed(old, ring(**{listed: [aes("two")]}), stored)] == ["aescbc:v1:one"]
+    assert missed(old, ring(**{listed: [aes("one")]}), stored) == []

@@ -8,7 +8,7 @@ import pytest
 from manifestctl.checking.hosts import NO_HOST
 from manifestctl.checking.pod_files import reloads
 from manifestctl.node.cri import Container, ContainerState
-from manifestctl.status.host_files import nearest_expiry, stale_paths
+from manifestctl.status.host_files import loopback_certificate, nearest_expiry, stale_paths
 from tests.rules.certificates.pki import KubeadmRoot, issue, kubeconfig
 from tests.rules.control_plane.manifests import kubeadm_pod, with_mount
 
@@ -89,3 +89,12 @@ def test_the_nearest_expiry_is_found_in_files_and_kubeconfigs(tmp_path):
     expiry = nearest_expiry(kubeadm_pod("manager"), plane.host)
     assert (expiry.path, round((expiry.time - time.time()) / 86400)) == ("/etc/kubernetes/controller-manager.conf", 40)
     assert nearest_expiry(kubeadm_pod("manager"), NO_HOST) is None
+
+
+@pytest.mark.parametrize(
+    ("tag", "days", "is_due"),
+    [(":v1.32.3", 300, False), (":v1.32.3", 340, True), (":v1.33.0", 340, False), ("", 340, True)],
+)
+def test_the_loopback_certificate_is_due_a_month_before_its_end(tag, days, is_due):
+    server = Container("id", "box", "kube-apiserver", 0, ContainerState.RUNNING, started=time.time() - days * 86400)
+    assert loopback_certificate(kubeadm_pod("api", tag=tag), [server], NO_HOST).is_due == is_due

@@ -161,8 +161,9 @@ def _minor(version: str) -> int:
 
 def stale_files(directory: str, pods: Sequence[PodStatus]) -> Iterator[Diagnosis]:
     for pod in pods:
-        if pod.stale and pod.file and pod.pod:
-            message = f"{pod.pod} was started before {', '.join(pod.stale)} changed"
+        if pod.outdated and pod.file and pod.pod:
+            changed = f"{pod.pod} was started before {', '.join(pod.stale)} changed"
+            message = changed if pod.stale else f"the loopback certificate of {pod.pod} needs a restart to be renewed"
             fix = f"manifestctl restart {pod.pod.partition('/')[2]}"
             finding = Finding("stale-file", "warning", message, (), fix, "it goes on with the old content")
             yield Diagnosis(os.path.join(directory, pod.file), finding)

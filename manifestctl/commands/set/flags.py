@@ -6,6 +6,7 @@ from itertools import takewhile
 
 from manifestctl.commands.set.container import TargetContainer
 from manifestctl.commands.set.request import FlagValue, items_of
+from manifestctl.components.programs import component_of
 from manifestctl.document.editing import Uneditable
 from manifestctl.findings import FieldPath
 from manifestctl.pod.command_line import CommandLine, Flag, read_command_line
@@ -44,8 +45,10 @@ def add_items(container: TargetContainer, flag: FlagValue) -> None:
     line = _command_line(container)
     uses, changes = _uses(line, flag.name), ItemChanges()
     if not uses:
-        _add(container, flag._replace(value=",".join(items.values())), None)
-        if flag.name not in AMENDING:
+        # A value replaces the default, so that is spelt out first.
+        default = items_of(component_of({}, line).setting(flag.name) or "")
+        _add(container, flag._replace(value=",".join(({_key(item): item for item in default} | items).values())), None)
+        if flag.name not in AMENDING and not default:
             container.notes.append(f"--{flag.name} was not set, so its items now replace the program's default")
     listed = {_key(part) for use in uses for part in _parts(container, use)}
     for use in uses:

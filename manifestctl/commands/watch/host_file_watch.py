@@ -12,9 +12,8 @@ from manifestctl.commands.watch.manifest_files import ChangeDetails, FileVersion
 from manifestctl.commands.watch.report import WatchReport
 from manifestctl.enums import StrEnum
 from manifestctl.findings import Finding, Json, fails
-from manifestctl.rules.config_files.host_files import HostFile, host_files
+from manifestctl.rules.config_files.host_files import CONFIG_ENDINGS, HostFile, host_files
 from manifestctl.rules.config_files.kinds import FileRole
-from manifestctl.status.host_files import CONFIG_ENDINGS
 
 # Seconds between polls. A change counts once two polls in a row have seen the same.
 INTERVAL = 0.4

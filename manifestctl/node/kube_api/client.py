@@ -108,17 +108,39 @@ def read_kubeconfig(path: str) -> Kubeconfig | None:
     _, cluster, user = (entry.settings if entry else {} for entry in current_context(config))
     try:
         url = cluster["server"] if "://" in cluster["server"] else f"https://{cluster['server']}"
-        target = urlsplit(url)
-        host = target.hostname or ""
-        if target.scheme == "http":
-            return Kubeconfig(url, host, target.port or 80, host, None)
-        tls = _trust(cluster, folder)
+        key, certificate = (_material(user, name, folder) for name in ("client-key", "client-certificate"))
+        found = connection_to(url, _material(cluster, "certificate-authority", folder), key, certificate)
+        if found.tls is None:
+            return found
+        if cluster.get("insecure-skip-tls-verify"):
+            found.tls.check_hostname, found.tls.verify_mode = False, ssl.CERT_NONE
         token = str(user.get("token") or _file(user.get("tokenFile"), folder).decode()).strip()
-        has_credentials = _load_identity(tls, user, folder) or bool(token)
-        name = str(cluster.get("tls-server-name") or host)
-        return Kubeconfig(url, host, target.port or 443, name, tls, token, has_credentials)
+        name = str(cluster.get("tls-server-name") or found.host)
+        return found._replace(server_name=name, token=token, has_credentials=found.has_credentials or bool(token))
     except (KeyError, TypeError, AttributeError, ValueError, OSError):
         return None
+
+
+def connection_to(
+    url: str, authority: bytes | None, key: bytes | None = None, certificate: bytes | None = None
+) -> Kubeconfig:
+    """Trusts `authority`, or else the system's. Raises ValueError or OSError for a URL or PEM that cannot be used."""
+    target = urlsplit(url)
+    host = target.hostname or ""
+    if target.scheme == "http":
+        return Kubeconfig(url, host, target.port or 80, host, None)
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    # Go's clients ignore the common name, and trust an intermediate authority without its root.
+    context.hostname_checks_common_name = False
+    context.verify_flags |= ssl.VERIFY_X509_PARTIAL_CHAIN
+    if authority:
+        context.load_verify_locations(cadata=authority.decode())
+    else:
+        context.load_default_certs()
+    if certificate and key:
+        with _as_path(certificate) as certificate_path, _as_path(key) as key_path:
+            context.load_cert_chain(certificate_path, key_path, password="")
+    return Kubeconfig(url, host, target.port or 443, host, context, has_credentials=bool(certificate and key))
 
 
 def _file(name: str | None, folder: str) -> bytes:
@@ -129,29 +151,6 @@ def _material(section: Json, key: str, folder: str) -> bytes:
     if embedded := section.get(f"{key}-data"):
         return base64.b64decode(embedded)
     return _file(section.get(key), folder)
-
-
-def _trust(cluster: Json, folder: str) -> ssl.SSLContext:
-    context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
-    # Go's clients ignore the common name, and trust an intermediate authority without its root.
-    context.hostname_checks_common_name = False
-    context.verify_flags |= ssl.VERIFY_X509_PARTIAL_CHAIN
-    if cluster.get("insecure-skip-tls-verify"):
-        context.check_hostname, context.verify_mode = False, ssl.CERT_NONE
-    elif authority := _material(cluster, "certificate-authority", folder):
-        context.load_verify_locations(cadata=authority.decode())
-    else:
-        context.load_default_certs()
-    return context
-
-
-def _load_identity(context: ssl.SSLContext, user: Json, folder: str) -> bool:
-    certificate, key = (_material(user, name, folder) for name in ("client-certificate", "client-key"))
-    if not (certificate and key):
-        return False
-    with _as_path(certificate) as certificate_path, _as_path(key) as key_path:
-        context.load_cert_chain(certificate_path, key_path, password="")
-    return True
 
 
 @contextmanager

@@ -14,6 +14,7 @@ from manifestctl.findings import FieldPath, Json
 from manifestctl.kubelet.releases import NEWEST_RECORDED
 from manifestctl.pod.command_line import Flag
 from manifestctl.pod.mounts import Mount, Mounts, clean
+from manifestctl.rules import load_balancers
 from manifestctl.rules.config_files import admission, kubeconfig
 from manifestctl.rules.config_files.config import ConfigReader, ConfigValue
 from manifestctl.rules.config_files.file import SECRET_KINDS, ConfigFile
@@ -42,6 +43,14 @@ PATHS: dict[ConfigKind, dict[str, FileRole]] = {
     },
 }
 SOCKET_URLS = {ConfigKind.ENCRYPTION: "resources.*.providers.*.kms.endpoint", ConfigKind.TRACING: "endpoint"}
+
+
+CONFIG_ENDINGS = (".cfg", ".conf", ".ini", ".toml", ".yaml", ".yml")
+INPUT_ENDINGS = (*CONFIG_ENDINGS, ".crt", ".key", ".pem")
+SHARED_FOLDERS = ("/etc/kubernetes", "/etc/kubernetes/manifests", "/etc/kubernetes/pki", "/usr/local", "/var/lib")
+NEVER_INPUT = ("/dev/", "/proc/", "/sys/", "/run/", "/var/run/", "/var/log/")
+# An absolute path in a word of a command: alone, after = or :, or inside a script.
+PATH_IN_WORD = re.compile(r"(?<![\w./-])/[\w.@+/-]+")
 
 
 class HostFile(NamedTuple):
@@ -88,7 +97,49 @@ def host_files(pod: Json, host: Host) -> list[HostFile]:
             if path and (name, path) not in named and mount.target not in outputs and _is_input(mount, host):
                 role, kind = _by_content(host.read(path) or b"")
                 files.append(HostFile(path, mount.target, name, "", "", role, kind, True, "", mount.field))
+        if all(line.container is not container for line in subject.command_lines):
+            files += _below_mounts(pod, container, host)
     return files
+
+
+def _below_mounts(pod: Json, container: Json, host: Host) -> Iterator[HostFile]:
+    """Yields the files in mounted folders that another program's command names, or that we put there for the pod."""
+    mounts, metadata = Mounts(pod, container), pod.get("metadata", {})
+    if not any(mount.source for mount in mounts.all()):
+        return
+    found = list(_named_inputs(container, mounts, host))
+    for path in host.put_for(f"{metadata.get('namespace') or 'default'}/{metadata.get('name')}"):
+        if (inside := mounts.container_path(path, host.resolve)) and host.status(path).kind is FileKind.FILE:
+            found.append(inside)
+    for path in dict.fromkeys(found):
+        if (mount := mounts.covering(path)) and path != mount.target and (source := mount.on_host(path)):
+            role, kind = _by_content(host.read(source) or b"")
+            yield HostFile(source, path, container.get("name", ""), "", "", role, kind, False, "", mount.field)
+
+
+def _named_inputs(container: Json, mounts: Mounts, host: Host) -> Iterator[str]:
+    """Leaves out what the program may write: where it can, a file has to be named like a config or a certificate."""
+    words = [*container.get("command", ()), *container.get("args", ())]
+    words += [entry.get("value", "") for entry in container.get("env", ())]
+    words += filter(None, [load_balancers.config_path(container)])
+    named = dict.fromkeys(mounts.absolute(path) for word in words for path in PATH_IN_WORD.findall(word))
+    for path in islice(named, MOST_PATHS):
+        mount = mounts.covering(path)
+        if not (mount and (source := mount.on_host(path))) or source.startswith(NEVER_INPUT):
+            continue
+        kind, is_read_only = host.status(source).kind, bool(mount.entry.get("readOnly"))
+        if kind is FileKind.DIRECTORY and is_read_only and not is_shared_folder(source):
+            names = (name for name in host.names(source) or () if name.endswith(CONFIG_ENDINGS) and name[0] != ".")
+            yield from (f"{path}/{name}" for name in islice(names, MOST_PATHS))
+        elif (kind is FileKind.FILE and is_read_only) or (
+            kind is not FileKind.DIRECTORY and path.endswith(INPUT_ENDINGS)
+        ):
+            yield path
+
+
+def is_shared_folder(path: str) -> bool:
+    """Whether so many programs keep files in the host's folder that a pod which mounts it may read none of them."""
+    return path.count("/") < 2 or path in SHARED_FOLDERS
 
 
 def _named(inspection: Inspection) -> Iterator[HostFile]:
@@ -111,7 +162,7 @@ def _named(inspection: Inspection) -> Iterator[HostFile]:
 
 def _is_input(mount: Mount, host: Host) -> bool:
     """A file that the kubelet may create is a log or a lock, unless it is mounted read-only."""
-    if (mount.source or "").startswith(("/dev/", "/proc/", "/sys/", "/run/", "/var/run/", "/var/log/")):
+    if (mount.source or "").startswith(NEVER_INPUT):
         return False
     if mount.source_type == "FileOrCreate":
         return bool(mount.entry.get("readOnly"))

@@ -68,16 +68,22 @@ def _version_step(old: Inspection, new: Inspection) -> Iterator[Finding]:
 
 def _data_moved(old: Etcd, new: Etcd, host: Host) -> Iterator[Finding]:
     for name, content in (("data-dir", "member"), ("wal-dir", "")):
-        if old.setting(name) is None or (written := new.setting(name)) is None:
-            continue
         before, after = (path and host.resolve(path) for path in (old.host_path(name), new.host_path(name)))
-        # Data that was never on the host cannot be kept, and a path that is not there now has a finding of its own.
-        if before == after or (name == "data-dir" and not before) or (written and not after):
+        written = new.setting(name)
+        # Data that was never on the host cannot be kept.
+        if before == after or old.setting(name) is None or (name == "data-dir" and not before):
             continue
-        has_data = _holds_files(host, f"{after}/{content}") if after else False
-        severity, fix, effect = MOVES[has_data]
-        message = f"etcd's --{name} moves from {before or 'its default'} to {after or 'its default'}"
+        if written is None and (not before or _is_mounted(before, new, host)):
+            continue
+        severity, fix, effect = MOVES[_holds_files(host, f"{after}/{content}") if after else False]
+        elsewhere = "its default" if written == "" else "a place inside the pod"
+        message = f"etcd's --{name} moves from {before or 'its default'} to {after or elsewhere}"
         yield Finding("etcd-data-moved", severity, message, new.field_of(name), fix, effect)
+
+
+def _is_mounted(path: str, member: Etcd, host: Host) -> bool:
+    sources = (host.resolve(mount.source) for mount in member.mounts.all() if mount.source)
+    return any(f"{path}/".startswith(f"{source.rstrip('/')}/") for source in sources)
 
 
 def _holds_files(host: Host, folder: str) -> bool | None:

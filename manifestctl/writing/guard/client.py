@@ -113,7 +113,7 @@ class Guard:
         """Holds the trouble of each old pod against its revision, so that nothing goes back to that."""
         failing = {}
         for change, (name, revision) in zip(self._transaction.changes, commit.records, strict=True):
-            if change.effects and (trouble := PodObserver(self._node, change).old_trouble()):
+            if change.starting and (trouble := PodObserver(self._node, change).old_trouble()):
                 failing[name] = trouble
                 history = History(self._workspace.store, name)
                 if change.writes and (previous := history.latest(before=revision.number)):

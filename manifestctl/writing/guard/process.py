@@ -179,7 +179,12 @@ class Verification:
 
     def _advice(self, failure: PodVerdict) -> str:
         name = failure.change.name
-        if any(change.writes for change in self.commit.transaction.changes):
+        earlier = History(self.store, name).revisions()[:-1]
+        content = self.commit.revision_of(name).sha256
+        is_untried = not any(one.sha256 == content and one.outcome in GOOD for one in earlier)
+        if any(change.writes for change in self.commit.transaction.changes) or (
+            is_untried and any(one.sha256 != content for one in earlier)
+        ):
             return f"mend it with manifestctl edit {name}, or go back with manifestctl rollback {name}"
         return (
             "the cause lies outside the manifest: manifestctl validate checks the files that it names,"

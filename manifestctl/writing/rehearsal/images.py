@@ -11,6 +11,7 @@ from manifestctl.findings import Json
 from manifestctl.node import proc
 from manifestctl.node.cri import CALL_SECONDS, Container
 from manifestctl.node.discovery.kubelet import Kubelet
+from manifestctl.node.files import read_text
 from manifestctl.node.node import Node
 from manifestctl.node.rpc import CallFailed, Channel
 from manifestctl.writing.rehearsal.model import CannotRehearse
@@ -30,6 +31,13 @@ class UnpackedImage(NamedTuple):
 
     layers: tuple[str, ...]
     config: Json
+
+    @property
+    def user_id(self) -> int | None:
+        user = (self.config.get("User") or "0").partition(":")[0]
+        accounts = next(filter(None, (read_text(f"{layer}/etc/passwd") for layer in self.layers)), "")
+        named = re.search(rf"(?m)^{re.escape(user)}:[^:]*:([0-9]+):", accounts)
+        return int(named[1]) if named else int(user) if user.isdecimal() else None
 
 
 def running_containers(kubelet: Kubelet) -> list[Container]:

@@ -73,6 +73,12 @@ class ApiServerSafeguard(Safeguard[ApiServer]):
                 reloaded.append(flags[file.name])
         return None if reloaded and last_reloads(node, self.old.address) is None else tuple(reloaded)
 
+    def has_refused_a_file(self) -> bool:
+        node, server = self.workspace.node, self.old
+        if not (node and server and any(server.line.flag(flag) for flag in REPORTED_RELOADS.values())):
+            return False
+        return not all(reload.has_worked for reload in (last_reloads(node, server.address) or {}).values())
+
     def findings(self) -> list[Finding]:
         return cut_off_data(self.workspace, self.change)
 
@@ -86,7 +92,7 @@ class ApiServerSafeguard(Safeguard[ApiServer]):
             yield f"going back would cut off stored data: {finding.message}"
 
     def snapshot(self) -> EtcdSnapshot | None:
-        return EtcdSnapshot(self.workspace, etcd_of_api_server(self.old)) if self.old else None
+        return EtcdSnapshot(self.workspace, etcd_of_api_server(self.old), lambda: self.is_down) if self.old else None
 
     def measured(self) -> Effect | None:
         restarts = (effect for effect in self.change.effects if effect.action is PodAction.RESTART)

@@ -2,13 +2,15 @@
 
 import math
 from collections.abc import Callable, Collection, Iterator
+from contextlib import suppress
+from functools import cached_property
 from typing import Any, ClassVar, Generic, NamedTuple
 
 from manifestctl.components.component import Component, Kind
 from manifestctl.components.table import version_text
 from manifestctl.findings import Finding
 from manifestctl.kubelet.manifest_set import PodAction
-from manifestctl.node.cri import Container, PodInstance
+from manifestctl.node.cri import Container, PodInstance, RuntimeUnavailable
 from manifestctl.node.health.activity import Activity, ActivityState
 from manifestctl.pod.containers import grace_seconds
 from manifestctl.store.outcomes import Outcome
@@ -79,11 +81,23 @@ class Safeguard(Generic[Kind]):
         """Returns the safeguard of the change that would undo this one."""
         return type(self)(self.workspace, self.change.reversed())
 
+    @cached_property
+    def is_down(self) -> bool:
+        """Whether the old pod is seen not to work. Nothing holds up its repair."""
+        node = self.workspace.node
+        with suppress(RuntimeUnavailable):
+            return node is not None and PodObserver(node, self.change).old_trouble() is not None
+        return False
+
     # The plan.
 
     def reloaded_flags(self) -> tuple[str, ...] | None:
         """Returns the flags whose changed files it provably takes up while it runs, or None if it has to restart."""
         return None
+
+    def has_refused_a_file(self) -> bool:
+        """Whether the running component has turned down its last reload, and so has older settings than the disk."""
+        return False
 
     def dependent(self) -> FileChange | None:
         """Returns the restart of a pod that is useless without this one, and should stay stopped meanwhile."""

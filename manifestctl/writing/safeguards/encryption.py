@@ -8,7 +8,7 @@ from manifestctl.findings import Finding, Json
 from manifestctl.node.etcd import EtcdUnavailable, etcd_of_api_server
 from manifestctl.rules import encryption_keys
 from manifestctl.rules.config_files.host_files import host_files
-from manifestctl.rules.encryption_keys import CutOff, KeyRing
+from manifestctl.rules.encryption_keys import CutOff, KeyRing, Resource
 from manifestctl.rules.host import Host
 from manifestctl.writing.model import FileChange, Workspace
 
@@ -39,7 +39,8 @@ def cut_off_data(workspace: Workspace, change: FileChange, may_have_written: boo
     if not (losing := encryption_keys.losing_resources(old, new)):
         return []
     try:
-        found = encryption_keys.cut_off(old, new, _stored(server, encryption_keys.folders_of(losing)))
+        stored = _stored(server, encryption_keys.folders_of(losing), encryption_keys.head_bytes(old, new))
+        found = encryption_keys.cut_off(old, new, stored)
     except EtcdUnavailable as error:
         if not (may_have_written and is_known):
             return []
@@ -54,12 +55,19 @@ def _config(pod: Json, host: Host) -> tuple[str, bytes | None]:
     return path, host.read(path) if path else None
 
 
-def _stored(server: ApiServer, folders: list[str]) -> Iterator[tuple[str, bytes]]:
-    prefix = server.etcd_prefix
-    with etcd_of_api_server(server) as etcd:
-        for folder in folders:
-            for key, head in etcd.heads(f"{prefix}{folder}".encode()):
-                yield key.decode(errors="replace").removeprefix(prefix), head
+def _stored(server: ApiServer, folders: list[str], size: int) -> Iterator[tuple[str, bytes]]:
+    """Yields the keys and the heads of the values, each from the etcd in which the server looks for its resource."""
+    prefix, apart = server.etcd_prefix, server.etcd_overrides
+    for name, urls in (("", server.etcd_servers), *apart.items()):
+        group, _, resource = name.partition("/")
+        own = encryption_keys.folders_of([Resource(resource, group)]) if name else folders
+        with etcd_of_api_server(server, urls) as etcd:
+            for folder in (folder for folder in own if folder.startswith(tuple(folders))):
+                for path, head in etcd.heads(f"{prefix}{folder}".encode(), size):
+                    key = path.decode(errors="replace").removeprefix(prefix)
+                    found = encryption_keys.resource_at(key)
+                    if name or not (found and f"{found.group}/{found.name}" in apart):
+                        yield key, head
 
 
 def _finding(cut: CutOff, path: str) -> Finding:

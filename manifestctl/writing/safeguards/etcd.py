@@ -1,6 +1,7 @@
 """What happens when etcd changes.
 
-1. The plan is refused if the members that are left would have no quorum.
+1. The plan is refused if it takes the member away from its data, or if the members that are left would have no
+   quorum, or cannot be asked while this one works.
 2. The rehearsal runs the new member alone and without its data (`Etcd.isolated`).
 3. Another minor release or data directory cannot be undone by restoring files, so a snapshot is saved first.
 4. A leader hands over to the member that is furthest ahead.
@@ -16,6 +17,7 @@ from functools import cached_property
 
 from manifestctl.components.api_server import ApiServer
 from manifestctl.components.etcd import DATA_FLAGS, Etcd
+from manifestctl.findings import Finding
 from manifestctl.node.cri import RuntimeUnavailable
 from manifestctl.node.etcd import EtcdClient, EtcdCluster, EtcdUnavailable, etcd_of_member
 from manifestctl.store.outcomes import Outcome
@@ -25,6 +27,7 @@ from manifestctl.writing.safeguards.base import Assessment, GuardContext, Safegu
 from manifestctl.writing.safeguards.snapshots import EtcdSnapshot
 from manifestctl.writing.timing import PROBE_SECONDS, UNPROVEN_SECONDS
 
+DATA_MOVED = "etcd-data-moved"
 ONE_AT_A_TIME = "check that the others are healthy, and change one node at a time"
 ONLY_MEMBER = "this stops etcd: as the only member it takes quorum and the API with it"
 
@@ -32,6 +35,18 @@ ONLY_MEMBER = "this stops etcd: as the only member it takes quorum and the API w
 class EtcdSafeguard(Safeguard[Etcd]):
     kind, title = Etcd, "etcd"
     delays_kubelet = True
+
+    def findings(self) -> list[Finding]:
+        """The rule `etcd-data-moved` covers data that is on the host. Any other goes with its pod."""
+        folder = self.old and self.old.folder("data-dir")
+        if not (self.old and folder and self.workspace.site.is_live) or DATA_MOVED in self.workspace.policy.ignore:
+            return []
+        mount = self.old.mounts.covering(folder)
+        if (mount and "emptyDir" not in mount.volume) or not self._is_running():
+            return []
+        message = f"etcd keeps its data in {folder} inside the pod, which this replaces"
+        fix = "save a snapshot, restore it to a folder of the host, and mount that"
+        return [Finding(DATA_MOVED, "error", message, fix=fix, effect="etcd starts without its data")]
 
     def assess_stop(self) -> Assessment:
         if not self.old:
@@ -42,9 +57,9 @@ class EtcdSafeguard(Safeguard[Etcd]):
             with self._client(self.old) as etcd:
                 cluster = etcd.cluster()
         except EtcdUnavailable as error:
-            if self._is_down():
+            if not self._is_running():
                 return Assessment(["this etcd member is not running, so stopping it costs no quorum"])
-            return Assessment([f"the cluster could not be asked ({error})", _by_manifest(self.old)])
+            return Assessment([f"the cluster could not be asked ({error})", _by_manifest(self.old)], not self.is_down)
         return Assessment([_describe(cluster)], cluster.would_lose_quorum)
 
     def hazards(self, has_run: bool = True) -> Iterator[str]:
@@ -53,7 +68,7 @@ class EtcdSafeguard(Safeguard[Etcd]):
             yield "etcd's data directory has changed, and the two may hold different data"
 
     def snapshot(self) -> EtcdSnapshot | None:
-        return EtcdSnapshot(self.workspace, self._client(self.old)) if self.old else None
+        return EtcdSnapshot(self.workspace, self._client(self.old), lambda: self.is_down) if self.old else None
 
     def before_stop(self, tell: Tell) -> bool:
         if not (self.old and self.workspace.site.is_live):
@@ -101,14 +116,20 @@ class EtcdSafeguard(Safeguard[Etcd]):
         timeout, clock = self.workspace.options.timeout, context.observer.node.clock
         deadline = clock.monotonic() + (timeout if had_quorum else min(timeout, UNPROVEN_SECONDS))
         with self._client(self.new) as etcd:
-            try:
-                while (lag := etcd.lag()) and clock.monotonic() < deadline:
-                    context.tell("waiting for the etcd member to catch up")
-                    context.require_turn()
-                    clock.sleep(PROBE_SECONDS)
-            except EtcdUnavailable as error:
-                unseen = f"{verdict.detail}, but whether it has caught up could not be asked ({error})"
-                return verdict._replace(detail=unseen)
+            while True:
+                try:
+                    lag = etcd.lag()
+                except EtcdUnavailable as error:
+                    # One that could be asked before has to answer again.
+                    if not had_quorum:
+                        unseen = f"{verdict.detail}, but whether it has caught up could not be asked ({error})"
+                        return verdict._replace(detail=unseen)
+                    lag = str(error)
+                if lag is None or clock.monotonic() >= deadline:
+                    break
+                context.tell("waiting for the etcd member to catch up")
+                context.require_turn()
+                clock.sleep(PROBE_SECONDS)
         if lag is None:
             return verdict._replace(detail=f"{verdict.detail}, and the member has caught up")
         return Verdict(Outcome.FAILED if had_quorum else Outcome.UNKNOWN, f"the etcd member has not caught up: {lag}")
@@ -124,13 +145,13 @@ class EtcdSafeguard(Safeguard[Etcd]):
     def _client(self, member: Etcd) -> EtcdClient:
         return etcd_of_member(member, self._api_server())
 
-    def _is_down(self) -> bool:
+    def _is_running(self) -> bool:
         """A member that does not answer us may still vote, so only the runtime can tell."""
         if node := self.workspace.node:
             with suppress(RuntimeUnavailable):
                 pods = (effect.pod for effect in self.change.effects if Etcd.of(effect.old))
-                return not any(instance.is_running for instance in node.instances(*pods))
-        return False
+                return any(instance.is_running for instance in node.instances(*pods))
+        return True
 
 
 def _data_places(member: Etcd) -> list[object]:

@@ -9,44 +9,47 @@ from pathlib import Path
 from manifestctl.errors import ManifestctlError, describe
 from manifestctl.node.etcd import EtcdClient, EtcdUnavailable
 from manifestctl.store.files import PARTIAL, create, discard, sync_directory
+from manifestctl.store.snapshots import FOLDER, KEPT, all_but_newest
 from manifestctl.writing.model import Workspace
 
-FOLDER = "etcd-snapshots"
 MIB = 1 << 20
 # etcd may keep its data on the same disk, and stops when that is full.
 SPARE_BYTES = 256 * MIB
 
 
 class EtcdSnapshot:
-    """A snapshot that is yet to be saved."""
+    """A snapshot that is yet to be saved. `is_repair` tells whether the pod that changes is down already."""
 
-    def __init__(self, workspace: Workspace, etcd: EtcdClient) -> None:
-        self._workspace, self._etcd, self._folder = workspace, etcd, workspace.store.root / FOLDER
+    def __init__(self, workspace: Workspace, etcd: EtcdClient, is_repair: Callable[[], bool]) -> None:
+        self._workspace, self._etcd, self._is_repair = workspace, etcd, is_repair
+        self._folder, self._outdated = workspace.store.root / FOLDER, all_but_newest(workspace.store, KEPT - 1)
 
     @property
     def notice(self) -> str:
-        return f"this cannot be rolled back, so a snapshot of etcd is saved in {self._folder} first"
+        notice = f"this cannot be rolled back, so a snapshot of etcd is saved in {self._folder} first"
+        if self._outdated:
+            return f"{notice}; {KEPT} are kept, so that deletes {', '.join(path.name for path in self._outdated)}"
+        return notice
 
     def save(self, tell: Callable[[str], None]) -> str | None:
-        """Returns the snapshot's path, or None where etcd is down or --force goes on without one. Needs the lock."""
-        with self._etcd as etcd:
-            try:
-                size = etcd.status().size
-            except EtcdUnavailable as error:
-                # The change may be what brings etcd back.
-                tell(f"no snapshot of etcd was saved: {error}")
-                return None
-            try:
-                path = _save(etcd, size, self._workspace.store.folder(FOLDER))
-            except (EtcdUnavailable, OSError) as error:
-                reason = describe(error) if isinstance(error, OSError) else str(error)
-                message = f"no snapshot of etcd could be saved in {self._folder}: {reason}"
-                if not self._workspace.options.force:
-                    hint = "make room, choose another --state-dir, or go on without one with --force"
-                    raise ManifestctlError(f"{message}; nothing was changed", hint) from None
-                tell(message)
-                return None
+        """Returns the snapshot's path, or None where a repair or --force goes on without one. Needs the lock."""
+        try:
+            with self._etcd as etcd:
+                path = _save(etcd, etcd.status().size, self._workspace.store.folder(FOLDER))
+        except (EtcdUnavailable, OSError) as error:
+            is_disk = isinstance(error, OSError)
+            reason = describe(error) if isinstance(error, OSError) else str(error)
+            message = f"no snapshot of etcd could be saved in {self._folder}: {reason}"
+            if not (self._workspace.options.force or (not is_disk and self._is_repair())):
+                way = "make room, choose another --state-dir," if is_disk else "bring etcd within reach,"
+                raise ManifestctlError(
+                    f"{message}; nothing was changed", f"{way} or go on without one with --force"
+                ) from None
+            tell(message)
+            return None
         tell(f"saved a snapshot of etcd as {path}")
+        for outdated in self._outdated:
+            discard(outdated)
         return str(path)
 
 

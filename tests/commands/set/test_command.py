@@ -182,3 +182,17 @@ def test_audit_logging_on_a_control_plane(node):
     assert servers_created(node) == servers + 1
     event = json.loads((node.folder / "log/kubernetes/audit.log").read_text().partition("\n")[0])
     assert (event["kind"], event["level"]) == ("Event", "Metadata")
+
+
+@pytest.mark.parametrize(
+    ("name", "added", "written"),
+    [
+        ("kube-controller-manager", "controllers=-ttl", "--controllers=*,-ttl"),
+        ("kube-apiserver", "api-audiences=vault", "--api-audiences=https://kubernetes.default.svc.cluster.local,vault"),
+    ],
+)
+def test_adding_to_a_list_that_is_not_set_keeps_its_default(directory, name, added, written):
+    lines = (CASES / f"kubeadm/1.34/{name}.yaml").read_text().splitlines(keepends=True)
+    (path := directory / f"{name}.yaml").write_text("".join(line for line in lines if "--controllers=" not in line))
+    assert manifestctl("set", name, "--add-to-flag", added, "-y", "--dir", directory).returncode == 0
+    assert f"    - {written}\n" in path.read_text()

@@ -63,6 +63,16 @@ def test_a_variable_counts_as_its_flag_for_every_rule():
     assert rules(with_variables(kubeadm_pod("etcd", *without), LOG_LEVEL="warn")) == lacking
 
 
+def test_data_that_leaves_the_host_is_an_error_anywhere(tmp_path):
+    emptied, unmounted, hidden = (etcd_at(tmp_path) for _ in range(3))
+    emptied["spec"]["volumes"][1] = {"name": "etcd-data", "emptyDir": {}}
+    del container(unmounted)["volumeMounts"][0]
+    container(hidden)["command"] = ["sh", "-c", "exec etcd --data-dir=$WHERE"]
+    assert advice(etcd_at(tmp_path), hidden) == []
+    hidden["spec"]["volumes"] = emptied["spec"]["volumes"]
+    assert [advice(etcd_at(tmp_path), new) for new in (emptied, unmounted, hidden)] == [["error etcd-data-moved"]] * 3
+
+
 def test_etcd_data_that_stays(tmp_path):
     (tmp_path / "link").symlink_to("etcd")
     assert advice(etcd_at(tmp_path / "etcd"), etcd_at(tmp_path, "--data-dir=/var/lib/etcd/etcd/")) == []

@@ -1,8 +1,8 @@
-"""`rollback`: returns a pod, with the files that it reads, to the last other state that was seen to work."""
+"""Chooses the last other state of a pod that was seen to work, and builds the request that returns to it."""
 
 import os
 import shlex
-from collections.abc import Hashable, Iterator
+from collections.abc import Collection, Hashable, Iterator
 from contextlib import suppress
 from enum import IntEnum
 from glob import escape, glob
@@ -10,23 +10,24 @@ from typing import NamedTuple
 
 from manifestctl.checking.file import read_manifest
 from manifestctl.checking.names import NotFound, find_timeline
+from manifestctl.commands.rollback.host_files import differing_files, files_to_restore
 from manifestctl.components.kubeadm import PODS
 from manifestctl.errors import ManifestctlError
 from manifestctl.node.cri import RuntimeUnavailable
+from manifestctl.node.logs.journal import apiserver_source_ready
 from manifestctl.status.causes import silent_etcd
 from manifestctl.status.missing import kubeadm_advice
 from manifestctl.store.managed_file import ManagedFile
 from manifestctl.store.outcomes import Action, Outcome
+from manifestctl.store.process import timestamp
 from manifestctl.store.revisions import History, NoHistory, Revision, Timeline, digest
 from manifestctl.store.state import is_host_file
 from manifestctl.writing.effects import accepted_pod
 from manifestctl.writing.model import FileRequest, Request, Workspace
-from manifestctl.writing.plan import is_stalled
 
 # A change with one of these outcomes had a guard, which marks the revision before it if that pod was down.
 GUARDED = (Outcome.HEALTHY, Outcome.RUNNING, Outcome.ROLLED_BACK, Outcome.FAILED, Outcome.PENDING)
-CREDENTIAL_MARKS = (b"-----BEGIN ", b"certificate-authority-data")
-MOST_FLAGS = 10
+MOST_FLAGS, MOST_UNDONE = 10, 3
 
 
 def rollback_request(workspace: Workspace, name: str, number: int | None) -> Request:
@@ -45,18 +46,39 @@ def rollback_request(workspace: Workspace, name: str, number: int | None) -> Req
         raise ManifestctlError(message, "; ".join([*damaged, hint]))
     else:
         raise NoHistory(history.name, other_sources(workspace, history.name))
-    contents, left = files_to_restore(timeline, target, with_later_writes=True)
+    contents, staying = files_to_restore(workspace, timeline, target, is_chosen=number is not None)
     content = history.content(target)
     files = [_file(history, content)]
     files += [_file(History(workspace.store, path), earlier) for path, earlier in contents.items()]
-    notices = [f"back to revision {target.number}: {reason}", *(f"passed over, as {fault}" for fault in damaged)]
+    undone = _undone(workspace, timeline, target, contents)
+    notices = [
+        f"back to revision {target.number}: {reason}{undone and f'; this undoes {undone}'}",
+        *(f"passed over, as {fault}" for fault in damaged),
+    ]
     pod = accepted_pod(workspace, timeline.content)
     if workspace.site.is_live and (etcd := silent_etcd(pod)) and etcd == silent_etcd(accepted_pod(workspace, content)):
         notices.append(f"{etcd} does not answer, and this does not mend that: manifestctl status names the cause")
-    if left:
-        notices.append(f"these have changed since, and stay, as there is no copy of them all: {', '.join(left)}")
+    notices += staying
     note = f"back to revision {target.number}"
     return Request(Action.ROLLBACK, tuple(files), note, goes_back=True, notices=tuple(notices))
+
+
+def _undone(workspace: Workspace, timeline: Timeline, target: Revision, files: Collection[str]) -> str:
+    """Says in words which changes since the target go away."""
+    name, undone, previous = timeline.history.name, [], target
+    for revision in (one for one in timeline.revisions if one.number > target.number):
+        is_change = revision.sha256 != previous.sha256 or any(path in files for path in revision.replaced)
+        if is_change and revision.action is not Action.AUTO_ROLLBACK and revision.outcome is not Outcome.ROLLED_BACK:
+            what = "an edit by another program" if revision.is_observed else f"{revision.user}'s {revision.action}"
+            undone.append(f"{what} of {revision.time}{revision.message and f' ({revision.message})'}")
+        previous = revision
+    if digest(timeline.content) not in (previous.sha256, target.sha256):
+        path = workspace.path_of(name)
+        when = f" of {timestamp(os.stat(path).st_mtime)}" if timeline.content is not None else ""
+        undone.append(f"{'an edit' if when else 'the deletion'} by another program{when}")
+    if len(undone) > MOST_UNDONE:
+        undone[:-MOST_UNDONE] = [f"{len(undone) - MOST_UNDONE} earlier changes"]
+    return ", ".join([*undone, *(f"the change to {path}" for path in files)])
 
 
 def _file(history: History, content: bytes | None) -> FileRequest:
@@ -91,7 +113,11 @@ UNTRIED = Evidence(Trust.UNTRIED, "no other revision was seen to work, and this 
 def choose(workspace: Workspace, timeline: Timeline) -> Choice | None:
     """Returns the revision for which most speaks, and of equals the newest."""
     current = timeline.current
-    if current and current.action is Action.ROLLBACK and is_stalled(workspace, timeline.history.name, timeline.content):
+    if (
+        current
+        and current.action is Action.ROLLBACK
+        and _is_stalled(workspace, timeline.history.name, timeline.content)
+    ):
         return Choice(current, "the kubelet has yet to try the last rollback")
     states = {one.number: state for one in timeline.revisions if (state := _state(workspace, timeline, one))}
     evidence = _evidence(timeline.revisions, states)
@@ -121,7 +147,7 @@ def _state(workspace: Workspace, timeline: Timeline, revision: Revision) -> Hash
 def _differs(timeline: Timeline, revision: Revision) -> bool:
     if revision.sha256 != digest(timeline.content):
         return True
-    return bool(files_to_restore(timeline, revision, with_later_writes=False).contents)
+    return bool(differing_files(timeline, revision, with_later_writes=False).contents)
 
 
 def _evidence(revisions: list[Revision], states: dict[int, Hashable]) -> dict[Hashable, Evidence]:
@@ -174,42 +200,6 @@ def _was_up_until(revision: Revision, following: Revision | None, states: dict[i
     return is_change and following.outcome in GUARDED and not revision.stalled
 
 
-class Restorable(NamedTuple):
-    """`contents` has None for a file to delete. `left` are the paths that differ too, but cannot go back."""
-
-    contents: dict[str, bytes | None]
-    left: list[str]
-
-
-def files_to_restore(timeline: Timeline, target: Revision, with_later_writes: bool) -> Restorable:
-    """Returns the files that the pod read at `target`, and those that later changes wrote, where they differ now."""
-    store, wanted = timeline.history.store, dict[str, str | None]()
-    for later in reversed(timeline.revisions) if with_later_writes else ():
-        was_undone = later.outcome is Outcome.ROLLED_BACK or later.action is Action.AUTO_ROLLBACK
-        if later.number > target.number and not was_undone:
-            wanted |= later.replaced
-    wanted |= {path: sha256 for path, sha256 in target.files.items() if sha256}
-    contents, left = dict[str, bytes | None](), []
-    for path, sha256 in sorted(wanted.items()):
-        with suppress(ManifestctlError):
-            if digest(ManagedFile(store, path).read()) == sha256:
-                continue
-        content = History(store, path).content_with(sha256) if sha256 else None
-        if sha256 and content is None:
-            left.append(path)
-        else:
-            contents[path] = content
-    if not left:
-        return Restorable(contents, left)
-    # A renewal leaves us no copy of the old key, and the old certificate must not go back without it.
-    credentials = [
-        path for path, content in contents.items() if any(mark in (content or b"") for mark in CREDENTIAL_MARKS)
-    ]
-    return Restorable(
-        {path: contents[path] for path in contents if path not in credentials}, sorted(left + credentials)
-    )
-
-
 def other_sources(workspace: Workspace, name: str) -> str:
     """Points to what else there is without a history. `name` is a file name, or what the user called an absent pod."""
     if is_host_file(name):
@@ -253,3 +243,10 @@ def _last_container(workspace: Workspace, name: str, stem: str) -> Iterator[str]
 def _differing_flags(argv: tuple[str, ...], spec: dict[str, list[str]]) -> list[str]:
     words = {*argv} ^ {*spec.get("command", ()), *spec.get("args", ())} if argv else set()
     return sorted({word.partition("=")[0].split()[0] for word in words if word.startswith("--")})[:MOST_FLAGS]
+
+
+def _is_stalled(workspace: Workspace, name: str, content: bytes | None) -> bool:
+    """Whether the kubelet has yet to try the last change, so that repeating that command should see it through."""
+    latest, site = History(workspace.store, name).latest(), workspace.site
+    is_untried = latest and latest.stalled and latest.sha256 == digest(content)
+    return bool(is_untried and site.owner and site.is_live and not apiserver_source_ready(site.owner))

@@ -1,0 +1,1 @@
+"""`rollback`: returns a pod, with the files that it reads, to an earlier revision."""
