@@ -2,17 +2,23 @@
 
 import os
 from collections.abc import Iterable
+from contextlib import suppress
 from typing import NamedTuple
 
 from manifestctl.checking.hosts import NodeHost
 from manifestctl.checking.pod_files import is_reread
 from manifestctl.components.api_server import ApiServer
+from manifestctl.errors import ManifestctlError
 from manifestctl.findings import Json
 from manifestctl.node.cri import Container, ContainerState
+from manifestctl.node.kube_api.queries import REPORTED_RELOADS, last_reloads
+from manifestctl.node.node import Node
 from manifestctl.rules.certificates.sources import certificate_uses
 from manifestctl.rules.config_files.host_files import CONFIG_ENDINGS, HostFile, host_files
 from manifestctl.rules.config_files.kinds import FileRole
 from manifestctl.rules.host import Host
+from manifestctl.store.revisions import History, digest
+from manifestctl.store.state import Store
 
 # The C library reads these again by itself.
 READ_BY_LIBC = ("/etc/resolv.conf", "/etc/nsswitch.conf")
@@ -20,22 +26,41 @@ READ_BY_LIBC = ("/etc/resolv.conf", "/etc/nsswitch.conf")
 SAME_MOMENT = 0.02
 
 
-def stale_paths(pod: Json, containers: Iterable[Container], host: Host | None = None) -> tuple[str, ...]:
+def stale_paths(pod: Json, containers: Iterable[Container], node: Node | None = None) -> tuple[str, ...]:
     """Returns the files that the pod would take up only at a restart. `containers` are its own, in any state."""
     running = {one.name: one for one in containers if one.state is ContainerState.RUNNING}
-    files = host_files(pod, host or NodeHost()) if running else []
-    stale = {file.path for file in files if file.container in running and _is_stale(pod, file, running[file.container])}
-    return tuple(sorted(stale))
+    files = host_files(pod, NodeHost(node.kubelet if node else None)) if running else []
+    held = [(file, running[file.container]) for file in files if file.container in running]
+    return tuple(sorted({file.path for file, container in held if _is_stale(pod, file, container, node)}))
 
 
-def _is_stale(pod: Json, file: HostFile, container: Container) -> bool:
+def _is_stale(pod: Json, file: HostFile, container: Container, node: Node | None) -> bool:
     try:
         if file.is_mounted_alone and (differs := _differs_from_mounted(file, container)) is not None:
             return differs
-        return _is_read_once(pod, file) and _last_written(file.path) > container.started
+        if not (_last_written(file.path) > container.started or (node and _is_backdated(file.path, container, node))):
+            return False
+        return _is_read_once(pod, file) or (node is not None and _was_refused(pod, file, node))
     except (OSError, ValueError):
         # An absent file has a finding of its own, and no restart would take it up.
         return False
+
+
+def _is_backdated(path: str, container: Container, node: Node) -> bool:
+    """A copy that keeps an old date looks like a chmod, unless our record shows that the content has changed."""
+    with suppress(ManifestctlError):
+        if os.stat(path).st_ctime > container.started:
+            recorded = History(Store(node.kubelet.directory), os.path.realpath(path)).latest()
+            return recorded is not None and recorded.sha256 != digest(NodeHost().read(path))
+    return False
+
+
+def _was_refused(pod: Json, file: HostFile, node: Node) -> bool:
+    """An API server keeps its settings where a config has a fault, or changes what only a restart may."""
+    if file.flag not in REPORTED_RELOADS.values() or not (server := ApiServer.of(pod)):
+        return False
+    reload = (last_reloads(node, server.address) or {}).get(file.flag)
+    return reload is not None and not reload.has_worked
 
 
 def _differs_from_mounted(file: HostFile, container: Container) -> bool | None:

@@ -117,7 +117,7 @@ def with_runtime(
         sandbox=current.sandbox,
         differences=unlike if unlike or _is_compared(pod, current) else None,
         instances=_count_running(instances),
-        stale=stale_paths(pod, current.containers, NodeHost(node.kubelet)),
+        stale=stale_paths(pod, current.containers, node),
         loopback=loopback_certificate(pod, current.containers, NodeHost()),
     )
 

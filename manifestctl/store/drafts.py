@@ -13,7 +13,6 @@ from manifestctl.store.reading import read_entry
 from manifestctl.store.revisions import digest
 from manifestctl.store.state import Store, is_host_file
 
-KEPT = 10
 RECORD = ".draft.json"
 
 
@@ -49,8 +48,6 @@ class Draft(NamedTuple):
 
 def new_draft(store: Store, name: str, content: bytes | None) -> Draft:
     store.prepare()
-    for old in left_drafts(store, name)[: -KEPT + 1]:
-        old.delete()
     folder = Path(tempfile.mkdtemp(prefix="draft-", dir=store.folder("drafts")))
     draft = Draft(folder / _draft_name(name), digest(content), "")
     try:

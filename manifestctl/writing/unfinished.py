@@ -17,7 +17,6 @@ from manifestctl.status.pod_status import PodStatus, with_runtime
 from manifestctl.store.outcomes import Outcome
 from manifestctl.store.revisions import GOOD, History, Revision, digest, removed_manifests
 from manifestctl.writing.model import Effect, FileChange, Workspace
-from manifestctl.writing.safeguards import safeguards_of
 
 
 def with_unfinished(workspace: Workspace, changes: Sequence[FileChange]) -> tuple[list[FileChange], list[str]]:
@@ -35,7 +34,7 @@ def with_unfinished(workspace: Workspace, changes: Sequence[FileChange]) -> tupl
         effect = Effect(PodAction.RESTART, pod, file.name, file.pod, file.pod)
         revisions = [_revision_with(workspace, name, in_place[name]) for name in asked]
         with suppress(RuntimeUnavailable):
-            if reason := _why_restart(workspace, node, change._replace(effects=(effect,)), asked, revisions):
+            if reason := _why_restart(workspace, node, effect, asked, revisions):
                 by_name[file.name] = change._replace(restarts=True)
                 reasons.append(f"this is on disk already, but {pod} {reason}")
     return list(by_name.values()), reasons
@@ -59,18 +58,14 @@ def _revision_with(workspace: Workspace, name: str, content: bytes | None) -> Re
 
 
 def _why_restart(
-    workspace: Workspace, node: Node, change: FileChange, asked: Collection[str], revisions: Sequence[Revision | None]
+    workspace: Workspace, node: Node, effect: Effect, asked: Collection[str], revisions: Sequence[Revision | None]
 ) -> str | None:
-    effect = change.effects[0]
     unseen = PodStatus(effect.pod, effect.file, HealthState.UNKNOWN)
     pod = with_runtime(unseen, effect.new, node.instances(effect.pod), node, api_users(node))
     if pod.differences:
         return f"runs with another {', '.join(pod.differences)}"
     if stale := [path for path in pod.stale if os.path.realpath(path) in asked]:
         return f"runs with an older {', '.join(stale)}"
-    has_host_file = any(name != change.name for name in asked)
-    if has_host_file and any(safeguard.has_refused_a_file() for safeguard in safeguards_of(workspace, change)):
-        return "has refused to load it"
     # A pod that was seen to work with these files is down for another reason.
     if all(revision and revision.outcome in GOOD for revision in revisions):
         return None
@@ -79,7 +74,7 @@ def _why_restart(
     # A running container proves a file only once it has lasted, and only if it began after the file was written.
     starts = [one.latest.started for one in pod.containers if one.latest]
     is_proven = max(starts, default=0) < node.clock.time() - STEADY_SECONDS and all(
-        os.stat(workspace.path_of(name)).st_mtime < min(starts, default=0) for name in asked if name != change.name
+        os.stat(workspace.path_of(name)).st_mtime < min(starts, default=0) for name in asked if name != effect.file
     )
     was_cut_off = any(
         one and not one.is_observed and one.state in (Outcome.UNKNOWN, Outcome.FAILED) for one in revisions

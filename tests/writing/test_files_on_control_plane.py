@@ -97,6 +97,11 @@ def test_a_key_is_rotated_and_never_dropped_while_data_needs_it(cluster):
     assert put(cluster, KEYS, encryption("key2"))["outcome"] == "healthy"
     assert kubectl(cluster, "get", "secret", "probe", "-o", "jsonpath={.data.a}").stdout == "Yg=="
 
+    keys = cluster.folder / "kubernetes/encryption/config.yaml"
+    keys.write_text(encryption("key2").replace("aescbc", "unknown"))
+    wait_until(lambda: any(pod["stale"] == [KEYS] for pod in on_node(cluster, "status")["pods"]), 300)
+    keys.write_text(encryption("key2"))
+
     cluster.run("pkill", "-STOP", "-x", "etcd")
     result = put(cluster, KEYS, encryption("key1"), "--dry-run")
     assert (result["outcome"], "etcd cannot be asked" in str(result["findings"])) == ("refused", True), result

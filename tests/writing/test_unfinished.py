@@ -1,7 +1,10 @@
 """Repeating a command finishes its job, under a real kubelet."""
 
+import os
+
 from tests.support import pod, wait_until
 from tests.writing.test_files_on_node import SETTINGS, sleepers, start_readers
+from tests.writing.test_readers import FOLDER, put, reader
 from tests.writing.tools import ONE, apply_on, on_node, start_pod, terminal
 
 # It crashes a little later than a look right after its start would show.
@@ -35,6 +38,16 @@ def test_a_file_that_is_on_disk_but_not_loaded_restarts_its_pod(node):
     result = on_node(node, *arguments, input="2002")
     assert (result["outcome"], sleepers(node)) == ("running", ["2002"]), result
     assert on_node(node, *arguments, input="2002")["outcome"] == "unchanged"
+
+
+def test_so_does_one_that_was_copied_in_with_an_old_date(node):
+    (settings := node.folder / "kubernetes/web/web.conf").parent.mkdir()
+    settings.write_text("2001")
+    start_pod(node, reader())
+    on_node(node, "snapshot")
+    settings.write_text("2002")
+    os.utime(settings, (0, 0))
+    assert (put(node, f"{FOLDER}/web.conf", "2002")["outcome"], sleepers(node)) == ("running", ["2002"])
 
 
 def test_a_pod_that_still_runs_is_not_called_disabled(node):

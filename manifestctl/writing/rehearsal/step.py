@@ -56,7 +56,7 @@ def _paused_and_stale(workspace: Workspace, plan: Plan) -> list[FileChange]:
         return []
     with suppress(RuntimeUnavailable):
         instance = PodObserver(node, paused).old_instance()
-        if instance and stale_paths(paused.effects[0].old, instance.containers):
+        if instance and stale_paths(paused.effects[0].old, instance.containers, node):
             return [paused]
     return []
 

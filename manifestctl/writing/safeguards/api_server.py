@@ -73,12 +73,6 @@ class ApiServerSafeguard(Safeguard[ApiServer]):
                 reloaded.append(flags[file.name])
         return None if reloaded and last_reloads(node, self.old.address) is None else tuple(reloaded)
 
-    def has_refused_a_file(self) -> bool:
-        node, server = self.workspace.node, self.old
-        if not (node and server and any(server.line.flag(flag) for flag in REPORTED_RELOADS.values())):
-            return False
-        return not all(reload.has_worked for reload in (last_reloads(node, server.address) or {}).values())
-
     def findings(self) -> list[Finding]:
         return cut_off_data(self.workspace, self.change)
 

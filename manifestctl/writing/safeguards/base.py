@@ -95,10 +95,6 @@ class Safeguard(Generic[Kind]):
         """Returns the flags whose changed files it provably takes up while it runs, or None if it has to restart."""
         return None
 
-    def has_refused_a_file(self) -> bool:
-        """Whether the running component has turned down its last reload, and so has older settings than the disk."""
-        return False
-
     def dependent(self) -> FileChange | None:
         """Returns the restart of a pod that is useless without this one, and should stay stopped meanwhile."""
         return None
