@@ -113,7 +113,8 @@ def _conflicts(
     declared = [(name, port) for name, summary in running for port in summary.host_ports]
     yield from ports.clashes(declared)
     yield from control_plane.version_skew([(name, part) for name, summary in running for part in summary.versions])
-    yield from across_pods.faults([(name, one) for name, summary in running for one in summary.endpoints], declared)
+    endpoints = [(name, one) for name, summary in running for one in summary.endpoints]
+    yield from across_pods.faults(endpoints, declared, policy.host)
 
 
 def _read_again(path: str) -> bytes:

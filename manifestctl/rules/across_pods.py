@@ -8,6 +8,7 @@ from manifestctl.components.addresses import EVERYWHERE, Listener, canonical, is
 from manifestctl.findings import Consequence, FieldPath, Finding, start_failure
 from manifestctl.pod.launch import PROGRAMS
 from manifestctl.rules.endpoints import ClientEndpoint, Endpoint, ServerEndpoint
+from manifestctl.rules.host import Host
 from manifestctl.rules.ports import HostPort
 
 # No node runs one program more often. A directory that does is a collection of several nodes' manifests.
@@ -17,7 +18,7 @@ NamedServer = tuple[str, ServerEndpoint]
 
 
 def faults(
-    endpoints: Sequence[tuple[str, Endpoint]], declared: Sequence[tuple[str, HostPort]]
+    endpoints: Sequence[tuple[str, Endpoint]], declared: Sequence[tuple[str, HostPort]], host: Host
 ) -> Iterator[tuple[str, Finding]]:
     """Yields findings by file name. `declared` are the host ports in the pods' `ports`."""
     servers = [(name, one) for name, one in endpoints if isinstance(one, ServerEndpoint)]
@@ -32,7 +33,7 @@ def faults(
         if isinstance(client, ClientEndpoint):
             targets = [(file, server) for file, server in servers if server.program == client.target]
             others = {port for file, port in ports if file not in dict(targets)}
-            for owner, finding in _connection(name, client, targets, others):
+            for owner, finding in _connection(name, client, targets, others, host):
                 # A fault of one certificate is reported once, however many clients meet it.
                 found[(finding.path, finding.fix) if finding.path else (owner, finding.message)] = owner, finding
     yield from found.values()
@@ -73,9 +74,9 @@ def _overlap(one: Listener, other: Listener) -> bool:
 
 
 def _connection(
-    name: str, client: ClientEndpoint, servers: Sequence[NamedServer], other_ports: Collection[int]
+    name: str, client: ClientEndpoint, servers: Sequence[NamedServer], other_ports: Collection[int], node: Host
 ) -> Iterator[tuple[str, Finding]]:
-    """`other_ports` belong to pods that may forward to the server."""
+    """`other_ports` belong to pods that may forward to the server. So may a process on the node that is no pod."""
     if not client.urls:
         yield from _virtual_address(name, client, servers)
     problems = []
@@ -84,7 +85,7 @@ def _connection(
         reached = [(file, server) for file, server in local if _listener(server, scheme, host, port)]
         if reached:
             yield from _handshake(name, client, reached[0], host, scheme or "https", port)
-        elif local and port not in other_ports:
+        elif local and port not in other_ports and all(one.pod for one in node.listeners(port) or ()):
             file, server = local[0]
             wanted = _url(Listener(scheme, host, port, ""))
             serves = ", ".join(_url(one) for one in server.listeners if one.flag in CLIENT_LISTENERS)

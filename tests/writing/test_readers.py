@@ -67,7 +67,7 @@ def test_so_is_one_that_was_put_there_for_a_pod_which_is_not_root(node):
     (node.folder / "web.yaml").write_text(reader(path="/i?/n*", user=1234))
     command = "sh", "-c", 'umask 077; exec "$@"', "sh", *MANIFESTCTL, "apply", "-f", node.folder / "web.yaml", "-y"
     result = node.run(*command, f"--put={FOLDER}/number=-", input="2001")
-    assert (result.returncode, has_process(node, "sleep 2001")) == (0, True), result.stdout
+    assert (result.returncode, has_process(node, "sleep 2001")) == (0, True), result
     status = (number := node.folder / "kubernetes/web/number").stat()
     assert (status.st_uid, status.st_mode & 0o777) == (1234, 0o600)
 

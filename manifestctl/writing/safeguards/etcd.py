@@ -11,7 +11,7 @@
 7. If it fails, it is rolled back, unless step 3 applied.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from functools import cached_property
 
@@ -62,10 +62,14 @@ class EtcdSafeguard(Safeguard[Etcd]):
             return Assessment([f"the cluster could not be asked ({error})", _by_manifest(self.old)], not self.is_down)
         return Assessment([_describe(cluster)], cluster.would_lose_quorum)
 
-    def hazards(self, has_run: bool = True) -> Iterator[str]:
+    def hazards(self, has_run: bool = True, places: Sequence[str] = DATA_FLAGS) -> Iterator[str]:
         yield from version_hazards(self.old, self.new, has_run)
-        if self.old and self.new and _data_places(self.old) != _data_places(self.new):
+        if self.old and self.new and any(_place(self.old, name) != _place(self.new, name) for name in places):
             yield "etcd's data directory has changed, and the two may hold different data"
+
+    def rollback_objections(self, has_run: bool, has_served: bool) -> Iterator[str]:
+        """A log in a new place holds nobody's writes before the member has served, and the old one is still there."""
+        return self.hazards(has_run, DATA_FLAGS if has_served else ["data-dir"])
 
     def snapshot(self) -> EtcdSnapshot | None:
         return EtcdSnapshot(self.workspace, self._client(self.old), lambda: self.is_down) if self.old else None
@@ -154,16 +158,12 @@ class EtcdSafeguard(Safeguard[Etcd]):
         return True
 
 
-def _data_places(member: Etcd) -> list[object]:
-    """Identifies where the data and the log lie. A folder that is unknown goes by all that could decide it."""
-    places = list[object]()
-    for name in DATA_FLAGS:
-        if folder := member.folder(name):
-            places.append(member.mounts.host_path(folder) or f"container:{folder}")
-        else:
-            written = member.line_with_variables.flag("config-file" if member.has_config else name)
-            places.append((written and written.value, [mount.source for mount in member.mounts.all()]))
-    return places
+def _place(member: Etcd, name: str) -> object:
+    """Identifies where the data or the log lies. A folder that is unknown goes by all that could decide it."""
+    if folder := member.folder(name):
+        return member.mounts.host_path(folder) or f"container:{folder}"
+    written = member.line_with_variables.flag("config-file" if member.has_config else name)
+    return written and written.value, [mount.source for mount in member.mounts.all()]
 
 
 def _describe(cluster: EtcdCluster) -> str:

@@ -78,7 +78,7 @@ def test_an_edit_after_a_restart_without_the_api_server(start_node, release):
     assert found["message"].endswith("differs from its file in: command")
 
     lose_the_api_server(node)
-    assert on_node(node)["stale-pod-kept"]["message"] == "2 generations of default/web run side by side"
+    assert on_node(node)["stale-pod-kept"]["message"] == "2 instances of default/web run side by side"
     (node.manifests / "web.yaml").unlink()
     assert "the sandbox of default/web outlives its manifest" in on_node(node)["stale-pod-kept"]["evidence"]
 

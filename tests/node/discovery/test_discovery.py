@@ -149,7 +149,8 @@ def test_a_running_rke2_kubelet_has_its_log_in_a_file(node):
     node.call("kubelet", "stop")
     stand_in(node, "--kubeconfig=/srv/rke2/agent/kubelet.kubeconfig")
     write(node, "/srv/rke2/agent/logs/kubelet.log", "what it said")
-    read = "from manifestctl.node import journal, kubelet; print(journal.recent_log(kubelet.find_kubelet(), 0))"
+    read = "from manifestctl.node.discovery import kubelet; from manifestctl.node.logs import journal"
+    read += "; print(journal.recent_log(kubelet.find_kubelet(), 0))"
     assert node.run(sys.executable, "-c", read).stdout == "b'what it said'\n"
     write(node, "/etc/rancher/rke2/config.yaml", "kubelet-arg: [log-file=/var/log/own.log]")
     assert found(node)["log_file"] == "/var/log/own.log"
