@@ -86,7 +86,8 @@ def _user_id(pod: Json, container: Json, node: Node) -> int | None:
     if "runAsUser" in security:
         return int(security["runAsUser"])
     with suppress(CannotRehearse, RuntimeUnavailable):
-        return unpacked_image(container["image"], node.kubelet, running_containers(node.kubelet)).user_id
+        image = unpacked_image(container["image"], node.kubelet, running_containers(node.kubelet))
+        return int(image.user(security)["uid"])
     return None
 
 

@@ -9,7 +9,6 @@ from pathlib import Path
 from typing import NamedTuple
 
 from manifestctl.findings import Json
-from manifestctl.node.files import read_text
 from manifestctl.node.health.matching import expand
 from manifestctl.pod.containers import containers_of
 from manifestctl.secrets.keys import without_keys
@@ -59,7 +58,7 @@ class ScratchContainer:
         overlay(image.layers, root)
         variables = variables_of(pod, spec, setup, parts.services)
         process = {"args": arguments_of(spec, variables, image.config), "env": environment_of(variables, image.config)}
-        config = bundle_config(pod, spec, image.config, root, process, volumes.binds(spec, variables))
+        config = bundle_config(pod, spec, image, root, process, volumes.binds(spec, variables))
         (self._home / "config.json").write_text(json.dumps(config))
         self.runtime = parts.runtime
         self._command = [self.runtime.path, *self.runtime.options, f"--root={self._home}/state"]
@@ -112,7 +111,7 @@ class ScratchContainer:
 
 
 def bundle_config(
-    pod: Json, spec: Json, image: Json, root: Path, process: Json, binds: Iterable[tuple[Path, str, bool]]
+    pod: Json, spec: Json, image: UnpackedImage, root: Path, process: Json, binds: Iterable[tuple[Path, str, bool]]
 ) -> Json:
     """`process` has the arguments and the environment. The container shares the rehearsal's network."""
     security = {**pod["spec"].get("securityContext", {}), **spec.get("securityContext", {})}
@@ -124,8 +123,8 @@ def bundle_config(
         "root": {"path": str(root), "readonly": bool(security.get("readOnlyRootFilesystem"))},
         "process": {
             **process,
-            "cwd": spec.get("workingDir") or image.get("WorkingDir") or "/",
-            "user": _user(security, image.get("User") or "0", root),
+            "cwd": spec.get("workingDir") or image.config.get("WorkingDir") or "/",
+            "user": image.user(security),
             "capabilities": dict.fromkeys(("bounding", "effective", "permitted"), capabilities),
             "noNewPrivileges": security.get("allowPrivilegeEscalation") is False,
         },
@@ -160,22 +159,6 @@ def _capabilities(spec: Json) -> frozenset[str]:
     changes = spec.get("securityContext", {}).get("capabilities", {})
     added, dropped = ({name.upper().removeprefix("CAP_") for name in changes.get(key, ())} for key in ("add", "drop"))
     return (frozenset(added) if "ALL" in dropped else DEFAULT_CAPABILITIES | added) - dropped
-
-
-def _user(security: Json, image_user: str, root: Path) -> Json:
-    user, _, group = str(security.get("runAsUser", image_user)).partition(":")
-    group = str(security.get("runAsGroup", group))
-    accounts, groups = (
-        [line.split(":") for line in read_text(f"{root}/etc/{name}").splitlines() if line.count(":") >= 3]
-        for name in ("passwd", "group")
-    )
-    account = next((row for row in accounts if user in (row[0], row[2])), [user, "", user, "0"])
-    group = next((row[2] for row in groups if row[0] == group), group or account[3])
-    if not (account[2].isdecimal() and group.isdecimal()):
-        raise CannotRehearse(f"its image does not have the user {image_user}")
-    further = [int(row[2]) for row in groups if account[0] in row[3].split(",") and row[2].isdecimal()]
-    further += [*security.get("supplementalGroups", ()), security.get("fsGroup", int(group))]
-    return {"uid": int(account[2]), "gid": int(group), "additionalGids": further}
 
 
 def variables_of(pod: Json, spec: Json, setup: RehearsalSetup, services: Mapping[str, str]) -> dict[str, str]:

@@ -32,12 +32,23 @@ class UnpackedImage(NamedTuple):
     layers: tuple[str, ...]
     config: Json
 
-    @property
-    def user_id(self) -> int | None:
-        user = (self.config.get("User") or "0").partition(":")[0]
-        accounts = next(filter(None, (read_text(f"{layer}/etc/passwd") for layer in self.layers)), "")
-        named = re.search(rf"(?m)^{re.escape(user)}:[^:]*:([0-9]+):", accounts)
-        return int(named[1]) if named else int(user) if user.isdecimal() else None
+    def user(self, security: Json) -> Json:
+        """Returns who a container with this security context runs as, in the form of an OCI config."""
+        named = self.config.get("User") or "0"
+        user, _, group = str(security.get("runAsUser", named)).partition(":")
+        group = str(security.get("runAsGroup", group))
+        accounts, groups = self._table("passwd"), self._table("group")
+        account = next((row for row in accounts if user in (row[0], row[2])), [user, "", user, "0"])
+        group = next((row[2] for row in groups if row[0] == group), group or account[3])
+        if not (account[2].isdecimal() and group.isdecimal()):
+            raise CannotRehearse(f"its image does not have the user {named}")
+        further = [int(row[2]) for row in groups if account[0] in row[3].split(",") and row[2].isdecimal()]
+        further += [*security.get("supplementalGroups", ()), security.get("fsGroup", int(group))]
+        return {"uid": int(account[2]), "gid": int(group), "additionalGids": further}
+
+    def _table(self, name: str) -> list[list[str]]:
+        text = next(filter(None, (read_text(f"{layer}/etc/{name}") for layer in self.layers)), "")
+        return [line.split(":") for line in text.splitlines() if line.count(":") >= 3]
 
 
 def running_containers(kubelet: Kubelet) -> list[Container]:
