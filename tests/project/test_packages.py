@@ -81,7 +81,7 @@ def check_unit(node):
     node.put("web.yaml", pod())
     log = node.folder / "watch.log"
     confined = sys.executable, Path(__file__).with_name("confined.py"), UNIT
-    command = node.command("env", "MANIFESTCTL_RECORD=1", *confined, "manifestctl", "watch", "-o", "json")
+    command = node.command("env", SUDO_PATH, "MANIFESTCTL_RECORD=1", *confined, "manifestctl", "watch", "-o", "json")
     with log.open("w") as file, subprocess.Popen(command, stdout=file, stderr=file):
         try:
             wait_until(lambda: log.read_text())
