@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.support import pod
+from tests.support import CASES, pod
 from tests.writing.tools import on_node, start_pod
 
 FOLDER = "/etc/kubernetes/web"
@@ -50,3 +50,18 @@ def test_a_credential_that_we_retired_comes_back_only_where_that_is_the_change(n
     assert on_node(node, "rollback", "web", "--dry-run")["files"] == [f"{FOLDER}/tokens.csv"]
     further = on_node(node, "rollback", "web", "--to=1", "--dry-run")
     assert (further["files"], "could let a retired credential in again" in further["notices"][1]) == ([], True), further
+
+
+def test_an_edit_goes_back_too_if_the_pod_cannot_start_with_it(node):
+    path, rules = "/etc/kubernetes/pki/audit.yaml", "apiVersion: audit.k8s.io/v1\nkind: Policy\nrules:\n- level: {}\n"
+    (policy := node.folder / "kubernetes/pki/audit.yaml").parent.mkdir(exist_ok=True)
+    policy.write_text(rules.format("Metadata"))
+    stock = (CASES / "kubeadm/1.34/kube-apiserver.yaml").read_text()
+    text = stock.replace("- kube-apiserver\n", f"- kube-apiserver\n    - --audit-policy-file={path}\n")
+    node.put("kube-apiserver.yaml", text)
+    on_node(node, "snapshot")
+    node.put("kube-apiserver.yaml", text.replace("--secure-port", "--secure-prot"))
+    for level, restored in (("Request", False), ("Nonsense", True)):
+        policy.write_text(rules.format(level))
+        result = on_node(node, "rollback", "kube-apiserver", "--to=1", "--dry-run", "--force")
+        assert (path in result["files"]) == restored, result

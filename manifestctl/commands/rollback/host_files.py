@@ -10,6 +10,7 @@ from contextlib import suppress
 from itertools import pairwise
 from typing import NamedTuple
 
+from manifestctl.checking.file import check_content
 from manifestctl.errors import ManifestctlError
 from manifestctl.kubelet.manifest_set import PodAction
 from manifestctl.node.cri import RuntimeUnavailable
@@ -70,7 +71,7 @@ def files_to_restore(
     staying: dict[str, str] = {}
     if target.sha256 != digest(timeline.content) or len(edited) < len(contents):
         for path in contents:
-            if path in edited and (path in credentials or not _is_worthless(timeline, target, path)):
+            if path in edited and (path in credentials or not _is_worthless(workspace, timeline, target, path)):
                 staying[path] = "somebody has changed it since"
             elif path in credentials and not _is_part_of_change(timeline, target, path):
                 staying[path] = "going back could let a retired credential in again"
@@ -116,8 +117,12 @@ def _is_edited_outside(timeline: Timeline, path: str) -> bool:
     return not origins or origins[-1].is_observed or revisions[-1].sha256 != present
 
 
-def _is_worthless(timeline: Timeline, target: Revision, path: str) -> bool:
-    """Tells whether the file is gone, or the target's own manifest was seen to fail with what it holds."""
+def _is_worthless(workspace: Workspace, timeline: Timeline, target: Revision, path: str) -> bool:
+    """Tells whether the file is gone, or the target's own manifest cannot start or has failed with what it holds."""
+    policy, history = workspace.policy, timeline.history
+    findings = check_content(history.name, history.content(target) or b"", policy).findings
+    if any(one.prevents_start and one.path and policy.host.resolve(one.path) == path for one in findings):
+        return True
     present = _present_digest(timeline, path)
     trials = (one for one in timeline.revisions if one.sha256 == target.sha256 and one.files.get(path) == present)
     return present is None or any(one.outcome is Outcome.FAILED for one in trials)

@@ -82,7 +82,7 @@ def test_what_cannot_be_recorded_is_reported_and_the_watch_goes_on(directory):
 
 
 @pytest.mark.slow
-def test_on_a_node_one_rollback_mends_hand_edits_of_a_manifest_and_its_file(node):
+def test_on_a_node_hand_edits_are_recorded_and_a_rollback_undoes_the_one_that_failed(node):
     mount = "    volumeMounts: [{name: policy, mountPath: /policy.yaml}]\n"
     mount += "  volumes: [{name: policy, hostPath: {path: /etc/kubernetes/policy.yaml, type: File}}]\n"
     (policy := node.folder / "kubernetes/policy.yaml").write_text(POLICY)
@@ -94,14 +94,14 @@ def test_on_a_node_one_rollback_mends_hand_edits_of_a_manifest_and_its_file(node
     with Watcher("--record", program=node.command(*MANIFESTCTL)) as watcher:
         wait_until(lambda: history() == [("found", "running")], 180)
         assert apply_on(node, TWO + mount)["outcome"] == "running"
-        put(policy.parent, policy.name, "broken")
+        put(policy.parent, policy.name, "edited")
         line = watcher.expect(change="host-file", path="/etc/kubernetes/policy.yaml")
         assert line["takesEffect"] == {"default/web": "next-restart"}
         watcher.expect(change="recorded", revision=3)
         node.put("web.yaml", CRASHING + mount)
         watcher.expect(change="recorded", revision=4)
         assert on_node(node, "rollback", "web", "-y")["outcome"] == "running"
-        assert ((node.manifests / "web.yaml").read_text(), policy.read_text()) == (TWO + mount, POLICY)
+        assert ((node.manifests / "web.yaml").read_text(), policy.read_text()) == (TWO + mount, "edited")
         assert on_node(node, "remove", "web", "-y")["outcome"] == "stopped"
         node.put("later.yaml", pod("later"))
         watcher.expect(change="recorded", file="later.yaml")
