@@ -17,6 +17,7 @@ IN_CONFIG = {
 }
 ELECTION = {"leader-elect": "true", "leader-elect-resource-namespace": "kube-system"}
 KUBECONFIG_FLAGS = ("kubeconfig", "authentication-kubeconfig", "authorization-kubeconfig")
+DEFAULT_SCHEDULER = "default-scheduler"
 TOKEN_KEYS = ("token", "tokenFile", "exec", "auth-provider")
 
 
@@ -58,6 +59,18 @@ class Scheduler(Elected):
     @cached_property
     def _config(self) -> Json | None:
         return mapping_in(self.file("config"))
+
+    @property
+    def profiles(self) -> tuple[str, ...] | None:
+        """The names by which pods ask for it. None where its config cannot be read."""
+        if self.line.flag("config") and self._config is None:
+            return None
+        listed = (self._config or {}).get("profiles") or [{}]
+        return tuple(one.get("schedulerName") or DEFAULT_SCHEDULER for one in listed)
+
+    @property
+    def has_extenders(self) -> bool:
+        return bool((self._config or {}).get("extenders"))
 
     def setting(self, name: str) -> str | None:
         is_overruled = self.line.flag(name) is not None and name.startswith("leader-elect")

@@ -6,7 +6,7 @@ from functools import cached_property
 
 from manifestctl.components.addresses import Listener
 from manifestctl.components.component import Component, Isolated, mapping_in
-from manifestctl.components.forms import split_url
+from manifestctl.components.forms import integer, split_url
 from manifestctl.findings import FieldPath, Json
 from manifestctl.pod.command_line import CommandLine, Flag
 from manifestctl.pod.words import expanded_variables
@@ -16,6 +16,12 @@ DATA_FLAGS = ("data-dir", "wal-dir")
 # A config file nests the settings of TLS, and their flags have these prefixes.
 TLS_SECTIONS = {"client-transport-security": "", "peer-transport-security": "peer-"}
 WILDCARDS = {"//0.0.0.0:": "//127.0.0.1:", "//[::]:": "//[::1]:"}
+DEFAULT_QUOTA = 2 << 30
+
+
+def size_text(size: int) -> str:
+    unit, length = next((one for one in (("GiB", 1 << 30), ("MiB", 1 << 20)) if size >= one[1]), ("KiB", 1 << 10))
+    return f"{size / length:.1f} {unit}"
 
 
 def flag_of_variable(variable: str) -> str | None:
@@ -101,6 +107,13 @@ class Etcd(Component):
         for wildcard, loopback in WILDCARDS.items():
             urls = urls.replace(wildcard, loopback)
         return list(dict.fromkeys(filter(None, urls.split(","))))
+
+    @property
+    def quota(self) -> int | None:
+        """The size of the database at which it refuses writes. None where there is no limit, or it is unknown."""
+        written = self.setting("quota-backend-bytes")
+        quota = None if written is None else integer(written or "0")
+        return None if quota is None or quota < 0 else quota or DEFAULT_QUOTA
 
     @property
     def initial_members(self) -> set[str]:

@@ -1,4 +1,4 @@
-"""A client for etcd's v3 API. It writes no key."""
+"""A client for etcd's v3 API. It writes a key only into a rehearsal."""
 
 import hashlib
 import json
@@ -24,6 +24,8 @@ PAGE_KEYS = 500
 # etcd's own authentication answers so to a certificate that is no user's, or one without the right.
 REFUSED_IDENTITY = ("PERMISSION_DENIED", "UNAUTHENTICATED", "INVALID_ARGUMENT", "FAILED_PRECONDITION")
 NO_ANSWER = ("UNAVAILABLE", "DEADLINE_EXCEEDED")
+ALARMS = {1: "NOSPACE", 2: "CORRUPT"}
+DISARM = 2
 DIGEST_BYTES = hashlib.sha256().digest_size
 
 
@@ -56,6 +58,15 @@ class MemberStatus(NamedTuple):
     applied: int
     size: int
     is_learner: bool = False
+
+
+class Alarm(NamedTuple):
+    member: int
+    kind: int
+
+    @property
+    def name(self) -> str:
+        return ALARMS.get(self.kind, f"alarm {self.kind}")
 
 
 class Voter(NamedTuple):
@@ -175,6 +186,23 @@ class EtcdClient:
                 return Voter(member, f"another member answers at {member.urls[0]}")
             return Voter(member, other.read_fault(), status.applied)
 
+    def alarms(self) -> list[Alarm]:
+        """Lists those of all members. Any one stops the writes of the whole cluster."""
+        answer = self._call("Maintenance/Alarm", "EtcdAlarmQuery", "EtcdAlarms")
+        return [Alarm(one.member_id, one.alarm) for one in answer.alarms]
+
+    def disarm(self, alarm: Alarm) -> None:
+        fields = {"action": DISARM, "member_id": alarm.member, "alarm": alarm.kind}
+        self._call("Maintenance/Alarm", "EtcdAlarmQuery", "EtcdAlarms", **fields)
+
+    def values(self, key: bytes, most: int = 0) -> dict[bytes, bytes]:
+        """Reads one key, or the first `most` that begin with it."""
+        query = {"key": key, "end": _end_of(key) if most else b"", "limit": most}
+        return {entry.key: entry.value for entry in self._call("KV/Range", "EtcdRange", "EtcdPage", **query).entries}
+
+    def put(self, key: bytes, value: bytes) -> None:
+        self._call("KV/Put", "EtcdPut", "Empty", PAGE_SECONDS, key=key, value=value)
+
     def move_leader(self, successor: int) -> None:
         """Returns once `successor` leads. Only the leader takes this request."""
         self._call("Maintenance/MoveLeader", "EtcdSuccessor", "Empty", id=successor)
@@ -203,9 +231,7 @@ class EtcdClient:
 
         Each page is as of its own moment, since an earlier revision may be compacted away meanwhile.
         """
-        stem = prefix.rstrip(b"\xff")
-        end = stem[:-1] + bytes([stem[-1] + 1]) if stem else b"\0"
-        key, limit = prefix or b"\0", PAGE_KEYS
+        key, end, limit = prefix or b"\0", _end_of(prefix), PAGE_KEYS
         while True:
             query = {"key": key, "end": end, "limit": limit}
             try:
@@ -237,11 +263,18 @@ class EtcdClient:
                     raise _explained(error, url) from None
                 failures.append(_explained(error, url))
                 continue
-            self._channels.insert(0, self._channels.pop(index))
+            if index:
+                self._channels.insert(0, self._channels.pop(index))
             return result
         # A refusal says more than a silence.
         failures.sort(key=lambda failure: (failure.code != "PERMISSION_DENIED", failure.code in NO_ANSWER))
         raise failures[0] if failures else EtcdUnavailable("no client URL of etcd is known")
+
+
+def _end_of(prefix: bytes) -> bytes:
+    """Returns the first key after all that begin with `prefix`."""
+    stem = prefix.rstrip(b"\xff")
+    return stem[:-1] + bytes([stem[-1] + 1]) if stem else b"\0"
 
 
 def etcd_of_api_server(server: ApiServer, urls: Sequence[str] = ()) -> EtcdClient:

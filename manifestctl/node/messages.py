@@ -82,6 +82,10 @@ MESSAGES: dict[str, dict[str, tuple[int, str]]] = {
     "EtcdSuccessor": {"id": (1, "uint64")},
     "EtcdChunk": {"blob": (3, "bytes")},
     "EtcdRange": {"key": (1, "bytes"), "end": (2, "bytes"), "limit": (3, "int64")},
+    "EtcdPut": {"key": (1, "bytes"), "value": (2, "bytes")},
+    "EtcdAlarmQuery": {"action": (1, "int32"), "member_id": (2, "uint64"), "alarm": (3, "int32")},
+    "EtcdAlarm": {"member_id": (1, "uint64"), "alarm": (2, "int32")},
+    "EtcdAlarms": {"alarms": (2, "EtcdAlarm[]")},
     "EtcdEntry": {"key": (1, "bytes"), "value": (5, "bytes")},
     "EtcdPage": {"header": (1, "EtcdHeader"), "entries": (2, "EtcdEntry[]"), "more": (3, "bool")},
 }

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from manifestctl.errors import Exit, ManifestctlError
 from manifestctl.findings import Json
 from manifestctl.kubelet.manifest_set import PodAction
+from manifestctl.output.checks import check_lines, checks_json
 from manifestctl.output.diff import diff_lines, unified
 from manifestctl.output.findings import finding_json, finding_lines
 from manifestctl.output.style import Style
@@ -70,6 +71,7 @@ def result_lines(workspace: Workspace, result: Result, style: Style) -> Iterator
         yield f"  {style(workspace.path_of(change.name))} {_content(result, change)}"
     if result.outage:
         yield f"  {style(result.outage.pod)} was away for {result.outage.seconds:g} s"
+    yield from (f"  {line}" for line in check_lines(result.checks, style, is_rehearsed=not result.revisions))
     if result.snapshot:
         yield f"  etcd's data from before the change is in {style(result.snapshot)}"
     if ending.hint:
@@ -133,7 +135,12 @@ def result_json(workspace: Workspace, result: Result, gate: Gate) -> Json:
         "notices": list(plan.notices),
         "outageSeconds": result.outage.seconds if result.outage else None,
         "etcdSnapshot": result.snapshot,
-        "rehearsal": {"result": plan.rehearsal.result, "reason": plan.rehearsal.reason},
+        "rehearsal": {
+            "result": plan.rehearsal.result,
+            "reason": plan.rehearsal.reason,
+            "checks": checks_json(plan.rehearsal.checks),
+        },
+        "checks": checks_json(result.checks),
         "log": list(ending.log),
         "logFile": ending.log_file or None,
     }

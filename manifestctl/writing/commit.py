@@ -9,7 +9,7 @@ from manifestctl.node.node import Node
 from manifestctl.store.managed_file import ManagedFile
 from manifestctl.store.revisions import Revision
 from manifestctl.store.state import Store
-from manifestctl.writing.model import Content, FileChange, Transaction, Workspace
+from manifestctl.writing.model import Content, FileChange, Transaction, Workspace, about
 from manifestctl.writing.observer import PodObserver
 from manifestctl.writing.recording import recorded
 from manifestctl.writing.recovery import PLACEHOLDER, Recorded
@@ -50,7 +50,8 @@ def commit(
             for change in written_at_once(transaction) if node else transaction.changes:
                 file = ManagedFile(store, change.name)
                 observer = PodObserver(node, change, known) if node and change.effects else None
-                swaps[change.name] = swap(workspace, change, file, observer, tell)
+                pod = change.effects[0].pod if change.effects else change.name
+                swaps[change.name] = swap(workspace, change, file, observer, about(pod, tell))
                 if file.staged_inside and change.is_manifest:
                     tell("staged under a dot name beside the manifest, since a rename cannot cross mounts")
                 # Each file is on disk before the next is written, so that the order holds through a power cut.

@@ -8,8 +8,11 @@ import pickle
 import select
 import subprocess
 import sys
+from collections.abc import Callable
 from contextlib import suppress
 from typing import IO, Any, NamedTuple
+
+from manifestctl.writing.model import about
 
 # The search path is handed on, since a self-contained build finds its packages only through it.
 BOOT = "import sys; sys.path[:] = sys.argv[2:]; from manifestctl.writing.{name}.process import main; main()"
@@ -49,6 +52,7 @@ class CommandPipe:
         # Whatever a library prints must not get between the pickles.
         os.dup2(2, 1)
         self._told: set[str] = set()
+        self._tell: Callable[[str], None] = self._send_line
 
     def receive(self) -> Any:
         return receive(self._input)
@@ -58,13 +62,18 @@ class CommandPipe:
             self._output.write(pickle.dumps(message))
 
     def tell(self, progress: str) -> None:
+        self._tell(progress)
+
+    def turn_to(self, pod: str) -> None:
+        """Makes the lines from now on name this pod."""
+        self._told.clear()
+        self._tell = about(pod, self._send_line)
+
+    def _send_line(self, progress: str) -> None:
         """Sends each line once, and none while a suspended command leaves the pipe full."""
         if progress not in self._told and select.select([], [self._output], [], 0)[1]:
             self._told.add(progress)
             self.send(progress[:1000])
-
-    def forget_told(self) -> None:
-        self._told.clear()
 
     def ask(self, question: str) -> None:
         self.send(Question(question))

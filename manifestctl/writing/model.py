@@ -14,6 +14,7 @@ from manifestctl.kubelet.manifest_set import ManifestSet, PodAction
 from manifestctl.node.discovery.site import Site
 from manifestctl.node.node import Node
 from manifestctl.rules.host import Host
+from manifestctl.status.checks.model import Check
 from manifestctl.store.managed_file import FileMetadata
 from manifestctl.store.outcomes import Action, Outcome
 from manifestctl.store.state import Store, is_host_file
@@ -248,6 +249,7 @@ class Verdict(NamedTuple):
     also_restarted: tuple[str, ...] = ()
     cause: tuple[str, ...] = ()
     is_ignored: bool = False
+    checks: tuple[Check, ...] = ()
 
 
 class Ending(NamedTuple):
@@ -261,6 +263,7 @@ class Ending(NamedTuple):
     log_file: str = ""
     # The manifests outside the transaction whose pods were restarted with it, and were seen to work.
     also_restarted: tuple[str, ...] = ()
+    checks: tuple[Check, ...] = ()
 
 
 class Outage(NamedTuple):
@@ -287,6 +290,11 @@ class Result(NamedTuple):
         return self.ending.outcome not in (Outcome.UNCHANGED, Outcome.REFUSED) and not self.plan.is_idle
 
     @property
+    def checks(self) -> tuple[Check, ...]:
+        """The cluster checks behind the outcome: those of the rehearsal, where nothing was written."""
+        return self.ending.checks if self.revisions else self.plan.rehearsal.checks
+
+    @property
     def exit_code(self) -> Exit:
         match self.ending.outcome:
             case Outcome.HEALTHY | Outcome.RUNNING | Outcome.STOPPED | Outcome.INSTALLED:
@@ -303,6 +311,11 @@ class Result(NamedTuple):
                 return Exit.FAILED
             case Outcome.PENDING:
                 return Exit.INTERRUPTED
+
+
+def about(pod: str, tell: Callable[[str], None]) -> Callable[[str], None]:
+    """Returns a `tell` whose lines name the pod."""
+    return lambda progress: tell(f"{pod.removeprefix('kube-system/')}: {progress}")
 
 
 class Operator(Protocol):

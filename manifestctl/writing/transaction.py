@@ -107,7 +107,8 @@ def _show_unwritten(workspace: Workspace, plan: Plan, operator: Operator) -> Res
 def unwritten(workspace: Workspace, plan: Plan) -> Result:
     """Returns the result of a plan that is refused, idle or only tried."""
     if plan.refusal:
-        return Result(plan, Ending(Outcome.REFUSED, plan.refusal, Content.PREVIOUS, log=plan.rehearsal.log))
+        rehearsal = plan.rehearsal
+        return Result(plan, Ending(Outcome.REFUSED, plan.refusal, Content.PREVIOUS, rehearsal.hint, rehearsal.log))
     if not plan.is_idle:
         return Result(plan, Ending(Outcome.DRY_RUN, "nothing was written", Content.PREVIOUS))
     if any(active.name == plan.main.name for active in active_guards(workspace.store)):

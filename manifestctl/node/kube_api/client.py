@@ -1,4 +1,4 @@
-"""Reads one path from an API server as a kubeconfig's user, with TLS verified and one deadline for all of it."""
+"""Sends one request to an API server as a kubeconfig's user, with TLS verified and one deadline for all of it."""
 
 import base64
 import http.client
@@ -30,8 +30,20 @@ class Kubeconfig(NamedTuple):
     port: int
     server_name: str
     tls: ssl.SSLContext | None
+    authority: bytes | None = None
     token: str = ""
     has_credentials: bool = False
+
+    def unverified(self) -> "Kubeconfig":
+        """Returns it after it has been made to accept any server."""
+        if self.tls:
+            self.tls.check_hostname, self.tls.verify_mode = False, ssl.CERT_NONE
+        return self
+
+    def anonymous(self) -> "Kubeconfig":
+        """Returns a connection to the same server, without credentials."""
+        found = connection_to(self.url, self.authority)._replace(server_name=self.server_name)
+        return found.unverified() if self.tls and self.tls.verify_mode == ssl.CERT_NONE else found
 
     def __repr__(self) -> str:
         return f"Kubeconfig({self.url})"
@@ -45,9 +57,25 @@ class ApiUnreachable(ManifestctlError):
         self.cause = cause
 
 
+class ApiRequest(NamedTuple):
+    path: str
+    method: str = "GET"
+    body: Json | None = None
+    content_type: str = "application/json"
+    accept: str = "application/json, */*"
+
+
 class ApiAnswer(NamedTuple):
     status: int
     body: bytes
+
+    def __str__(self) -> str:
+        return f"{self.status} {self.message}".strip()
+
+    @property
+    def message(self) -> str:
+        """The server's own words on a request that failed."""
+        return " ".join(str(self.json().get("message", "")).split())[:300]
 
     def json(self) -> Json:
         """Returns the object in the body, or an empty one if there is none."""
@@ -60,12 +88,16 @@ class ApiAnswer(NamedTuple):
 def api_get(
     kubeconfig: Kubeconfig, path: str, seconds: float = SECONDS, via: tuple[str, int] | None = None
 ) -> ApiAnswer:
+    return api_call(kubeconfig, ApiRequest(path), seconds, via)
+
+
+def api_call(kubeconfig: Kubeconfig, request: ApiRequest, seconds: float, via: tuple[str, int] | None) -> ApiAnswer:
     """Raises ApiUnreachable. `via` is a host and port to connect to in place of a load balancer in the kubeconfig."""
     results: queue.SimpleQueue[ApiAnswer | Exception] = queue.SimpleQueue()
 
     def ask() -> None:
         try:
-            results.put(_get(kubeconfig, path, seconds, via or (kubeconfig.host, kubeconfig.port)))
+            results.put(_send(kubeconfig, request, seconds, via or (kubeconfig.host, kubeconfig.port)))
         except (OSError, http.client.HTTPException, ValueError) as error:
             results.put(error)
 
@@ -80,18 +112,23 @@ def api_get(
     return result
 
 
-def _get(kubeconfig: Kubeconfig, path: str, seconds: float, address: tuple[str, int]) -> ApiAnswer:
+def _send(kubeconfig: Kubeconfig, request: ApiRequest, seconds: float, address: tuple[str, int]) -> ApiAnswer:
     # ValueError would quote a token that cannot be a header.
     if not (kubeconfig.token.isascii() and kubeconfig.token.isprintable()):
         raise ValueError("the kubeconfig's token is malformed")
-    headers = {"User-Agent": "manifestctl", "Accept": "application/json, */*"}
+    headers = {"User-Agent": "manifestctl", "Accept": request.accept}
+    body = None if request.body is None else json.dumps(request.body)
+    if body:
+        headers["Content-Type"] = request.content_type
     if kubeconfig.token:
         headers["Authorization"] = f"Bearer {kubeconfig.token}"
     with closing(http.client.HTTPConnection(kubeconfig.host, kubeconfig.port)) as connection:
         connection.sock = socket.create_connection(address, seconds)
+        # Otherwise a body waits 40 ms behind its headers.
+        connection.sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         if kubeconfig.tls:
             connection.sock = kubeconfig.tls.wrap_socket(connection.sock, server_hostname=kubeconfig.server_name)
-        connection.request("GET", urlsplit(kubeconfig.url).path.rstrip("/") + path, headers=headers)
+        connection.request(request.method, urlsplit(kubeconfig.url).path.rstrip("/") + request.path, body, headers)
         with connection.getresponse() as response:
             return ApiAnswer(response.status, response.read(MOST_BYTES))
 
@@ -113,7 +150,7 @@ def read_kubeconfig(path: str) -> Kubeconfig | None:
         if found.tls is None:
             return found
         if cluster.get("insecure-skip-tls-verify"):
-            found.tls.check_hostname, found.tls.verify_mode = False, ssl.CERT_NONE
+            found = found.unverified()
         token = str(user.get("token") or _file(user.get("tokenFile"), folder).decode()).strip()
         name = str(cluster.get("tls-server-name") or found.host)
         return found._replace(server_name=name, token=token, has_credentials=found.has_credentials or bool(token))
@@ -140,7 +177,9 @@ def connection_to(
     if certificate and key:
         with _as_path(certificate) as certificate_path, _as_path(key) as key_path:
             context.load_cert_chain(certificate_path, key_path, password="")
-    return Kubeconfig(url, host, target.port or 443, host, context, has_credentials=bool(certificate and key))
+    return Kubeconfig(
+        url, host, target.port or 443, host, context, authority, has_credentials=bool(certificate and key)
+    )
 
 
 def _file(name: str | None, folder: str) -> bytes:

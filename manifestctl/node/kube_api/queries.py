@@ -56,9 +56,13 @@ class Lease(NamedTuple):
     renewed: float = 0.0
     seconds: float = 0.0
 
+    @property
+    def is_of_this_host(self) -> bool:
+        return self.host == socket.gethostname()
+
     def is_of(self, sandbox: Sandbox) -> bool:
         """Tells whether this pod holds it or did so last, perhaps with an earlier container."""
-        return self.host in (socket.gethostname(), sandbox.name)
+        return self.is_of_this_host or self.host == sandbox.name
 
     def is_held_by(self, container: Container, sandbox: Sandbox) -> bool:
         return self.is_of(sandbox) and self.acquired >= container.created
@@ -95,9 +99,12 @@ def last_reloads(node: Node, server: tuple[str, int] | None) -> dict[str, Reload
 
 
 def read_lease(node: Node, path: str, kubeconfig: str) -> Lease | None:
-    if (answer := node.api_get(path, kubeconfigs=[kubeconfig])) is None:
-        return None
-    spec = answer.json().get("spec") or {}
+    answer = node.api_get(path, kubeconfigs=[kubeconfig])
+    return lease_in(answer.json()) if answer else None
+
+
+def lease_in(stored: Json) -> Lease:
+    spec = stored.get("spec") or {}
     # The identity is the host name, an underscore and a random id.
     host = (spec.get("holderIdentity") or "").rsplit("_", 1)[0]
     acquired, renewed = (epoch_of(spec.get(key) or "") or 0.0 for key in ("acquireTime", "renewTime"))

@@ -53,17 +53,22 @@ def api_users(node: Node, pods: Iterable[Json] = ()) -> list[ApiUser]:
     return [user for user in dict.fromkeys(users) if user.kubeconfig]
 
 
-def try_users(users: Sequence[ApiUser], server: tuple[str, int] | None = None) -> list[ApiAccess]:
-    """Asks `server` itself, or else the one that each kubeconfig names. Files that we cannot use are left out."""
+def try_users(
+    users: Sequence[ApiUser], server: tuple[str, int] | None = None, is_alone: bool = False
+) -> list[ApiAccess]:
+    """Asks `server` itself, or else the one that each kubeconfig names. Files that we cannot use are left out.
+
+    A server `is_alone` in a rehearsal, where a load balancer's port is closed although the server has not left it.
+    """
     with ThreadPoolExecutor(8) as pool:
-        return [access for access in pool.map(lambda user: _try(user, server), users) if access]
+        return [access for access in pool.map(lambda user: _try(user, server, is_alone), users) if access]
 
 
-def _try(user: ApiUser, server: tuple[str, int] | None) -> ApiAccess | None:
+def _try(user: ApiUser, server: tuple[str, int] | None, is_alone: bool) -> ApiAccess | None:
     kubeconfig = read_kubeconfig(user.kubeconfig)
     if kubeconfig is None or not kubeconfig.has_credentials:
         return None
-    via = None if server is None or _leads_straight_to(kubeconfig, server) else server
+    via = None if server is None or (not is_alone and _leads_straight_to(kubeconfig, server)) else server
     try:
         answer = api_get(kubeconfig, user.request, via=via)
     except ApiUnreachable as error:
@@ -73,10 +78,7 @@ def _try(user: ApiUser, server: tuple[str, int] | None) -> ApiAccess | None:
     # A node that is not registered yet is not found, and a busy server says 429 only to a user whom it knows.
     if answer.status in (200, 404, 429):
         return ApiAccess(user)
-    message = " ".join(str(answer.json().get("message", "")).split())[:300]
-    return ApiAccess(
-        user, f"it answers {answer.status} {message}".strip(), answer.status in (401, 403), status=answer.status
-    )
+    return ApiAccess(user, f"it answers {answer}", answer.status in (401, 403), status=answer.status)
 
 
 def _leads_straight_to(kubeconfig: Kubeconfig, server: tuple[str, int]) -> bool:

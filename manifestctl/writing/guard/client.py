@@ -10,10 +10,12 @@ from typing import IO, NamedTuple, cast
 
 from manifestctl.errors import ManifestctlError
 from manifestctl.node.node import Node
+from manifestctl.status.checks.model import Access, Baseline
 from manifestctl.store.lock import active_guards, register_guard, unregister_guard
 from manifestctl.store.outcomes import Outcome
 from manifestctl.store.process import process_of
 from manifestctl.store.revisions import History
+from manifestctl.writing.checks import baseline_of
 from manifestctl.writing.commit import Commit, content_of
 from manifestctl.writing.helpers import Question, receive, start_helper
 from manifestctl.writing.interrupts import Interrupts
@@ -33,6 +35,7 @@ class Handover(NamedTuple):
     commit: Commit
     failing: Mapping[str, str]
     worked: frozenset[str]
+    before: Baseline
 
 
 def take_over(workspace: Workspace, transaction: Transaction, operator: Operator) -> None:
@@ -49,6 +52,7 @@ class Guard:
         self._child = start_helper("guard")
         self._input, self._output = cast(IO[bytes], self._child.stdin), cast(IO[bytes], self._child.stdout)
         self._process = process_of(self._child.pid)
+        self._before = baseline_of(workspace, node, transaction, Access.WRITE)
 
     def __enter__(self) -> "Guard":
         return self
@@ -67,7 +71,8 @@ class Guard:
         for change in self._transaction.rollouts:
             register_guard(workspace.store, change.name, self._process)
         # Findings no longer matter to it, and a site's schemas cannot be pickled.
-        self._send(Handover(workspace._replace(policy=workspace.policy._replace(schemas=())), commit, failing, worked))
+        workspace = workspace._replace(policy=workspace.policy._replace(schemas=()))
+        self._send(Handover(workspace, commit, failing, worked, self._before))
         if receive(self._output) is not True:
             message = "the process that verifies a change did not start; nothing was changed"
             raise ManifestctlError(message, "--no-wait writes without it")
@@ -103,6 +108,7 @@ class Guard:
         changes = [
             one for change in self._transaction.rollouts for one in (change, change.pauses) if one and one.starting
         ]
+        changes += [one for safeguard in safeguards_of(self._workspace, *changes) for one in safeguard.clients()]
         return frozenset(
             name
             for safeguard in safeguards_of(self._workspace, *changes)

@@ -8,14 +8,17 @@ from typing import NamedTuple
 from manifestctl.checking.file import read_manifest
 from manifestctl.errors import ManifestctlError, describe
 from manifestctl.node.node import Node
+from manifestctl.status.checks.run import in_order
 from manifestctl.store.error_log import log_unexpected
 from manifestctl.store.files import write_whole
 from manifestctl.store.managed_file import Conflict, ManagedFile
 from manifestctl.store.outcomes import Action, Outcome
 from manifestctl.store.revisions import GOOD, History
+from manifestctl.writing.checks import LiveChecks
 from manifestctl.writing.commit import Commit, commit, content_of, written_at_once
 from manifestctl.writing.effects import arrange
 from manifestctl.writing.guard.client import Handover
+from manifestctl.writing.guard.clients import Client
 from manifestctl.writing.guard.ownership import Overtaken, OwnedManifest, Ownership
 from manifestctl.writing.guard.rollout import Rollout
 from manifestctl.writing.helpers import CommandPipe
@@ -58,7 +61,7 @@ def main() -> None:
 
 class Verification:
     def __init__(self, handover: Handover, node: Node, pipe: CommandPipe) -> None:
-        self.workspace, self.commit, self.failing, self.worked = handover
+        self.workspace, self.commit, self.failing, self.worked, self.before = handover
         self.node, self.pipe, self.store = node, pipe, handover.workspace.store
         self.ownership = Ownership(self.store, self.commit)
         self._failure: PodVerdict | None = None
@@ -79,7 +82,7 @@ class Verification:
         is_restore = self.ownership.commit.transaction != self.commit.transaction
         is_stalled = bool(self._failure and self._failure.verdict.stalled)
         self.ownership.release(Outcome.UNKNOWN if is_restore else ending.outcome, ending.detail, is_stalled)
-        return self._with_log(ending)
+        return self._with_log(ending._replace(checks=self._failure.verdict.checks) if self._failure else ending)
 
     def _verify_or_restore(self, written: Commit) -> Ending:
         verified = list(self._verify(self.workspace, written))
@@ -88,7 +91,8 @@ class Verification:
             self.ownership.withdraw(spared)
             verdict = verdict._replace(detail=f"{verdict.detail} ({', '.join(spared)} not restarted)")
         if verdict.outcome is not Outcome.FAILED:
-            return Ending(verdict.outcome, verdict.detail, hint=verdict.hint, also_restarted=verdict.also_restarted)
+            ending = Ending(verdict.outcome, verdict.detail, hint=verdict.hint, also_restarted=verdict.also_restarted)
+            return ending._replace(checks=in_order(*(one.verdict.checks for one in verified)))
         self._failure = verified[-1]._replace(verdict=verdict)
         self._save_log(self._failure)
         if verdict.stalled:
@@ -106,26 +110,40 @@ class Verification:
         for change in written.transaction.rollouts:
             swapped = written.swaps.get(change.name)
             observer = PodObserver(self.node, change, written.known if swapped else None)
+            self.pipe.turn_to(change.effects[0].pod)
             if change.reloads:
                 verdict = self._verify_reload(workspace, written, observer)
-                yield PodVerdict(change, verdict, has_run=True, has_served=True)
                 if verdict.outcome is Outcome.HEALTHY:
+                    checks = LiveChecks(workspace, self.node, change, self.before, 0.0)
+                    verdict = checks.conclude(verdict, self.ownership.require)
+                yield PodVerdict(change, verdict, has_run=True, has_served=True)
+                if verdict.outcome in GOOD:
                     continue
                 return
             if swapped is None:
-                self.pipe.forget_told()
-                self.pipe.tell(f"restarting {change.effects[0].pod}")
-                with self.ownership.locked():
-                    swapped = swap(workspace, change, ManagedFile(self.store, change.name), observer, self.pipe.tell)
-            rollout = Rollout(
-                workspace, observer, swapped, OwnedManifest(self.ownership, change), self.pipe, self.worked
-            )
-            verdict = self._see_through(rollout)
+                swapped = self._restart(workspace, observer)
+            rollout, checks = self._rollout(workspace, observer, swapped)
+            verdict = self._see_through(rollout, checks)
+            if verdict.outcome in GOOD:
+                verdict = self._with_clients(rollout, verdict, written.transaction)
             yield PodVerdict(change, verdict, rollout.health.has_run, rollout.health.has_served)
             if verdict.outcome in (Outcome.FAILED, Outcome.UNKNOWN):
                 return
 
-    def _see_through(self, rollout: Rollout) -> Verdict:
+    def _restart(self, workspace: Workspace, observer: PodObserver) -> Swapped:
+        self.pipe.tell("restarting it")
+        with self.ownership.locked():
+            file = ManagedFile(self.store, observer.change.name)
+            return swap(workspace, observer.change, file, observer, self.pipe.tell)
+
+    def _rollout(self, workspace: Workspace, observer: PodObserver, swapped: Swapped) -> tuple[Rollout, LiveChecks]:
+        checks = LiveChecks(workspace, self.node, observer.change, self.before, swapped.since)
+        manifest = OwnedManifest(self.ownership, observer.change)
+        # A pod that is put back has to work before it can mend what the failed one has stored.
+        find_loss = (lambda: None) if self._failure else checks.poll
+        return Rollout(workspace, observer, swapped, manifest, self.pipe, self.worked, find_loss), checks
+
+    def _see_through(self, rollout: Rollout, checks: LiveChecks) -> Verdict:
         """Runs a rollout, and brings back the pod that was paused for it."""
         restart, swapped = rollout.change.pauses, rollout.swapped
         if restart:
@@ -136,25 +154,48 @@ class Verification:
             if verdict.outcome in GOOD:
                 verdict = safeguard.confirm(rollout.context, verdict, swapped.had_quorum)
         if verdict.outcome in GOOD and restart and swapped.paused:
-            return self._with_dependent(rollout, verdict, restart, swapped.paused)
-        return verdict
+            verdict = self._with_dependent(rollout, verdict, restart, swapped.paused)
+        if verdict.outcome not in GOOD:
+            return verdict
+        concluded = checks.conclude(verdict, self.ownership.require)
+        return concluded._replace(checks=in_order(verdict.checks, concluded.checks))
 
     def _with_dependent(self, first: Rollout, verdict: Verdict, restart: FileChange, paused: Paused) -> Verdict:
         workspace, options = first.workspace, first.workspace.options
         if not paused.was_working:
             workspace = workspace._replace(options=options._replace(timeout=min(options.timeout, UNPROVEN_SECONDS)))
-        observer, manifest = PodObserver(self.node, restart, paused.known), OwnedManifest(self.ownership, restart)
-        rollout = Rollout(workspace, observer, Swapped(paused.since), manifest, self.pipe, self.worked)
+        rollout, checks = self._rollout(workspace, PodObserver(self.node, restart, paused.known), Swapped(paused.since))
         changed, dependent = first.safeguards[0].title, rollout.safeguards[0].title
-        self.pipe.forget_told()
+        self.pipe.turn_to(restart.effects[0].pod)
         self.pipe.tell(f"{changed} is up; verifying {dependent}")
-        returned = rollout.run()
+        if (returned := rollout.run()).outcome in GOOD:
+            returned = checks.conclude(returned, self.ownership.require)
         if returned.outcome in GOOD:
-            return verdict._replace(detail=f"{verdict.detail}; {dependent} is back", also_restarted=(restart.name,))
+            detail = f"{verdict.detail}; {dependent} is back"
+            return verdict._replace(detail=detail, also_restarted=(restart.name,), checks=returned.checks)
+        if returned.checks:
+            return returned
         if paused.was_working:
             return returned._replace(detail=f"{changed} runs, but {dependent} has not come back: {returned.detail}")
         detail = f"{verdict.detail}; {dependent} did not work before, and does not yet: {returned.detail}"
         return verdict._replace(detail=detail, hint="manifestctl status shows how it stands")
+
+    def _with_clients(self, rollout: Rollout, verdict: Verdict, transaction: Transaction) -> Verdict:
+        """Waits until the pods that use this one work again. Those of the transaction get their own turn."""
+        workspace, own = rollout.workspace, {change.name for change in transaction.rollouts}
+        restarts = (one for safeguard in rollout.safeguards for one in safeguard.clients() if one.name not in own)
+        clients = [Client(workspace, self.node, restart, self.worked) for restart in restarts]
+        # The kubelet would wait for up to 5 minutes.
+        ended = [client for client in clients if client.needs_restart]
+        for client in ended:
+            self.pipe.turn_to(client.restart.effects[0].pod)
+            observer = PodObserver(self.node, client.restart)
+            self._rollout(workspace, observer, self._restart(workspace, observer))[0].wait_for_start(LONGEST_PAUSE)
+        for client in clients:
+            self.pipe.turn_to(client.restart.effects[0].pod)
+            if lost := client.wait(self.pipe.tell, self.ownership.require, client in ended):
+                return lost._replace(detail=f"{verdict.detail}, but {lost.detail}", checks=verdict.checks)
+        return verdict._replace(detail=verdict.detail + "".join(f"; {one.title} was restarted" for one in ended))
 
     def _verify_reload(self, workspace: Workspace, written: Commit, observer: PodObserver) -> Verdict:
         (safeguard,) = safeguards_of(workspace, observer.change)
@@ -194,7 +235,6 @@ class Verification:
     def _restore(self, failure: Verdict, tried: list[FileChange]) -> Ending:
         """Runs the engine on the earlier content. A pod that has not been restarted yet is left alone."""
         self.pipe.tell(f"rolling back: {failure.detail}")
-        self.pipe.forget_told()
         options = self.workspace.options._replace(timeout=max(self.workspace.options.timeout, RESTORE_SECONDS))
         workspace = self.workspace.refreshed()._replace(options=options)
         undone = [
@@ -220,7 +260,7 @@ class Verification:
             detail = f"{failure.detail}. It was not restarted, and still serves with its earlier settings"
             return Ending(Outcome.ROLLED_BACK, detail, Content.PREVIOUS)
         detail = f"{failure.detail}. The earlier pod is back, and {verdict.outcome}"
-        return Ending(Outcome.ROLLED_BACK, detail, Content.PREVIOUS)
+        return Ending(Outcome.ROLLED_BACK, detail, Content.PREVIOUS, failure.hint if failure.checks else "")
 
     def _with_metadata(self, changes: list[FileChange]) -> list[FileChange]:
         """A file that was taken out comes back with its owner and mode."""

@@ -57,7 +57,7 @@ class ManifestControl(Protocol):
 
 
 class Rollout:
-    """The guard's state machine. `worked` names what worked before the change."""
+    """The guard's state machine. `worked` names what worked before, and `find_loss` polls the cluster checks."""
 
     def __init__(
         self,
@@ -67,6 +67,7 @@ class Rollout:
         control: ManifestControl,
         pipe: CommandPipe,
         worked: frozenset[str] = frozenset(),
+        find_loss: Callable[[], Verdict | None] = lambda: None,
     ) -> None:
         self.workspace, self.observer, self.swapped = workspace, observer, swapped
         self.control, self.pipe, self.clock = control, pipe, observer.clock
@@ -83,7 +84,7 @@ class Rollout:
         self._began = self.clock.monotonic()
         self._old_stopped_at: float | None = None
         self._has_sandbox, self._retries = False, 0
-        self._announced = swapped.since
+        self._announced, self._find_loss = swapped.since, find_loss
 
     def run(self) -> Verdict:
         while True:
@@ -95,19 +96,31 @@ class Rollout:
                 verdict = Verdict(Outcome.UNKNOWN, str(error), hint=error.hint)
             if verdict.final:
                 return verdict
+            if self.health.has_run and (loss := self._look_at_cluster()):
+                return loss
             if self.clock.monotonic() > self._deadline() and not self.health.is_settling:
                 return self._at_timeout(verdict)
             self.clock.sleep(POLL_SECONDS if self._is_handing_over else PROBE_SECONDS)
 
     def wait_for_sandbox(self, seconds: float) -> None:
         """Runs the first part of the rollout, until the new pod has begun to start."""
+        self._advance_until(lambda: self._has_sandbox, seconds)
 
-        def has_sandbox() -> bool:
+    def wait_for_start(self, seconds: float) -> None:
+        self._advance_until(lambda: self.health.has_run, seconds)
+
+    def _advance_until(self, is_reached: Callable[[], bool], seconds: float) -> None:
+        def step() -> bool:
             self.control.require_turn()
             self._advance()
-            return self._has_sandbox
+            return is_reached()
 
-        self.observer.wait(has_sandbox, seconds)
+        self.observer.wait(step, seconds)
+
+    def _look_at_cluster(self) -> Verdict | None:
+        for safeguard in self.safeguards:
+            safeguard.assist_start(self.context)
+        return self._find_loss()
 
     def _check_activity(self, instance: PodInstance) -> Obstacle | Clearance:
         answers = (safeguard.check(self.context, instance) for safeguard in self.safeguards)

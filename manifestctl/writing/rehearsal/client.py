@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from typing import IO, cast
 
-from manifestctl.components.component import Component, Isolated, ReadFile
+from manifestctl.components.component import Component, Isolated
 from manifestctl.components.programs import COMPONENTS, components_of
 from manifestctl.errors import describe
 from manifestctl.findings import Json
@@ -19,7 +19,15 @@ from manifestctl.pod.mounts import Mounts
 from manifestctl.store.managed_file import FileMetadata
 from manifestctl.writing.helpers import receive, start_helper
 from manifestctl.writing.rehearsal.images import remove_leftovers
-from manifestctl.writing.rehearsal.model import Files, Rehearsal, RehearsalLimits, RehearsalSetup, skipped
+from manifestctl.writing.rehearsal.model import (
+    CheckSetup,
+    Files,
+    Rehearsal,
+    RehearsalLimits,
+    RehearsalSetup,
+    reader,
+    skipped,
+)
 from manifestctl.writing.rehearsal.monitor import available_memory
 
 SETUP_SECONDS = 30
@@ -34,6 +42,7 @@ def rehearse(
     tell: Callable[[str], None] = lambda _: None,
     limits: RehearsalLimits = LIMITS,
     metadata: Mapping[str, FileMetadata] | None = None,
+    checks: CheckSetup | None = None,
 ) -> Rehearsal:
     """Runs `pod` with `files` in place. `others` are the node's other pods, and the one that `pod` replaces."""
     if os.geteuid() != 0:
@@ -44,8 +53,9 @@ def rehearse(
     metadata = {os.path.realpath(path): one for path, one in (metadata or {}).items()}
     data = data_directories([pod, *others], files)
     stand_ins, doubts = stand_ins_for(pod, others)
-    every = [*(isolated(one, files, is_stand_in=True) for one in stand_ins), isolated(pod, files)]
-    pods = [one.pod for one in every]
+    followers = followers_of(pod, others) if checks and not checks.no_sample else []
+    every = [isolated(one, files, is_stand_in=one is not pod) for one in (*stand_ins, pod, *followers)]
+    pods, own = [one.pod for one in every], len(stand_ins)
     files |= {os.path.realpath(path): content for one in every for path, content in one.files.items()}
     doubts += [doubt for one in every for doubt in one.doubts]
     memory = (max((one.memory_bytes for one in components_of(each)), default=Component.memory_bytes) for each in pods)
@@ -53,9 +63,9 @@ def rehearse(
     if (available := available_memory()) < needed:
         return skipped(f"the node is short of memory: {available >> 20} MiB are available, of {needed >> 20} needed")
     address = node_address(kubelet)
-    setup = RehearsalSetup(kubelet, address, pods[-1], tuple(pods[:-1]), files, metadata, data, tuple(doubts), limits)
+    setup = RehearsalSetup(kubelet, address, pods[own], tuple(pods[:own]), files, metadata, data, tuple(doubts), limits)
     try:
-        return _run(setup, tell)
+        return _run(setup._replace(followers=tuple(pods[own + 1 :]), checks=checks), tell)
     except OSError as error:
         return skipped(f"its process did not start: {describe(error)}")
 
@@ -65,7 +75,8 @@ def _run(setup: RehearsalSetup, tell: Callable[[str], None]) -> Rehearsal:
     with start_helper("rehearsal") as child:
         requests, answers = cast(IO[bytes], child.stdin), cast(IO[bytes], child.stdout)
         # The process keeps its own time. This is for one that hangs in a system call, or was stopped.
-        timer = threading.Timer(SETUP_SECONDS + setup.limits.seconds * (len(setup.stand_ins) + 1), child.kill)
+        stages = len(setup.stand_ins) + 1 + len(setup.followers) + bool(setup.checks)
+        timer = threading.Timer(SETUP_SECONDS + setup.limits.seconds * stages, child.kill)
         timer.daemon = True
         timer.start()
         try:
@@ -95,11 +106,18 @@ def stand_ins_for(pod: Json, others: Sequence[Json]) -> tuple[list[Json], list[s
     return [], []
 
 
+def followers_of(pod: Json, others: Sequence[Json]) -> list[Json]:
+    """Returns the node's pod through which the cluster uses this one, if this one only keeps its data."""
+    keepers = [one for one in components_of(pod, read_bytes) if one.data_marks]
+    clients = (client for other in others for client in components_of(other, read_bytes))
+    return [client.pod for client in clients if any(map(client.connects_to, keepers))][:1]
+
+
 def isolated(pod: Json, files: Files, is_stand_in: bool = False) -> Isolated:
     """Returns the pod as it can run without the rest of its cluster."""
     result = Isolated(pod)
     for kind in COMPONENTS.values():
-        if component := kind.of(result.pod, _reader(files)):
+        if component := kind.of(result.pod, reader(files)):
             step = component.isolated(is_stand_in)
             result = Isolated(step.pod, {**result.files, **step.files}, [*result.doubts, *step.doubts])
     return result
@@ -111,14 +129,10 @@ def data_directories(pods: Sequence[Json], files: Files) -> frozenset[str]:
     for pod in pods:
         for _, container in containers_of(pod):
             found.update(filter(_holds_data, _sources(Mounts(pod, container))))
-        for component in components_of(pod, _reader(files)):
+        for component in components_of(pod, reader(files)):
             if component.data_marks:
                 found.update(component.data_directories or _data_below(component.mounts))
     return frozenset(map(os.path.realpath, found))
-
-
-def _reader(files: Files) -> ReadFile:
-    return lambda path: files.get(os.path.realpath(path), read_bytes(path))
 
 
 def _sources(mounts: Mounts) -> list[str]:

@@ -10,6 +10,7 @@ from manifestctl.errors import ManifestctlError, describe
 from manifestctl.findings import Json
 from manifestctl.pod.containers import containers_of
 from manifestctl.writing.helpers import CommandPipe
+from manifestctl.writing.rehearsal.checks import ScratchChecks
 from manifestctl.writing.rehearsal.containers import NodeParts, withheld
 from manifestctl.writing.rehearsal.hidden import Hidden
 from manifestctl.writing.rehearsal.images import running_containers, unpacked_image
@@ -44,7 +45,7 @@ def main() -> None:
 
 
 def _rehearse(setup: RehearsalSetup, monitor: Monitor, tell: Callable[[str], None]) -> Rehearsal:
-    network, pods = host_network(), (*setup.stand_ins, setup.pod)
+    network, pods = host_network(), setup.pods
     if not setup.pod["spec"].get("hostNetwork"):
         # In a network of its own, a runtime may let any user bind any port.
         network.sysctls.update({name: "0" for name in network.sysctls if name.endswith("port_start")})
@@ -67,20 +68,25 @@ def _rehearse(setup: RehearsalSetup, monitor: Monitor, tell: Callable[[str], Non
         judge = Judge(monitor, doubts, Hidden(pod, host.doubts, setup), network.listening)
         return Trial(pod, parts, setup, judge).run()
 
+    def start(pod: Json) -> Rehearsal:
+        tell(f"starting a scratch {pod['metadata']['name']}")
+        return run(pod, ())
+
+    checks = ScratchChecks(setup, setup.checks) if setup.checks else None
     for pod in setup.stand_ins:
-        name = pod["metadata"]["name"]
-        tell(f"starting a scratch {name}")
-        stand_in = run(pod, ())
-        if stand_in.result != RehearsalResult.PASSED:
+        if (stand_in := start(pod)).result != RehearsalResult.PASSED:
             # The pod may still refuse its own flags or files.
-            doubts.insert(0, f"the scratch {name} did not come up ({stand_in.reason})")
+            doubts.insert(0, f"the scratch {pod['metadata']['name']} did not come up ({stand_in.reason})")
             break
-    return run(setup.pod, doubts)
+        if checks:
+            checks.fill(pod)
+    result = run(setup.pod, doubts)
+    return result._replace(checks=checks.run(start)) if checks and result.result is RehearsalResult.PASSED else result
 
 
 def _node_parts(setup: RehearsalSetup) -> NodeParts:
     running = running_containers(setup.kubelet)
-    names = {spec["image"] for pod in (*setup.stand_ins, setup.pod) for _, spec in containers_of(pod)}
+    names = {spec["image"] for pod in setup.pods for _, spec in containers_of(pod)}
     images = {name: unpacked_image(name, setup.kubelet, running) for name in sorted(names)}
     variables = (item for container in running for item in (container.environment or {}).items())
     services = {name: value for name, value in variables if name.startswith(("KUBERNETES_SERVICE_", "KUBERNETES_PORT"))}

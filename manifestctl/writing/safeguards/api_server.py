@@ -1,25 +1,29 @@
 """What happens when the API server changes.
 
 1. A config that it reloads is only written, and the guard reads from the server's metrics that it was taken up.
-2. The plan is refused if it drops a key that stored data needs, and so is a rollback that would.
+2. The plan is refused if the server would not find the cluster's data, or drops a key that it needs. So is a rollback
+   that would drop one.
 3. Another minor release cannot be undone by restoring files, so a snapshot of etcd is saved first.
 4. On SIGTERM the old server closes its listener and finishes its requests. It then waits for watches, which never
    end, and no new server starts in that time. So it is killed soon after the listener has closed.
 5. The new server has to serve each of the node's kubeconfigs that the old one served.
+6. The controller-manager and the scheduler end if they lose their leases meanwhile, and are brought back.
 """
 
 import math
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from functools import cached_property
 
 from manifestctl.checking.pod_files import reloads
 from manifestctl.components.api_server import ApiServer
 from manifestctl.components.component import mapping_in
+from manifestctl.components.controllers import ControllerManager, Scheduler
 from manifestctl.findings import Finding
 from manifestctl.kubelet.manifest_set import PodAction
 from manifestctl.node.cri import Container, PodInstance
-from manifestctl.node.etcd import etcd_of_api_server
+from manifestctl.node.etcd import EtcdUnavailable, etcd_of_api_server
 from manifestctl.node.health.activity import api_activity
 from manifestctl.node.kube_api.queries import REPORTED_RELOADS, last_reloads
 from manifestctl.node.kube_api.users import ApiUser, api_users, try_users
@@ -28,8 +32,10 @@ from manifestctl.node.sockets import listeners, port_owner
 from manifestctl.pod.command_line import read_command_line
 from manifestctl.pod.containers import grace_seconds
 from manifestctl.rules.config_files.host_files import host_files
+from manifestctl.status.checks.catalog import CHECKS, IDENTITY_RULE
+from manifestctl.status.checks.sample import SYSTEM_NAMESPACE
 from manifestctl.store.outcomes import Outcome
-from manifestctl.writing.model import Effect, Method, Verdict
+from manifestctl.writing.model import Effect, FileChange, Method, Verdict
 from manifestctl.writing.observer import PodObserver, running_log
 from manifestctl.writing.safeguards.base import (
     Clearance,
@@ -37,6 +43,7 @@ from manifestctl.writing.safeguards.base import (
     Obstacle,
     Safeguard,
     judge_activity,
+    restart_of,
     version_hazards,
 )
 from manifestctl.writing.safeguards.encryption import cut_off_data
@@ -74,7 +81,29 @@ class ApiServerSafeguard(Safeguard[ApiServer]):
         return None if reloaded and last_reloads(node, self.old.address) is None else tuple(reloaded)
 
     def findings(self) -> list[Finding]:
-        return cut_off_data(self.workspace, self.change)
+        return [*self._data_left_behind(), *cut_off_data(self.workspace, self.change)]
+
+    def _data_left_behind(self) -> Iterator[Finding]:
+        """This must not go live even for a moment: a kubelet that sees an empty cluster deletes its pods."""
+        old, new, policy = self.old, self.new, self.workspace.policy
+        if not (old and new and self.workspace.site.is_live) or IDENTITY_RULE in policy.ignore:
+            return
+        if (old.etcd_prefix, old.etcd_servers) == (new.etcd_prefix, new.etcd_servers):
+            return
+        found = _holds_cluster(new)
+        if found or _holds_cluster(old) is False or (found is None and old.etcd_prefix == new.etcd_prefix):
+            return
+        if found is None and self.is_down:
+            return
+        state = "cannot be asked for a" if found is None else "has no"
+        message = f"etcd at {', '.join(new.etcd_servers)} {state} cluster under {new.etcd_prefix}"
+        field = new.field_of("etcd-servers" if old.etcd_prefix == new.etcd_prefix else "etcd-prefix")
+        yield Finding(IDENTITY_RULE, "error", message, field, CHECKS[IDENTITY_RULE].fix, CHECKS[IDENTITY_RULE].loss)
+
+    def clients(self) -> list[FileChange]:
+        if not self.new or self.change.reloads:
+            return []
+        return list(filter(None, (restart_of(self.workspace, kind) for kind in (ControllerManager, Scheduler))))
 
     def hazards(self, has_run: bool = True) -> Iterator[str]:
         """A change of encryption is none, since its snapshot would keep secrets as they were before it."""
@@ -94,6 +123,11 @@ class ApiServerSafeguard(Safeguard[ApiServer]):
 
     def cost(self) -> Iterator[str]:
         yield self.expected_outage()
+        yield from self.cost_to_clients()
+
+    def cost_to_clients(self) -> Iterator[str]:
+        if self.clients() and self.workspace.options.wait:
+            yield "a controller-manager or scheduler that loses its lease meanwhile is brought back, in about 15 s more"
 
     def expected_outage(self, reason: str = "") -> str:
         assert self.old
@@ -193,6 +227,13 @@ class ApiServerSafeguard(Safeguard[ApiServer]):
                 break
             observer.node.clock.sleep(RELOAD_POLL_SECONDS)
         return fault
+
+
+def _holds_cluster(server: ApiServer) -> bool | None:
+    """Returns None where etcd cannot be asked."""
+    with suppress(EtcdUnavailable), etcd_of_api_server(server) as etcd:
+        return bool(etcd.values(f"{server.etcd_prefix}{SYSTEM_NAMESPACE}".encode()))
+    return None
 
 
 def _refused_reload(observer: PodObserver, names: str) -> Verdict:

@@ -99,6 +99,10 @@ class Safeguard(Generic[Kind]):
         """Returns the restart of a pod that is useless without this one, and should stay stopped meanwhile."""
         return None
 
+    def clients(self) -> list[FileChange]:
+        """Returns the restarts of the pods that may end while it is away. The guard brings those back."""
+        return []
+
     def findings(self) -> list[Finding]:
         """Finds the faults of the change that only the live cluster shows."""
         return []
@@ -146,6 +150,9 @@ class Safeguard(Generic[Kind]):
     def working(self, observer: PodObserver) -> set[str]:
         """Names what works before the change."""
         return set()
+
+    def assist_start(self, context: GuardContext) -> None:
+        """Clears away what keeps the new pod from working. It is asked once a second, from when that runs."""
 
     def check(self, context: GuardContext, instance: PodInstance) -> Obstacle | Clearance:
         """Holds the new pod, which passes its probes, to what worked before. It is asked once a second."""

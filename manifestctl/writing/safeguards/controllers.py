@@ -17,7 +17,7 @@ class ElectedSafeguard(Safeguard[Elected]):
 
     def cost(self) -> Iterator[str]:
         yield from super().cost()
-        yield "the API stays up; if this one leads, its work waits until a lease is taken again, about 15 s by default"
+        yield "the API is not affected; if this one leads, its work waits for a new lease, about 15 s by default"
 
     def working(self, observer: PodObserver) -> set[str]:
         if not (self.old and (instance := observer.old_instance())):

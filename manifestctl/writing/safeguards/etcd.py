@@ -1,25 +1,28 @@
 """What happens when etcd changes.
 
-1. The plan is refused if it takes the member away from its data, or if the members that are left would have no
-   quorum, or cannot be asked while this one works.
-2. The rehearsal runs the new member alone and without its data (`Etcd.isolated`).
+1. The plan is refused if it takes the member away from its data, if its quota is below that data's size, or if the
+   members that are left would have no quorum, or cannot be asked while this one works.
+2. The rehearsal runs the new member alone (`Etcd.isolated`), with a sample of its data and a scratch API server.
 3. Another minor release or data directory cannot be undone by restoring files, so a snapshot is saved first.
 4. A leader hands over to the member that is furthest ahead.
 5. An API server that has no other etcd stops first and starts last. Without etcd it hangs instead of refusing, and the
    kubelet waits for it twice, 34 s each time, before it starts the new member.
-6. The new member has to catch up with the others.
+6. The new member has to catch up with the others. If its quota has grown, its NOSPACE alarm is disarmed.
 7. If it fails, it is rolled back, unless step 3 applied.
 """
 
+import math
+import os
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from functools import cached_property
 
 from manifestctl.components.api_server import ApiServer
-from manifestctl.components.etcd import DATA_FLAGS, Etcd
+from manifestctl.components.etcd import DATA_FLAGS, Etcd, size_text
 from manifestctl.findings import Finding
 from manifestctl.node.cri import RuntimeUnavailable
 from manifestctl.node.etcd import EtcdClient, EtcdCluster, EtcdUnavailable, etcd_of_member
+from manifestctl.status.checks.catalog import QUOTA_RULE
 from manifestctl.store.outcomes import Outcome
 from manifestctl.writing.model import Effect, FileChange, Verdict
 from manifestctl.writing.safeguards.api_server import ApiServerSafeguard
@@ -35,8 +38,31 @@ ONLY_MEMBER = "this stops etcd: as the only member it takes quorum and the API w
 class EtcdSafeguard(Safeguard[Etcd]):
     kind, title = Etcd, "etcd"
     delays_kubelet = True
+    _has_disarmed = False
 
     def findings(self) -> list[Finding]:
+        return [*self._data_in_pod(), *self._quota_below_size()]
+
+    def _quota_below_size(self) -> list[Finding]:
+        """Its alarm would stop the writes of every member, and outlast a rollback."""
+        old, new, site = self.old, self.new, self.workspace.site
+        if not (old and new and new.quota and site.is_live) or QUOTA_RULE in self.workspace.policy.ignore:
+            return []
+        if old.quota and new.quota >= old.quota:
+            return []
+        try:
+            with self._client(old) as etcd:
+                size = etcd.status().size
+        except EtcdUnavailable:
+            size = _size_on_disk(old)
+        if size < new.quota:
+            return []
+        message = f"the quota of {size_text(new.quota)} is below the database's size, {size_text(size)}"
+        fix = "choose a larger one, or compact and defragment first"
+        effect = "etcd raises NOSPACE, and refuses every write until that is disarmed"
+        return [Finding(QUOTA_RULE, "error", message, new.field_of("quota-backend-bytes"), fix, effect)]
+
+    def _data_in_pod(self) -> list[Finding]:
         """The rule `etcd-data-moved` covers data that is on the host. Any other goes with its pod."""
         folder = self.old and self.old.folder("data-dir")
         if not (self.old and folder and self.workspace.site.is_live) or DATA_MOVED in self.workspace.policy.ignore:
@@ -96,14 +122,21 @@ class EtcdSafeguard(Safeguard[Etcd]):
         is_useless = server and self.old and self.new and (server.uses_only(self.old) or server.uses_only(self.new))
         return self._api_restart if is_useless else None
 
+    def clients(self) -> list[FileChange]:
+        restart = self._api_restart
+        return ApiServerSafeguard(self.workspace, restart).clients() if restart and self.new else []
+
     def is_only_source_for(self, dependent: FileChange) -> bool:
         server = ApiServer.of(dependent.effects[0].old)
         return bool(server and self.old and server.uses_only(self.old))
 
     def cost(self) -> Iterator[str]:
+        if self._lifts_quota:
+            yield "if this member has raised NOSPACE, that alarm is disarmed"
         if self.change.pauses:
             server = ApiServerSafeguard(self.workspace, self.change.pauses)
             yield server.expected_outage("it has no other etcd, so it is stopped first and started last; ")
+            yield from server.cost_to_clients()
             return
         yield from super().cost()
         # An API server that knows several members turns to the others.
@@ -113,6 +146,22 @@ class EtcdSafeguard(Safeguard[Etcd]):
 
     def measured(self) -> Effect | None:
         return self._api_restart.effects[0] if self._api_restart else None
+
+    def assist_start(self, context: GuardContext) -> None:
+        """The alarm is kept in the data. etcd raises it again at the next write if there is still no room."""
+        if not (self.new and self._lifts_quota) or self._has_disarmed:
+            return
+        with suppress(EtcdUnavailable), self._client(self.new) as etcd:
+            status = etcd.status()
+            for alarm in etcd.alarms() if status.size < (self.new.quota or math.inf) else ():
+                if (alarm.member, alarm.name) == (status.id, "NOSPACE"):
+                    etcd.disarm(alarm)
+                    context.tell("its NOSPACE alarm is disarmed")
+            self._has_disarmed = True
+
+    @property
+    def _lifts_quota(self) -> bool:
+        return bool(self.old and self.new and self.old.quota and (self.new.quota or math.inf) > self.old.quota)
 
     def confirm(self, context: GuardContext, verdict: Verdict, had_quorum: bool) -> Verdict:
         if not self.new:
@@ -156,6 +205,12 @@ class EtcdSafeguard(Safeguard[Etcd]):
                 pods = (effect.pod for effect in self.change.effects if Etcd.of(effect.old))
                 return any(instance.is_running for instance in node.instances(*pods))
         return True
+
+
+def _size_on_disk(member: Etcd) -> int:
+    with suppress(OSError):
+        return os.path.getsize(f"{member.host_path('data-dir')}/member/snap/db")
+    return 0
 
 
 def _place(member: Etcd, name: str) -> object:

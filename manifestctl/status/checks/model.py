@@ -1,0 +1,101 @@
+"""What a cluster check is given to compare with, and what it answers."""
+
+from collections.abc import Mapping
+from enum import IntEnum
+from typing import NamedTuple
+
+from manifestctl.enums import StrEnum
+
+
+class Access(IntEnum):
+    """What the checks may do to a cluster. Each level includes those before it."""
+
+    READ = 0
+    # Requests that store nothing: a token, or a dry run.
+    TRY = 1
+    # One small object of our own.
+    WRITE = 2
+    # Anything, in a rehearsal.
+    SCRATCH = 3
+
+
+class CheckResult(StrEnum):
+    PASSED = "passed"
+    FAILED = "failed"
+    SKIPPED = "skipped"
+
+
+class Check(NamedTuple):
+    """How one check came out. It `is_regression` if it fails now and passed before the change."""
+
+    rule: str
+    result: CheckResult
+    reason: str
+    is_warning: bool = False
+    is_regression: bool = False
+
+    @property
+    def has_failed(self) -> bool:
+        return self.result is CheckResult.FAILED
+
+    @property
+    def blocks(self) -> bool:
+        return self.is_regression and not self.is_warning
+
+
+class Fails(Exception):
+    """The cluster cannot do it. Unless that `is_final`, it may only be starting."""
+
+    def __init__(self, reason: str, is_final: bool = False) -> None:
+        super().__init__(reason)
+        self.is_final = is_final
+
+
+class Skips(Exception):
+    """The check cannot be made. The message is the reason."""
+
+
+class Identity(NamedTuple):
+    """The uid of the namespace kube-system, and when it was made."""
+
+    uid: str
+    created: float
+
+
+class Token(NamedTuple):
+    text: str
+    expires: float
+
+    def __repr__(self) -> str:
+        return "Token()"
+
+
+class Served(NamedTuple):
+    """A server's minor release, and its resources as `group/version/resource`."""
+
+    minor: int
+    resources: frozenset[str]
+
+
+class Controllers(NamedTuple):
+    """Those that run, and what is turned on or off by name. Another `edition`, a release or a cloud, has others."""
+
+    running: frozenset[str]
+    switches: Mapping[str, bool]
+    edition: str
+
+
+class Baseline(NamedTuple):
+    """What was seen before a change. It stays in memory. A fact is None where it could not be had."""
+
+    identity: Identity | None = None
+    token: Token | None = None
+    kubeconfigs: frozenset[str] | None = None
+    served: Served | None = None
+    controllers: Controllers | None = None
+    scheduler_names: tuple[str, ...] | None = None
+    advertises_own_address: bool | None = None
+    checks: tuple[Check, ...] = ()
+
+    def rules(self, result: CheckResult) -> frozenset[str]:
+        return frozenset(check.rule for check in self.checks if check.result is result)
