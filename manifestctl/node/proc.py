@@ -129,3 +129,9 @@ def is_being_written(paths: Iterable[str]) -> bool:
                 if target in real and os.lstat(f"/proc/{pid}/fd/{number}").st_mode & stat.S_IWUSR:
                     return True
     return False
+
+
+def bytes_moved(pid: int) -> int | None:
+    """Returns how much a process has read and written, on sockets too."""
+    counts = [int(row.split()[1]) for row in read(pid, "io").splitlines() if row.startswith(("rchar:", "wchar:"))]
+    return sum(counts) if counts else None

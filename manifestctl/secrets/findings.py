@@ -3,6 +3,7 @@
 from bisect import bisect_right
 from functools import lru_cache
 
+from manifestctl.document.source import EXCERPT
 from manifestctl.findings import Finding, Place
 from manifestctl.secrets import HIDDEN
 from manifestctl.secrets.manifest_text import ManifestText
@@ -58,7 +59,12 @@ def _shown_place(place: Place, file: SearchedFile, known: list[KnownSecrets]) ->
     # A comment may repeat a secret of another line.
     code, sign, comment = line[end:].partition(" #")
     shown = line[:end] + code + sign + without_secrets(comment, known)
-    return Place(*place[:3], shown, place.skipped, (start, end)) if shown != place.source else place
+    if shown == place.source:
+        return place
+    # Marks can make a line several times as long.
+    cut = 0 if len(shown) <= EXCERPT or start < EXCERPT // 2 else start - EXCERPT // 4
+    shown = shown[cut : cut + EXCERPT]
+    return Place(*place[:3], shown, place.skipped + cut, (start - cut, min(end - cut, len(shown))))
 
 
 def _moved(offset: int, secrets: list[Secret], inside: int) -> int:

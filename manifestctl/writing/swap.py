@@ -82,7 +82,9 @@ class Shutdown:
         ):
             if not self._safeguard.has_stopped_serving(container, self._is_cut_off):
                 self.idle_since.pop(container.id, None)
-            elif now - self.idle_since.setdefault(container.id, now) >= self.seconds:
+                continue
+            is_due = now - self.idle_since.setdefault(container.id, now) >= self.seconds
+            if is_due or self._safeguard.has_finished(container):
                 # This only saves time. The kubelet ends it in any case.
                 with suppress(RuntimeUnavailable):
                     self._observer.node.runtime.kill(container.id)

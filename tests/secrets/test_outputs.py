@@ -4,6 +4,7 @@ import base64
 import json
 import random
 import re
+import shutil
 import string
 import subprocess
 import sys
@@ -52,8 +53,8 @@ def said(monkeypatch):
 class Planter:
     """Makes secrets of several shapes, and pods that hold them."""
 
-    def __init__(self, seed):
-        self.random, self.cores = random.Random(seed), []
+    def __init__(self, seed, **metadata):
+        self.random, self.cores, self.metadata = random.Random(seed), [], metadata
 
     def secret(self):
         letters = self.random.choice([string.ascii_lowercase, string.ascii_letters + string.digits, "0123456789abcdef"])
@@ -78,7 +79,7 @@ class Planter:
         ]
         probe = {"port": 80, "path": f"/healthz?k={secret()}", "httpHeaders": [{"name": "X-A", "value": secret()}]}
         main = {
-            "name": "main",
+            "name": self.metadata.get("name", "main"),
             "image": "registry.k8s.io/kube-apiserver:v1.34.0",
             "command": ["kube-apiserver", "--v=1", *(word for flag in some(flags) for word in flag)],
             "env": [{"name": name, "value": secret()} for name in ("AWS_SECRET_ACCESS_KEY", "PLAIN")],
@@ -90,7 +91,12 @@ class Planter:
             "command": ["sh", "-c", self.random.choice(["\n", "; "]).join(some(script))],
         }
         metadata = {"name": "web", "annotations": {"a/config": json.dumps({"k": secret()}), "note": secret()}}
-        return {"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": {"containers": [main, side]}}
+        return {
+            "apiVersion": "v1",
+            "kind": "Pod",
+            "metadata": metadata | self.metadata,
+            "spec": {"containers": [main, side]},
+        }
 
     def text(self):
         value, form = self.pod(), self.random.randrange(5)
@@ -114,9 +120,10 @@ class Planter:
 
 
 @pytest.mark.parametrize("seed", range(6))
-def test_no_command_shows_a_planted_secret(seed, directory, tmp_path, said):
+def test_no_command_shows_a_planted_secret(seed, directory, tmp_path, said, monkeypatch):
     planter, file, new = Planter(seed), directory / "web.yaml", tmp_path / "new.yaml"
     where = ("--dir", directory)
+    monkeypatch.setenv("KUBE_EDITOR", f"cp {new}")
     file.write_text(planter.text())
     told = said("snapshot", *where)
     for output in ("text", "json"):
@@ -125,6 +132,7 @@ def test_no_command_shows_a_planted_secret(seed, directory, tmp_path, said):
         told += said("set", "web", "--unset-flag", f"password={planter.secret()}", *write)
         for text in (planter.text(), planter.damaged(planter.text())):
             new.write_text(text)
+            told += said("edit", "web.yaml", *where, "--dry-run", "-o", output)
             told += said("apply", "-f", new, "--name", "web.yaml", *write)
         for command in ("rollback", "disable", "enable", "restart"):
             told += said(command, "web", *write)
@@ -133,9 +141,27 @@ def test_no_command_shows_a_planted_secret(seed, directory, tmp_path, said):
         file.write_text(planter.damaged(planter.text()))
         for command in (["diff", "web.yaml"], ["history", "web.yaml"], ["status"], ["doctor"], ["snapshot"]):
             told += said(*command, *where, "-o", output)
+        told += said("remove", "web.yaml", *write) + said("purge", "--keep=5", "--dry-run", *where, "-o", output)
         file.write_text(planter.text())
     assert "<hidden" in told or OTHER_PYTHON
     assert planter.leaks(told) == []
+
+
+@pytest.mark.parametrize("output", ["text", "json"])
+def test_neither_watch_nor_export_shows_a_planted_secret(output, directory, tmp_path, said):
+    planter = Planter(output, name="kube-apiserver", namespace="kube-system")
+    new, told = tmp_path / "new", ""
+    shutil.copy(CASES / "kubeadm/1.34/kube-apiserver.yaml", directory)
+    said("snapshot", "--dir", directory)
+    with Watcher("--dir", directory, output=output) as watcher:
+        for number in range(8):
+            text, count = planter.damaged(planter.text()) if number % 2 else planter.text(), len(watcher.lines)
+            new.write_text(text)
+            new.rename(directory / "kube-apiserver.yaml")
+            wait_until(lambda: len(watcher.lines) > count)  # noqa: B023
+            told += said("export-patches", "--dir", directory, "-o", output)
+    assert ("<hidden" in told, "<hidden" in str(watcher.lines)) == (True, True)
+    assert planter.leaks("\n".join([told, *map(str, watcher.lines)])) == []
 
 
 @pytest.mark.parametrize("seed", range(3))

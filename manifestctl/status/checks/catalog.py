@@ -159,7 +159,7 @@ CHECKS = {
 
 def explained(check: Check) -> str:
     """Says what a failed check saw, and what users lose by that."""
-    return f"{check.reason}, so {CHECKS[check.rule].loss} ({check.rule})"
+    return f"{check.reason}; as a result, {CHECKS[check.rule].loss} ({check.rule})"
 
 
 def advice(check: Check) -> str:

@@ -234,7 +234,9 @@ class Rollout:
             # Until the new pod has its sandbox, a complaint may be about the old one.
             since = max(self._announced, found.new.sandbox.created)
             return self._new_pod.without_container(effect, since, found.old)
-        verdict = self._new_pod.without_sandbox(effect, self._announced, self._waited)
+        # The kubelet does not repeat its refusal of a pod that it is told of again too soon.
+        since = self.swapped.since if self._waited > RETRY_SECONDS and not self._retries else self._announced
+        verdict = self._new_pod.without_sandbox(effect, since, self._waited)
         # An old pod that never got a sandbox holds the name all the same.
         if not verdict.final and self._waited > RETRY_SECONDS:
             return self._stuck_kubelet.judge(found, False) or verdict

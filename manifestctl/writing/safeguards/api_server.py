@@ -5,13 +5,14 @@
    that would drop one.
 3. Another minor release cannot be undone by restoring files, so a snapshot of etcd is saved first.
 4. On SIGTERM the old server closes its listener and finishes its requests. It then waits for watches, which never
-   end, and no new server starts in that time. So it is killed soon after the listener has closed.
+   end, and no new server starts in that time. So it is killed once it is quiet, or soon in any case.
 5. The new server has to serve each of the node's kubeconfigs that the old one served.
 6. The controller-manager and the scheduler end if they lose their leases meanwhile, and are brought back.
 """
 
 import math
 import re
+import time
 from collections.abc import Iterator
 from contextlib import suppress
 from functools import cached_property
@@ -22,6 +23,7 @@ from manifestctl.components.component import mapping_in
 from manifestctl.components.controllers import ControllerManager, Scheduler
 from manifestctl.findings import Finding
 from manifestctl.kubelet.manifest_set import PodAction
+from manifestctl.node import proc
 from manifestctl.node.cri import Container, PodInstance
 from manifestctl.node.etcd import EtcdUnavailable, etcd_of_api_server
 from manifestctl.node.health.activity import api_activity
@@ -52,6 +54,8 @@ from manifestctl.writing.timing import DRAIN_SECONDS
 
 GAP_SECONDS = {Method.EXCHANGE: 2, Method.RENAME: 13}
 START_SECONDS = 5
+# A server without requests still moves a few bytes for its timers and its log.
+QUIET_BYTES, QUIET_SECONDS = 1024, 0.5
 RELOAD_POLL_SECONDS = 3.0
 # The server looks at each file once a minute, and then may take another to try the new settings.
 SHORTEST_RELOAD_WAIT = 150.0
@@ -61,6 +65,8 @@ RELOAD_COMPLAINT = re.compile(r"E\d{4} .*(authentication|authorization|encryptio
 class ApiServerSafeguard(Safeguard[ApiServer]):
     kind, title = ApiServer, "the API server"
     avoids_rescan = True
+    # When the old server was last seen to move data, and how many bytes it had moved by then.
+    _last_traffic = (0.0, -math.inf)
 
     def reloaded_flags(self) -> tuple[str, ...] | None:
         if not (self.old and (node := self.workspace.node)):
@@ -133,7 +139,8 @@ class ApiServerSafeguard(Safeguard[ApiServer]):
         assert self.old
         seconds, grace, asked = self.linger_seconds, grace_seconds(self.old.pod), self.old.orderly_end
         if seconds < grace:
-            reason += f"the old one is ended {seconds:g} s after its listener has closed (--drain)"
+            when = "once it is quiet, at most " if self.workspace.options.drain is None else ""
+            reason += f"the old one is ended {when}{seconds:g} s after its listener has closed (--drain)"
             reason += f", although its manifest asks for an orderly end with {asked}" if asked else ""
         elif asked and self.workspace.options.drain is None:
             reason += f"the old one gets up to {grace} s to end, since its manifest has {asked}; --drain shortens that"
@@ -165,6 +172,13 @@ class ApiServerSafeguard(Safeguard[ApiServer]):
         if container.pid:
             return port_owner(container, running.port) == "nobody"
         return bool(self.old.pod["spec"].get("hostNetwork")) and not listeners(running.port)
+
+    def has_finished(self, container: Container) -> bool:
+        if self.workspace.options.drain is not None or (moved := proc.bytes_moved(container.pid)) is None:
+            return False
+        if moved - self._last_traffic[1] > QUIET_BYTES:
+            self._last_traffic = time.monotonic(), moved
+        return time.monotonic() - self._last_traffic[0] >= QUIET_SECONDS
 
     def working(self, observer: PodObserver) -> set[str]:
         if not (self.old and self.old.address):

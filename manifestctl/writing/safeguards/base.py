@@ -145,6 +145,10 @@ class Safeguard(Generic[Kind]):
         """`is_cut_off` says that what it needs is gone, so that it can finish no work."""
         return False
 
+    def has_finished(self, container: Container) -> bool:
+        """Whether one that has stopped serving is through with its work before `linger_seconds` are over."""
+        return False
+
     # The guard.
 
     def working(self, observer: PodObserver) -> set[str]:

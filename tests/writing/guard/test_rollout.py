@@ -195,3 +195,12 @@ def test_an_earlier_run_that_holds_up_a_job_is_removed(sim, started, retries):
         "running",
         ["remove", *["silence", "announce"] * retries],
     )
+
+
+def test_a_refusal_counts_although_the_pod_was_announced_again_after_it(sim):
+    sim.kubelet_logs(f'"Pod admission denied" {ABOUT_WEB} reason="AppArmor" message="it is not enabled"', 0.1)
+    verdict = sim.run(WEB, WEB, Swapped(SWAP, folders=frozenset()))
+    assert (sim.writes, verdict.detail) == (
+        ["silence", "announce"],
+        "the kubelet refuses to admit the new pod: it is not enabled",
+    )
