@@ -26,12 +26,14 @@ def test_the_main_job(start_node, suite):
     node.call("control-plane")
     wait_until(lambda: all(node.running(name) for name in (API, "etcd")), 300)
     kubectl(node, "create", "configmap", "from-the-start").check_returncode()
+    wait_until(lambda: kubectl(node, "get", "-n=kube-public", "sa/default", "cm/kube-root-ca.crt").returncode == 0, 300)
 
     what_only_the_program_can_tell_is_refused(node)
+    what_would_lock_the_kubelet_out_is_refused(node)
     a_good_change_stays(node, "etcd", "--auto-compaction-retention=8")
     before = manifest(node, API)
     a_good_change_stays(node, API, "--event-ttl=2h")
-    an_api_server_that_locks_the_kubelet_out_is_rolled_back(node)
+    an_api_server_that_turns_tokens_away_is_rolled_back(node)
     rollback_undoes_the_good_change(node, before)
 
     kubectl(node, "get", "configmap", "from-the-start").check_returncode()
@@ -65,15 +67,25 @@ def a_good_change_stays(node, name, flag):
     result = apply_on(node, text)
     assert (result["exit"], result["outcome"], result["rehearsal"]["result"]) == (0, "healthy", "passed"), result
     assert (manifest(node, name), flag in process(node, name)[1]) == (text, True)
-    wait_until(lambda: is_ready(node), 300)
+    for checks in (result["rehearsal"]["checks"], result["checks"]):
+        assert {"cluster-identity", "cluster-write"} <= {one["rule"] for one in checks if one["result"] == "passed"}
+    assert (is_ready(node), on_node(node, "status")["exit"]) == (True, 0)
 
 
-def an_api_server_that_locks_the_kubelet_out_is_rolled_back(node):
-    """No kubelet calls the server in a rehearsal, so only the guard can see this."""
-    text, (_, words) = manifest(node, API), process(node, API)
+def what_would_lock_the_kubelet_out_is_refused(node):
+    before = process(node, API)
     result = on_node(node, "set", API, "--flag=authorization-mode=RBAC", "-y")
-    assert (result["exit"], result["outcome"], result["rehearsal"]["result"]) == (4, "rolled-back", "passed"), result
+    assert (result["exit"], result["outcome"], process(node, API)) == (1, "refused", before), result
     assert "kubelet.conf does not work" in result["message"]
+
+
+def an_api_server_that_turns_tokens_away_is_rolled_back(node):
+    text, (_, words) = manifest(node, API), process(node, API)
+    result = on_node(
+        node, "set", API, "--flag=service-account-issuer=https://issuer.example.com", "-y", "--no-rehearse"
+    )
+    assert (result["exit"], result["outcome"]) == (4, "rolled-back"), result
+    assert [check["rule"] for check in result["checks"] if check["regression"]] == ["old-tokens"]
     assert (manifest(node, API), process(node, API)[1], is_ready(node)) == (text, words, True)
 
 

@@ -28,6 +28,9 @@ class KubeadmPod(NamedTuple):
         return name in self.fixed_flags or name in self.certificates or name in self.other_flags.split()
 
 
+# A node that joins with a token reads this without credentials.
+CLUSTER_INFO = "/api/v1/namespaces/kube-public/configmaps/cluster-info"
+
 PODS = {
     "etcd": KubeadmPod(
         section="etcd.local",

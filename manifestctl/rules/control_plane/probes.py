@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from manifestctl.components import forms
 from manifestctl.components.addresses import EVERYWHERE, Listener, is_loopback
-from manifestctl.components.kubeadm import PODS
+from manifestctl.components.kubeadm import CLUSTER_INFO, PODS
 from manifestctl.findings import AddFlag, ChangeProbe, FieldPath, Finding, Json, Remedy
 from manifestctl.pod.command_line import FALSE
 from manifestctl.rules.control_plane.inspection import Inspection
@@ -143,7 +143,7 @@ def _anonymous_fix(inspection: Inspection) -> str:
         return "remove --anonymous-auth, or use tcpSocket probes"
     return (
         "remove --anonymous-auth, and allow only the probes' paths in the anonymous block of an "
-        "--authentication-config; or use tcpSocket probes"
+        f"--authentication-config, with {CLUSTER_INFO} for kubeadm join; or use tcpSocket probes"
     )
 
 

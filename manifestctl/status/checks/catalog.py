@@ -6,6 +6,7 @@ from typing import NamedTuple
 from manifestctl.components.api_server import ApiServer
 from manifestctl.components.controllers import ControllerManager, Scheduler
 from manifestctl.components.etcd import Etcd
+from manifestctl.components.kubeadm import CLUSTER_INFO
 from manifestctl.status.checks import storage, trust, workloads
 from manifestctl.status.checks.cluster import Cluster
 from manifestctl.status.checks.model import Check
@@ -150,7 +151,7 @@ CHECKS = {
         trust.can_join,
         (SERVER, MANAGER),
         "kubeadm join with a token fails",
-        f"allow anonymous requests for {trust.CLUSTER_INFO}, and keep bootstrap tokens and their signer on;"
+        f"allow anonymous requests for {CLUSTER_INFO}, and keep bootstrap tokens and their signer on;"
         " or join with --discovery-file",
         is_warning=True,
     ),

@@ -5,6 +5,7 @@ import ssl
 from typing import TYPE_CHECKING
 
 from manifestctl.components.api_server import ApiServer
+from manifestctl.components.kubeadm import CLUSTER_INFO
 from manifestctl.findings import Json
 from manifestctl.node.discovery.address import is_this_node
 from manifestctl.node.kube_api.client import ApiRequest, ApiUnreachable, Kubeconfig, api_get, connection_to
@@ -21,7 +22,6 @@ NO_SERVER = "this node has no API server"
 NO_MANAGER = "this node has no controller-manager"
 TOKEN_SECONDS = 3600
 CLIENT_SIGNERS = ("cluster-signing-kubelet-client-cert-file", "cluster-signing-kube-apiserver-client-cert-file")
-CLUSTER_INFO = f"{PUBLIC}/configmaps/cluster-info"
 
 
 def issue_token(cluster: Cluster) -> Token:
@@ -57,7 +57,7 @@ def working_kubeconfigs(cluster: Cluster) -> frozenset[str]:
 
 def serves_kubeconfigs(cluster: Cluster) -> str:
     worked = needed(cluster.earlier.kubeconfigs or None, "none of the node's kubeconfigs worked before the change")
-    # The guard holds a live server to them by itself, and waits for as long as a slow start takes.
+    # A live server that is still starting turns users away too. If it lets no administrator in, the guard sees that.
     if cluster.access is not Access.SCRATCH:
         needed(cluster.admin)
     faults = [access for access in _accesses(cluster) if access.fault and access.user.kubeconfig in worked]

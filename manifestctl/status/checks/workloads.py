@@ -113,12 +113,12 @@ def runs_controllers(cluster: Cluster) -> str:
     now, before = running_controllers(cluster), cluster.before and cluster.before.controllers
     if not now.running:
         raise (Fails if before and before.running else Skips)("no controller has started")
-    if before and len(lost := before.running - now.running) > _may_stop(before, now):
+    if before and len(lost := before.running - now.running) > may_stop(before, now):
         raise Fails(f"{len(lost)} controllers no longer run: {_some(list(lost))}")
     return f"{len(now.running)} controllers run"
 
 
-def _may_stop(before: Controllers, now: Controllers) -> float:
+def may_stop(before: Controllers, now: Controllers) -> float:
     """A controller has several names, so those that a change turns off are counted rather than matched."""
     if before.edition != now.edition:
         return math.inf

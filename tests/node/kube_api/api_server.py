@@ -37,6 +37,8 @@ def pem(pair):
 
 class Handler(BaseHTTPRequestHandler):
     def do_GET(self):
+        self.rfile.read(int(self.headers.get("Content-Length", 0)))
+        self.server.methods.add(self.command)
         user = self.connection.getpeercert()["subject"][0][0][1]
         status, body = self.server.answer(user, self.path)
         self.send_response(status)
@@ -44,6 +46,8 @@ class Handler(BaseHTTPRequestHandler):
         with suppress(OSError):
             for piece in [json.dumps(body).encode()] if isinstance(body, dict) else body:
                 self.wfile.write(piece)
+
+    do_POST = do_PATCH = do_GET
 
     def log_message(self, *_):
         pass
@@ -54,6 +58,7 @@ class FakeApiServer(ThreadingHTTPServer):
         super().__init__(("127.0.0.1", 0), Handler)
         self.folder, self.port, self.authority = folder, self.server_address[1], issue("authority")
         self.answer = lambda user, path: (200, {"user": user, "path": path})
+        self.methods = set()
         self.present()
 
     def present(self, hosts=("127.0.0.1", "balancer.invalid"), days=1):
