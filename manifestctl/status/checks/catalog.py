@@ -56,7 +56,7 @@ CHECKS = {
     QUOTA_RULE: ClusterCheck(
         storage.has_room,
         (ETCD,),
-        "at its quota, etcd refuses every write",
+        "it is about to refuse every write",
         f"{COMPACT}, or {RAISE_QUOTA}",
         is_warning=True,
         needs_node=True,

@@ -85,9 +85,9 @@ class Comparison:
         return in_order(self._latest.values())
 
     def poll(self) -> None:
-        """Tries those that have yet to pass."""
+        """Tries those that have yet to pass. While one fails it tries all, since another may show the cause."""
         passed = {rule for rule, check in self._latest.items() if check.result is CheckResult.PASSED}
-        self._try([rule for rule in self._rules if rule in self._held and rule not in passed])
+        self._try([rule for rule in self._rules if rule in self._held and (self._failures or rule not in passed)])
 
     def finish(self, before_retry: Callable[[], None] = lambda: None, is_thorough: bool = False) -> None:
         """Tries all once more, and waits for those that fail. Unless it `is_thorough`, the first loss ends that."""
