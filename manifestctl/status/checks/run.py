@@ -11,6 +11,7 @@ from manifestctl.status.checks.model import Baseline, Check, CheckResult, Fails,
 RETRY_SECONDS = 0.3
 # On a slow node a single try can outlast the patience.
 LEAST_TRIES = 3
+WAIVED = "it is waived by --ignore"
 
 
 def rules_for(programs: Collection[str]) -> list[str]:
@@ -38,7 +39,7 @@ def take_baseline(cluster: Cluster, ignore: Collection[str] = (), compares: bool
     """Without `compares`, it keeps no facts: the change undoes one that was never seen to work."""
     cluster.connect()
     rules = rules_for(cluster.changed)
-    facts = dict(filter(None, (CHECKS[rule].fact for rule in rules if compares)))
+    facts = dict(filter(None, (CHECKS[rule].fact for rule in rules if compares and rule not in ignore)))
 
     def fact(get: Callable[[Cluster], Any]) -> Any:
         try:
@@ -55,7 +56,7 @@ def _ask_all(cluster: Cluster, rules: Iterable[str], ignore: Collection[str]) ->
     """Returns each check, and whether a failure is final."""
 
     def ask(rule: str) -> tuple[Check, bool]:
-        check = Check(rule, CheckResult.SKIPPED, "it is waived by --ignore", CHECKS[rule].is_warning)
+        check = Check(rule, CheckResult.SKIPPED, WAIVED, CHECKS[rule].is_warning)
         if rule in ignore:
             return check, False
         try:

@@ -36,7 +36,7 @@ def accepts_old_token(cluster: Cluster) -> str:
     token = needed(cluster.earlier.token)
     if token.expires < cluster.node.clock.time() + 60:
         raise Skips("the token from before the change has run out")
-    if identity(cluster) != cluster.earlier.identity:
+    if cluster.earlier.identity not in (None, identity(cluster)):
         raise Skips("it is another cluster")
     return _accepts(cluster, token, "a token from before the change")
 

@@ -12,7 +12,7 @@ from manifestctl.node.node import Node
 from manifestctl.status.checks.catalog import CHECKS, advice, explained
 from manifestctl.status.checks.cluster import Cluster
 from manifestctl.status.checks.model import Access, Baseline, Check, CheckResult, Skips
-from manifestctl.status.checks.run import Comparison, in_order, rules_for, skipped_checks
+from manifestctl.status.checks.run import WAIVED, Comparison, in_order, rules_for, skipped_checks
 from manifestctl.status.checks.sample import take_sample
 from manifestctl.status.host_files import stale_paths
 from manifestctl.writing.checks import baseline_of
@@ -110,9 +110,11 @@ class PodRehearsal(NamedTuple):
         files = {name: one.after for name, one in written.items() if not one.is_manifest}
         metadata = {name: one.metadata for name, one in written.items() if one.metadata and name in files}
         others, kubelet = _node_pods(self.workspace, written), self.node.kubelet
-        if not (programs := frozenset(one.program for one in components_of(pod))):
-            return rehearse(kubelet, pod, files, others, self.tell, metadata=metadata)
+        programs = frozenset(one.program for one in components_of(pod))
         rules, ignore = rules_for(programs), self.workspace.policy.ignore
+        if all(rule in ignore for rule in rules):
+            result = rehearse(kubelet, pod, files, others, self.tell, metadata=metadata)
+            return result._replace(checks=skipped_checks(rules, WAIVED))
         passed, failed = map(self.before.rules, (CheckResult.PASSED, CheckResult.FAILED))
         held = frozenset(rule for rule in rules if rule in passed or not (rule in failed or CHECKS[rule].is_warning))
         planned = Cluster(self.node, (pod, *others), Access.READ, programs, self.before, reader(files), is_planned=True)

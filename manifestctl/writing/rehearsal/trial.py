@@ -158,7 +158,8 @@ class Trial:
 
     def _is_steady(self, seconds: float) -> bool:
         if self._has_http_probe and any(component.is_proven_when_ready for component in self._components):
-            return self._pod is not self._setup.pod or seconds >= READY_SECONDS
+            # What starts after it shows whether it stays up.
+            return self._pod is not self._setup.pod or bool(self._setup.followers) or seconds >= READY_SECONDS
         is_quiet = min(self._judge.idle_seconds, time.monotonic() - self._logged) >= QUIET_SECONDS
         return seconds >= (STEADY_SECONDS if is_quiet else LONGEST_STEADY_SECONDS)
 
