@@ -90,6 +90,10 @@ class AddHostAlias(NamedTuple):
     hostname: str
 
 
+class AddCertificateName(NamedTuple):
+    host: str
+
+
 class ChangeProbe(NamedTuple):
     key: str
 
@@ -104,7 +108,7 @@ class Respell(NamedTuple):
     name: str
 
 
-Remedy = AddFlag | AddMount | AddHostAlias | ChangeProbe | SetVolumeType | Respell
+Remedy = AddFlag | AddMount | AddHostAlias | AddCertificateName | ChangeProbe | SetVolumeType | Respell
 
 
 class Finding(NamedTuple):

@@ -61,22 +61,32 @@ def _has_sni(files: Sequence[HostFile]) -> bool:
 
 def _api_clients(subject: Subject, files: Sequence[HostFile]) -> Iterator[ClientEndpoint]:
     lines = {line.container.get("name", ""): line for line in subject.command_lines}
-    kubeconfigs = {
-        file.path: file for file in files if file.role is FileRole.KUBECONFIG and file.flag in API_KUBECONFIGS
-    }
+    named = [file for file in files if file.role is FileRole.KUBECONFIG and file.flag in API_KUBECONFIGS]
+
+    def is_main(file: HostFile) -> bool:
+        return file.flag == ("config" if lines[file.container].flag("config") else "kubeconfig")
+
+    # Several flags often name one file, and then the one of the main connection stands for them.
+    kubeconfigs = {file.path: file for file in sorted(named, key=is_main)}
     for path, file in kubeconfigs.items():
         line, connection = lines[file.container], read_connection(path, files, subject.host)
-        if connection and not line.flag("master") and (flag := line.flag(file.flag)):
-            yield ClientEndpoint(
-                line.program,
-                "kube-apiserver",
-                (connection.server,),
-                path,
-                flag.value_field,
-                connection.ca,
-                connection.certificate,
-                connection.server_name,
-            )
+        if not (connection and (flag := line.flag(file.flag))):
+            continue
+        client = ClientEndpoint(
+            line.program,
+            "kube-apiserver",
+            (connection.server,),
+            path,
+            flag.value_field,
+            connection.ca,
+            connection.certificate,
+            connection.server_name,
+        )
+        if not (master := line.flag("master")) or (master.known and not master.value):
+            yield client
+        elif master.known and master.value and is_main(file):
+            # It replaces only the kubeconfig's server.
+            yield client._replace(urls=(master.value,), source="--master", field=master.value_field)
     for field, address in kube_vip.virtual_addresses(subject):
         # Clients that know the address by a name do not look for it in the certificate.
         if not any(_is_name(_host_of(one)) for _, one in _node_connections(subject.host)):

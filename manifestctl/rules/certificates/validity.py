@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 
 from manifestctl.components import pem
 from manifestctl.components.addresses import canonical
-from manifestctl.findings import Consequence, FieldPath, Finding, Severity
+from manifestctl.findings import AddCertificateName, Consequence, FieldPath, Finding, Severity
 from manifestctl.rules.certificates.sources import CertificateUse, read_pem
 from manifestctl.rules.config_files.host_files import HostFile
 from manifestctl.rules.config_files.kinds import FileRole
@@ -100,8 +100,13 @@ def _period(use: CertificateUse, certificate: pem.Certificate, now: float) -> It
         yield finding._replace(severity="warning")
 
 
+def kubeadm_name(path: str, field: FieldPath = ()) -> str | None:
+    """Returns the name by which kubeadm renews the certificate. It renews no CA, not even one in a kubeconfig."""
+    return None if "certificate-authority-data" in field else KUBEADM_NAMES.get(path.removeprefix("/etc/kubernetes/"))
+
+
 def _renewal(use: CertificateUse) -> str:
-    name = KUBEADM_NAMES.get(use.certificate.path.removeprefix("/etc/kubernetes/"))
+    name = kubeadm_name(use.certificate.path, use.certificate.field)
     renew = f"renew it with `kubeadm certs renew {name}`" if name and use.is_identity else "renew it"
     return f"{renew}, then run `manifestctl restart --stale`"
 
@@ -165,7 +170,9 @@ def handshake(client: ClientEndpoint, server: ServerEndpoint, host: str) -> Iter
         if problem := distrust(server.certificate, client.ca, is_server=True):
             yield _untrusted(problem, client.field, effect)
         name = canonical(client.server_name) or host
-        yield from missing_name(server.certificate, name, f"which {client.source} uses", "error", effect)
+        instead = ", or give --master a host that it lists" if client.source == "--master" else ""
+        for finding in missing_name(server.certificate, name, f"which {client.source} uses", "error", effect):
+            yield finding._replace(fix=finding.fix + instead)
     if client.certificate and server.client_ca and (problem := distrust(client.certificate, server.client_ca)):
         yield _untrusted(problem, client.field, f"{server.program} does not accept {client.program}'s certificate")
 
@@ -202,7 +209,8 @@ def missing_name(certificate: PemFile, host: str, why: str, severity: Severity, 
         listed = ", ".join(names[:MOST_NAMES]) + (", ..." if len(names) > MOST_NAMES else "")
         message = f"{certificate} does not list {host}, {why}; it lists {listed or 'no host'}"
         fix = f"issue it again with {host} among its subject alternative names"
-        yield Finding("certificate-lacks-address", severity, message, (), fix, effect, path=certificate.path)
+        finding = Finding("certificate-lacks-address", severity, message, (), fix, effect, path=certificate.path)
+        yield finding._replace(remedy=AddCertificateName(host))
 
 
 def _parsed(source: PemFile) -> list[pem.Certificate]:

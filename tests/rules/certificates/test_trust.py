@@ -75,6 +75,22 @@ def test_other_addresses_that_clients_use(plane, name, hosts, severity, lacking)
     assert f"does not list {lacking}," in plane.findings()[0].message
 
 
+@pytest.mark.parametrize("program", ["manager", "scheduler"])
+def test_the_host_of_master_takes_the_place_of_the_kubeconfigs(plane, program):
+    plane.change(program, "--master=https://127.0.0.1:6443")
+    assert plane.found() == ["error certificate-lacks-address pki/apiserver.crt"]
+    assert "does not list 127.0.0.1, which --master uses" in plane.findings()[0].message
+    for harmless in (f"https://{ADDRESS}:6443", "https://elsewhere.example:6443", ""):
+        plane.change(program, f"--master={harmless}")
+        assert plane.found() == []
+
+
+def test_master_is_verified_by_the_kubeconfigs_server_name(plane):
+    plane.change("scheduler", "--master=https://127.0.0.1:6443")
+    plane.put("scheduler.conf", kubeconfig(plane.ca, issue("s", plane.ca), **{"tls-server-name": "kubernetes"}))
+    assert plane.found() == []
+
+
 def test_clients_that_use_a_name_need_only_that_name(plane):
     plane.put("admin.conf", kubeconfig(plane.ca, issue("admin", plane.ca), "https://API.example.com:6443"))
     assert plane.found() == ["warning certificate-lacks-address pki/apiserver.crt"]
