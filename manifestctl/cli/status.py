@@ -19,7 +19,8 @@ def command(
 
     For each pod: the file that wins, its state, restarts and age, whether what runs matches the file, and how the
     last change ended. It asks the container runtime and runs the manifest's probes, so it needs no API server.
-    The exit code is 1 if the kubelet or a pod is down, or a pod differs from its file.
+    The exit code is 1 if the kubelet or a pod is down, a pod differs from its file, or it reports an error such as an
+    expired certificate.
 
     \b
     Examples:
@@ -30,7 +31,7 @@ def command(
     console = console_for(site, state_dir)
     overview = status(site, state_dir)
     if output == "json":
-        console.print_json(overview_json(overview))
+        console.print_json(overview_json(overview, console.gate))
     else:
         console.print(text_lines(overview, console.style))
     return overview.exit_code

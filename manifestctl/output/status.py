@@ -6,10 +6,12 @@ from manifestctl.findings import Json
 from manifestctl.node.cri import ContainerState
 from manifestctl.node.discovery.site import Site
 from manifestctl.node.health.judge import ContainerHealth, HealthState
+from manifestctl.output.findings import finding_json, finding_lines
 from manifestctl.output.style import Style, safe
+from manifestctl.secrets.gate import Gate
 from manifestctl.status.host_files import Expiry
 from manifestctl.status.overview import Overview
-from manifestctl.status.pod_status import FileState, PodStatus
+from manifestctl.status.pod_status import AFTER_LOST_LEASE, FileState, PodStatus
 from manifestctl.store.outcomes import Outcome
 from manifestctl.store.process import timestamp
 from manifestctl.store.revisions import GOOD, Revision
@@ -27,12 +29,14 @@ def text_lines(overview: Overview, style: Style) -> Iterator[str]:
     for pod, row in zip(overview.pods, rows, strict=True):
         yield _aligned(row, widths, style, _colour(pod.state))
         yield from (f"  {style(line)}" for line in _remarks(pod))
-    expiries = [pod.expiry for pod in overview.pods if pod.expiry]
+    expiries = [*overview.expiries, *(pod.expiry for pod in overview.pods if pod.expiry)]
     expiries += [
         Expiry(pod.loopback.time, f"the loopback certificate of {pod.pod}") for pod in overview.pods if pod.loopback
     ]
     if expiry := min(expiries, default=None):
         yield _expiry_line(expiry, overview.time, style)
+    for fault in overview.faults:
+        yield from finding_lines("", fault.finding, style)
     yield from (f"{style('note', 'cyan')}: {style(note)}" for note in overview.notes)
 
 
@@ -93,7 +97,10 @@ def _age(seconds: float) -> str:
 def _remarks(pod: PodStatus) -> Iterator[str]:
     if pod.caused_by:
         yield f"an effect: {pod.caused_by} is down"
-    yield from filter(None, (pod.reason, pod.fix))
+    elif pod.fault:
+        yield f"it cannot work: see {pod.fault.finding.rule} below"
+    is_effect = pod.caused_by or pod.fault
+    yield from filter(None, (pod.reason, "" if is_effect and pod.fix == AFTER_LOST_LEASE else pod.fix))
     if pod.differences:
         yield f"what runs differs from the file in: {', '.join(pod.differences)}"
     if pod.stale:
@@ -115,13 +122,14 @@ def _change_text(change: Revision) -> str:
     return f"{said}; {detail}" if detail else said
 
 
-def overview_json(overview: Overview) -> Json:
+def overview_json(overview: Overview, gate: Gate) -> Json:
     return {
         "version": 1,
         "directory": overview.site.directory,
         "kubelet": kubelet_json(overview.site),
         "notes": list(overview.notes),
         "pods": [_pod_json(pod) for pod in overview.pods],
+        "findings": [{**finding_json(one.finding, gate), "evidence": list(one.evidence)} for one in overview.faults],
     }
 
 
@@ -149,6 +157,7 @@ def _pod_json(pod: PodStatus) -> Json:
         "state": pod.state,
         "reason": "; ".join(filter(None, (pod.reason, pod.fix))) or None,
         "causedBy": pod.caused_by,
+        "fault": pod.fault.finding.rule if pod.fault else None,
         "restarts": pod.restarts,
         "created": _time(pod.sandbox.created if pod.sandbox else 0),
         "matches": None if pod.differences is None else not pod.differences,

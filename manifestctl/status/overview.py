@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 from manifestctl.checking.file import FileReport
 from manifestctl.checking.hosts import NodeHost
+from manifestctl.components.api_server import ApiServer
 from manifestctl.errors import Exit, ManifestctlError
 from manifestctl.kubelet.manifest import Manifest
 from manifestctl.node.cri import PodInstance, RuntimeUnavailable
@@ -20,9 +21,10 @@ from manifestctl.node.kube_api.users import api_users
 from manifestctl.node.logs.journal import apiserver_source_ready
 from manifestctl.node.node import Node
 from manifestctl.status.causes import with_causes
-from manifestctl.status.host_files import nearest_expiry
+from manifestctl.status.etcd_data import with_damage
+from manifestctl.status.host_files import Expiry, nearest_expiry
 from manifestctl.status.missing import with_missing
-from manifestctl.status.pod_status import FileState, PodStatus, orphan, with_runtime
+from manifestctl.status.pod_status import Fault, FileState, PodStatus, orphan, with_runtime
 from manifestctl.store.reading import is_visible, read_entry
 from manifestctl.store.state import DisabledManifests, Store
 
@@ -30,7 +32,10 @@ UNHEARD = "the kubelet has not heard from the API server since it started, and s
 
 
 class Overview(NamedTuple):
-    """`apiserver_source_ready` is whether the kubelet has heard from the API. `trouble` is the runtime's error."""
+    """`apiserver_source_ready` is whether the kubelet has heard from the API. `trouble` is the runtime's error.
+
+    `faults` are those of the host's data and certificates. `expiries` are those of the certificates that no pod reads.
+    """
 
     site: Site
     pods: Sequence[PodStatus]
@@ -38,11 +43,14 @@ class Overview(NamedTuple):
     apiserver_source_ready: bool | None = None
     trouble: RuntimeUnavailable | None = None
     time: float = 0.0
+    faults: Sequence[Fault] = ()
+    expiries: Sequence[Expiry] = ()
 
     @property
     def exit_code(self) -> Exit:
         is_down = self.site.owner is not None and not self.site.owner.pid
-        if is_down or not all(pod.is_fine for pod in self.pods):
+        has_fault = any(fault.finding.severity == "error" for fault in self.faults)
+        if is_down or has_fault or not all(pod.is_fine for pod in self.pods):
             return Exit.FAULTS
         return Exit.TROUBLE if self.trouble else Exit.OK
 
@@ -114,6 +122,10 @@ def _from_runtime(pods: Sequence[PodStatus], node: Node) -> list[PodStatus]:
         found[node.pod_of(instance)].append(instance)
 
     users = api_users(node, [pod.spec for pod in pods if pod.spec])
+    if any(pod.spec and ApiServer.of(pod.spec) for pod in pods):
+        from manifestctl.status.certificates import has_expired
+
+        users = [user._replace(has_expired=has_expired(user.kubeconfig, time.time())) for user in users]
 
     def seen(pod: PodStatus) -> PodStatus:
         return with_runtime(pod, pod.spec, found.get(pod.pod, ()), node, users) if pod.spec else pod
@@ -129,13 +141,22 @@ def _from_runtime(pods: Sequence[PodStatus], node: Node) -> list[PodStatus]:
 def node_overview(site: Site, reports: Sequence[FileReport], state_dir: str | None) -> Overview:
     """Completes the overview with the pods that are not in the directory, and puts causes before effects."""
     overview = overview_of(site, reports)
+    store: Store | None
     try:
         store = Store(site.directory, state_dir)
         pods = with_missing(site, [*overview.pods, *_disabled(site, store, overview.pods)], store)
     except (ManifestctlError, OSError):
         # Without our records, a disabled pod cannot be told from a missing one. The commands say why they lack them.
-        pods = list(overview.pods)
-    return overview._replace(pods=with_causes(pods) if site.owner else pods)
+        store, pods = None, list(overview.pods)
+    if not (kubelet := site.owner):
+        return overview._replace(pods=pods)
+    from manifestctl.status.certificates import certificate_faults, node_expiries, with_certificate_faults
+
+    ending = certificate_faults(kubelet, reports, overview.time)
+    pods = [with_damage(pod, site, store) for pod in pods]
+    pods = with_causes(with_certificate_faults(pods, reports, ending, overview.time))
+    faults = list(dict.fromkeys([*(pod.fault for pod in pods if pod.fault), *ending]))
+    return overview._replace(pods=pods, faults=faults, expiries=node_expiries(kubelet))
 
 
 def _disabled(site: Site, store: Store, present: Sequence[PodStatus]) -> Iterator[PodStatus]:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from manifestctl.checking.hosts import NodeHost
 from manifestctl.enums import StrEnum
-from manifestctl.findings import Json
+from manifestctl.findings import Finding, Json
 from manifestctl.node.cri import PodInstance, Runtime, Sandbox
 from manifestctl.node.health.activity import activity_of
 from manifestctl.node.health.judge import ContainerHealth, HealthState, PodObservation, pod_health
@@ -37,11 +37,19 @@ class FileState(StrEnum):
     MISSING = "missing"
 
 
+class Fault(NamedTuple):
+    """A fault in the host's data or certificates. `paths` are the files that it stands for."""
+
+    finding: Finding
+    evidence: tuple[str, ...] = ()
+    paths: tuple[str, ...] = ()
+
+
 class PodStatus(NamedTuple):
     """`pod` is None for a file that names none, and `file` for a pod that has lost its own.
 
     `differences` is None where not all could be compared. `instances` counts the versions of the pod that run side
-    by side. `caused_by` names what this pod is down for want of.
+    by side. `caused_by` names what this pod is down for want of, and `fault` is one that keeps it down.
     """
 
     pod: str | None
@@ -61,6 +69,7 @@ class PodStatus(NamedTuple):
     stale: tuple[str, ...] = ()
     expiry: Expiry | None = None
     loopback: Loopback | None = None
+    fault: Fault | None = None
 
     @property
     def restarts(self) -> int:
@@ -99,6 +108,8 @@ def with_runtime(
     if not instances:
         return status._replace(state=HealthState.PENDING, reason=_why_pending(status, pod, node))
     current = max(instances, key=lambda one: (one.is_running, one.sandbox.ready, one.sandbox.created))
+    if _has_refused_successor(status, current, node):
+        return status._replace(state=HealthState.PENDING, reason=_why_pending(status, pod, node))
     unlike = tuple(dict.fromkeys(_differences(pod, current, node.runtime)))
     # The file's probes say nothing about another version of the pod.
     judged = _as_found(pod, current) if unlike and current.containers else pod
@@ -120,6 +131,13 @@ def with_runtime(
         stale=stale_paths(pod, current.containers, node),
         loopback=loopback_certificate(pod, current.containers, NodeHost()),
     )
+
+
+def _has_refused_successor(status: PodStatus, current: PodInstance, node: Node) -> bool:
+    """The runtime keeps the stopped pod for a while, and its end is no crash."""
+    is_replaced = not (current.is_running or current.sandbox.ready) and status.changed > current.sandbox.created
+    since = max(status.changed, node.kubelet.started)
+    return is_replaced and bool(node.kubelet.pid) and admission_refusal(node, status.pod or "", since) is not None
 
 
 def _advice(worst: ContainerHealth, start_fault: str) -> str:

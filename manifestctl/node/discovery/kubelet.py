@@ -24,7 +24,7 @@ class Kubelet(NamedTuple):
     """`pid` and `started` are 0 for a kubelet that is down. A text that is not set, or not known, is empty.
 
     `config_files` are those that it merges, in order; `unread` are those of them that we could not read.
-    `gates` are the feature gates that its settings switch on.
+    `gates` are the feature gates that its settings switch on. `cert_dir` is its store of certificates.
     """
 
     pid: int
@@ -46,6 +46,8 @@ class Kubelet(NamedTuple):
     config_files: tuple[str, ...] = ()
     unread: tuple[str, ...] = ()
     gates: tuple[str, ...] = ()
+    cert_dir: str = ""
+    requests_serving_certificate: bool = False
 
     @property
     def restart_command(self) -> tuple[str, ...]:

@@ -12,6 +12,7 @@ from manifestctl.components.forms import seconds
 from manifestctl.findings import Json
 from manifestctl.node.discovery.kubelet import DEFAULT_RESCAN_SECONDS
 from manifestctl.node.files import read_mapping, read_text
+from manifestctl.pod.command_line import FALSE
 
 DEFAULTS = {
     "staticPodPath": "",
@@ -74,7 +75,16 @@ def kubelet_settings(launch: KubeletLaunch) -> dict[str, Any]:
         "config_files": tuple(files),
         "unread": tuple(file for file, content in configs.items() if content is None),
         "gates": _enabled_gates(configs.values(), launch.arguments),
+        "cert_dir": path(flags.get("cert-dir", "/var/lib/kubelet/pki")),
+        "requests_serving_certificate": _requests_serving_certificate(configs.values(), flags),
     }
+
+
+def _requests_serving_certificate(configs: Iterable[Json | None], flags: Mapping[str, str]) -> bool:
+    if "rotate-server-certificates" in flags:
+        return flags["rotate-server-certificates"] not in FALSE
+    written = [config["serverTLSBootstrap"] for config in configs if config and "serverTLSBootstrap" in config]
+    return written[-1:] == [True]
 
 
 def _enabled_gates(configs: Iterable[Json | None], arguments: Sequence[str]) -> tuple[str, ...]:
@@ -99,7 +109,7 @@ def parse_flags(arguments: Sequence[str]) -> dict[str, str]:
 
 
 def flag_pairs(arguments: Sequence[str]) -> Iterator[tuple[str, str]]:
-    """Reads `--name=value` and `--name value`. A switch gets the next word as its value; no caller reads one."""
+    """Reads `--name=value` and `--name value`. A switch gets the next word as its value."""
     for word, following in zip(arguments, [*arguments[1:], ""], strict=False):
         if word.startswith("--"):
             name, has_value, value = word[2:].partition("=")

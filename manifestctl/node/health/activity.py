@@ -50,6 +50,7 @@ def activity_of(pod: Json, instance: PodInstance, node: Node, users: Sequence[Ap
 
 def _server_activity(accesses: Sequence[ApiAccess]) -> Activity:
     accesses = [access for access in accesses if not access.may_be_foreign]
+    accesses = [access for access in accesses if not (access.user.has_expired and access.status == 401)]
     activity = api_activity([access for access in accesses if not access.user.is_admin])
     # No pod needs an administrator's kubeconfig, and what it may do is the cluster's own affair.
     stale = [access for access in accesses if access.user.is_admin and access.is_refusal and access.status != 403]

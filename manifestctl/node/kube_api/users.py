@@ -21,11 +21,15 @@ FOREIGN_AUTHORITY = (7, 18, 19, 20, 21)
 
 
 class ApiUser(NamedTuple):
-    """`request` is a path that this user has to be able to read. `is_admin` marks a file that no program here uses."""
+    """`request` is a path that this user has to be able to read. `is_admin` marks a file that no program here uses.
+
+    `has_expired` marks one whose certificate has ended, so that a server is right to refuse it.
+    """
 
     kubeconfig: str
     request: str = LIST_NODES
     is_admin: bool = False
+    has_expired: bool = False
 
 
 class ApiAccess(NamedTuple):

@@ -46,6 +46,17 @@ def test_name_address_and_socket(settings):
     assert (found["node_name"], found["node_ip"], found["runtime_socket"]) == ("cp1", "::1", "/s")
 
 
+def test_the_store_of_certificates(settings):
+    asks = {"etc/config.yaml": "serverTLSBootstrap: true"}
+    assert [settings({})[key] for key in ("cert_dir", "requests_serving_certificate")] == [
+        "/var/lib/kubelet/pki",
+        False,
+    ]
+    assert settings({}, "--rotate-server-certificates", "--cert-dir=/pki")["requests_serving_certificate"]
+    assert settings(asks)["requests_serving_certificate"]
+    assert not settings(asks, "--rotate-server-certificates=false")["requests_serving_certificate"]
+
+
 def test_files_that_cannot_be_read_are_listed_and_block_nothing(settings, tmp_path):
     (tmp_path / "d").mkdir()
     os.mkfifo(tmp_path / "d/1.conf")

@@ -1,0 +1,130 @@
+"""Recognises an etcd member that ends because its data is damaged, which no change to its manifest mends."""
+
+import os
+import re
+import shlex
+from collections.abc import Sequence
+from contextlib import suppress
+from glob import escape, glob
+from pathlib import Path
+from typing import NamedTuple
+
+from manifestctl.components.etcd import Etcd
+from manifestctl.errors import ManifestctlError
+from manifestctl.findings import Finding
+from manifestctl.kubelet.manifest import Manifest
+from manifestctl.node.discovery.site import Site
+from manifestctl.node.files import read_bytes
+from manifestctl.node.health.judge import HealthState
+from manifestctl.node.logs.container import last_lines
+from manifestctl.node.logs.fatal_line import FATAL, SEARCHED_LINES
+from manifestctl.status.pod_status import Fault, FileState, PodStatus
+from manifestctl.store.outcomes import Action
+from manifestctl.store.revisions import History
+from manifestctl.store.snapshots import saved_snapshots
+from manifestctl.store.state import Store
+
+# The same panics also report a wrong owner or a full disk, so only the inner error counts.
+DAMAGE = re.compile(
+    r"invalid database|checksum error|file size too small|failed to find database snapshot file"
+    r"|Page expected to be: \d+|freepages: failed to get all reachable pages|invalid (freelist page|page type)"
+    r"|page \d+ already freed|wal(pb)?: (crc mismatch|max entry size limit exceeded)|cannot use none as id"
+)
+# etcd maps its database into memory, and gets this signal where the file ends too early.
+READ_PAST_THE_END = re.compile(r"^\[signal SIGBUS.*\n(?:.*\n){0,8}?go\.etcd\.io/bbolt", re.MULTILINE)
+# After a restore, the revision must lie above any that a client has cached.
+REVISION_BUMP = 1_000_000_000
+
+
+class Crash(NamedTuple):
+    """`time` is when the member had last touched its data, at the latest."""
+
+    member: Etcd
+    log: Sequence[str]
+    time: float
+
+
+def damage_in(log: Sequence[str]) -> str:
+    """Returns the words with which a log that ends in a crash shows damaged data, or an empty string."""
+    if found := DAMAGE.search("\n".join(filter(FATAL.search, log))):
+        return found[0]
+    return "SIGBUS while it read its database" if READ_PAST_THE_END.search("\n".join(log)) else ""
+
+
+def with_damage(pod: PodStatus, site: Site, store: Store | None) -> PodStatus:
+    """Gives the pod a fault if its etcd last ended on damaged data, and that data is still there."""
+    crash = _failed_start(pod, site, store) if store and pod.state is FileState.DISABLED else _last_crash(pod)
+    if not (crash and (sign := damage_in(crash.log))) or _is_replaced(crash):
+        return pod
+    folder = _host_folder(crash.member, "data-dir")
+    message, effect = "etcd's data is damaged", "the member cannot start, whatever its manifest says"
+    finding = Finding("etcd-data-damaged", "error", message, (), _way_out(crash.member, folder), effect)
+    evidence = [f"{pod.pod} ended with: {sign}"]
+    with suppress(ManifestctlError, OSError):
+        evidence += [f"our newest snapshot is {path}" for path in (saved_snapshots(store) if store else [])[-1:]]
+    fault = Fault(finding._replace(path=folder or os.path.join(site.directory, pod.file or "")), tuple(evidence))
+    reason = "it ended on damaged data when it was last enabled" if pod.state is FileState.DISABLED else pod.reason
+    return pod._replace(reason=reason, fault=fault)
+
+
+def _last_crash(pod: PodStatus) -> Crash | None:
+    """Goes by the newest logs, since a crash loop may have gone on while the other pods were probed."""
+    member = Etcd.of(pod.spec or {}, read_bytes)
+    if member is None or pod.state not in (HealthState.CRASHING, HealthState.STARTING):
+        return None
+    latest = next((one.latest for one in pod.containers if one.name == member.line.container["name"]), None)
+    if latest and latest.log_path:
+        with suppress(OSError):
+            paths = sorted(Path(latest.log_path).parent.glob("*.log"), key=os.path.getmtime, reverse=True)
+            for path in paths[:2]:
+                if any(map(FATAL.search, log := last_lines(str(path), SEARCHED_LINES))):
+                    return Crash(member, log, os.path.getmtime(path))
+    return None
+
+
+def _failed_start(pod: PodStatus, site: Site, store: Store) -> Crash | None:
+    """The guard takes a manifest out again if its pod does not start, and saves the log."""
+    with suppress(ManifestctlError, OSError, ValueError):
+        history = History(store, pod.file or "")
+        failed, undone = [one for one in history.revisions() if not one.is_observed][-2:]
+        manifest = Manifest(history.content(failed) or b"", site.release, site.node_name)
+        member = None if manifest.rejections else Etcd.of(manifest.pod, read_bytes)
+        if member and undone.action is Action.AUTO_ROLLBACK:
+            log = history.path(failed.number, "log").read_text(errors="replace").splitlines()
+            return Crash(member, log, history.path(undone.number, "json").stat().st_mtime)
+    return None
+
+
+def _host_folder(member: Etcd, name: str) -> str:
+    return member.mounts.host_path(member.folder(name) or "")
+
+
+def _is_replaced(crash: Crash) -> bool:
+    """Tells whether the files were restored or taken away since. The next start will judge the new ones."""
+    data, wal = (_host_folder(crash.member, name) for name in ("data-dir", "wal-dir"))
+    if not (data and wal):
+        return False
+    try:
+        files = [f"{data}/member/snap/db", *glob(f"{escape(wal)}/*.wal")]
+        return any(os.stat(file).st_ctime > crash.time for file in files)
+    except OSError as error:
+        return isinstance(error, FileNotFoundError)
+
+
+def _way_out(member: Etcd, folder: str) -> str:
+    """Names both ways: the manifest has the members of the day on which this one joined, and there may be more."""
+    name, urls = member.setting("name") or "NAME", member.setting("initial-advertise-peer-urls") or "PEER-URL"
+    flags = {
+        "data-dir": f"{folder}.restored" if folder else "FOLDER",
+        "name": name,
+        "initial-advertise-peer-urls": urls,
+        "initial-cluster": ",".join(f"{name}={url}" for url in urls.split(",")),
+        "bump-revision": REVISION_BUMP,
+    }
+    options = shlex.join(f"--{flag}={value}" for flag, value in flags.items())
+    command = f"with `etcdutl snapshot restore SNAPSHOT {options} --mark-compacted`"
+    restore = "on every member" if len(member.initial_members) > 1 else command
+    return (
+        "keep the damaged data, and do not let etcd start without any. If other members still have quorum, replace"
+        f" this member. Otherwise restore a snapshot {restore}. `manifestctl explain etcd-data-damaged` has the steps"
+    )
