@@ -1,9 +1,9 @@
 """The result of `doctor` as text and as JSON."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
-from manifestctl.commands.doctor.diagnosis import SEVERITIES, Diagnosis, Examination
+from manifestctl.commands.doctor.diagnosis import ALL_RELEASES, SEVERITIES, Diagnosis, Examination
 from manifestctl.findings import Json
 from manifestctl.output.findings import finding_json, finding_lines
 from manifestctl.output.style import Style, plural
@@ -13,27 +13,31 @@ UPSTREAM = "kubernetes/kubernetes#{}"
 
 
 def text_lines(examination: Examination, style: Style) -> Iterator[str]:
-    for diagnosis in examination.diagnoses:
-        yield from _diagnosis_lines(diagnosis, style)
+    causes = examination.causes()
+    for diagnosis, effects in causes:
+        yield from _diagnosis_lines(diagnosis, effects, style)
         yield ""
     yield from (f"{style('note', 'cyan')}: {style(note)}" for note in examination.notes)
-    counts = Counter(diagnosis.finding.severity for diagnosis in examination.diagnoses)
+    counts = Counter(diagnosis.finding.severity for diagnosis, _ in causes)
     found = ", ".join(plural(counts[severity], severity) for severity in SEVERITIES if severity in counts)
     yield style(f"{examination.scope}: {found or 'no known fault'}.", "bold")
 
 
-def _diagnosis_lines(diagnosis: Diagnosis, style: Style) -> Iterator[str]:
+def _diagnosis_lines(diagnosis: Diagnosis, effects: Sequence[Diagnosis], style: Style) -> Iterator[str]:
     finding, fault = diagnosis.finding, diagnosis.fault
-    if not fault:
+    if not (fault or diagnosis.evidence or effects):
         yield from finding_lines(diagnosis.path, finding, style)
         return
     yield from finding_lines(diagnosis.path, finding._replace(effect="", fix=""), style)
+    finding = style.gate.finding(finding)
+    results = ["" if fault else finding.full_effect, *(one.as_effect or one.finding.message for one in effects)]
     facts = [
         *(("evidence", line) for line in diagnosis.evidence),
         ("repeats", f"{diagnosis.lines:,} lines" if diagnosis.lines > 1 else ""),
-        ("cause", fault.cause),
-        ("releases", fault.releases),
-        ("see", UPSTREAM.format(fault.issue) if fault.issue else ""),
+        ("cause", fault.cause if fault else ""),
+        ("effects", "; ".join(dict.fromkeys(filter(None, results)))),
+        ("releases", fault.releases if fault and fault.releases != ALL_RELEASES else ""),
+        ("see", UPSTREAM.format(fault.issue) if fault and fault.issue else ""),
         ("fix", "" if diagnosis.cleared else finding.fix),
     ]
     yield from (f"  {f'{label}:':9} {style(text)}" for label, text in facts if text)
@@ -52,6 +56,7 @@ def _diagnosis_json(diagnosis: Diagnosis, gate: Gate) -> Json:
         "evidence": list(diagnosis.evidence),
         "count": diagnosis.lines,
         "cleared": diagnosis.cleared,
+        "causedBy": diagnosis.caused_by.rule if diagnosis.caused_by else None,
         "cause": fault.cause if fault else None,
         "releases": fault.releases if fault else None,
         "upstream": UPSTREAM.format(fault.issue) if fault and fault.issue else None,

@@ -73,7 +73,7 @@ def severities_of_mistakes():
 
 def severities_in_logs():
     for symptom in SYMPTOMS:
-        yield symptom.rule, "warning"
+        yield symptom.rule, "error" if symptom.is_final else "warning"
         if symptom.error_after < FOREVER:
             yield symptom.rule, "error"
         if symptom.cleared_by and not symptom.routine:

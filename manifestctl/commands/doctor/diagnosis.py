@@ -8,6 +8,7 @@ from manifestctl.errors import Exit
 from manifestctl.findings import Finding, Severity, fails
 
 SEVERITIES: tuple[Severity, ...] = ("error", "warning", "note")
+ALL_RELEASES = "all"
 
 
 class KnownFault(NamedTuple):
@@ -15,14 +16,15 @@ class KnownFault(NamedTuple):
 
     cause: str
     fix: str
-    releases: str = "all"
+    releases: str = ALL_RELEASES
     issue: int = 0
 
 
 class Diagnosis(NamedTuple):
     """`path` is the file, pod or log that it is about.
 
-    `lines` is how many lines of a log were folded into it, and `moment` is that of the last.
+    `lines` is how many lines of a log were folded into it, and `moment` is that of the last. One that is `caused_by`
+    another is shown under that, in the words of `as_effect`.
     """
 
     path: str
@@ -31,10 +33,13 @@ class Diagnosis(NamedTuple):
     lines: int = 1
     cleared: bool = False
     moment: float | None = None
+    is_windows: bool = False
+    caused_by: Finding | None = None
+    as_effect: str = ""
 
     @property
     def fault(self) -> KnownFault | None:
-        return FAULTS.get(self.finding.rule)
+        return _faults(self.is_windows).get(self.finding.rule)
 
 
 class Examination(NamedTuple):
@@ -48,16 +53,34 @@ class Examination(NamedTuple):
         kept = [one for one in self.diagnoses if one.finding.rejects or one.finding.rule not in rules]
         return self._replace(diagnoses=kept)
 
+    def causes(self) -> list[tuple[Diagnosis, list[Diagnosis]]]:
+        """Pairs each diagnosis with its effects. An effect whose cause is silenced stands by itself."""
+        roots = {one.finding for one in self.diagnoses if not one.caused_by}
+        effects = [one for one in self.diagnoses if one.caused_by in roots]
+        shown = (one for one in self.diagnoses if one.caused_by not in roots)
+        return [(one, [effect for effect in effects if effect.caused_by == one.finding]) for one in shown]
+
     def exit_code(self, strict: bool) -> Exit:
         return Exit.FAULTS if fails((one.finding for one in self.diagnoses), strict) else Exit.OK
 
 
 def diagnose(
-    path: str, rule: str, severity: Severity, message: str, *evidence: str, fix: str = "", name: str = ""
+    path: str,
+    rule: str,
+    severity: Severity,
+    message: str,
+    *evidence: str,
+    fix: str = "",
+    name: str = "",
+    is_windows: bool = False,
 ) -> Diagnosis:
     """`name` is the pod or manifest that the usual fix is to be applied to."""
-    fix = fix or FAULTS[rule].fix.replace("{name}", shlex.quote(name))
-    return Diagnosis(path, Finding(rule, severity, message, fix=fix), evidence)
+    fix = fix or _faults(is_windows)[rule].fix.replace("{name}", shlex.quote(name))
+    return Diagnosis(path, Finding(rule, severity, message, fix=fix), evidence, is_windows=is_windows)
+
+
+def _faults(is_windows: bool) -> dict[str, KnownFault]:
+    return FAULTS | ON_WINDOWS if is_windows else FAULTS
 
 
 def worst_first(diagnoses: Iterable[Diagnosis]) -> list[Diagnosis]:
@@ -66,11 +89,11 @@ def worst_first(diagnoses: Iterable[Diagnosis]) -> list[Diagnosis]:
 
 FAULTS = {
     "editor-in-directory": KnownFault(
-        "the kubelet reads an editor's temporary files as manifests, and stops the pod when such a copy is deleted",
+        "the kubelet reads an editor's temporary files as manifests, and stops the pod when such a copy is deleted; "
+        "it ignores dot files such as .swp, but not name~",
         "change manifests with manifestctl edit, and take strays out with manifestctl tidy; "
         "a stopped pod returns at the next rescan",
-        "all; dot files such as .swp are ignored from 1.7, but name~ still stops the pod",
-        40331,
+        issue=40331,
     ),
     "stale-pod-kept": KnownFault(
         "a restarted kubelet stops no pod until it has heard from the API server, so an edited pod stays Pending",
@@ -88,29 +111,20 @@ FAULTS = {
         127316,
     ),
     "stale-kubelet-socket": KnownFault(
-        "the socket file of an earlier kubelet is still there, and a kubelet that does not remove it cannot start",
-        "on Windows, upgrade to 1.31.1 or later; until then, delete kubelet.sock while the kubelet is stopped. "
-        "On Linux, starting the kubelet replaces it",
-        "1.31.0 on Windows; fixed in 1.31.1",
-        126965,
+        "the socket file of an earlier kubelet is still there",
+        "start the kubelet, which replaces it; if it cannot, see whether another kubelet runs",
     ),
     "plugin-socket-slow": KnownFault(
-        "the socket file appears before the plugin listens, and a Windows kubelet that dials only once ignores it",
-        "restart the plugin's pod so that it registers again; on Windows, upgrade the kubelet",
-        "Windows before 1.25; the fix was backported to late patches of 1.23 and 1.24",
-        110075,
+        "the socket file is there, but the plugin does not take connections yet, or is busy",
+        "if the plugin does not register, restart its pod",
     ),
     "plugin-socket-dead": KnownFault(
         "the plugin has ended or hangs and has left its socket behind, so the kubelet cannot register it",
         "see why the plugin's pod is down; delete the socket only if the plugin has been uninstalled",
-        "all",
-        110075,
     ),
     "plugin-unregistered": KnownFault(
-        "the driver does not run on this node, or the kubelet dialled its socket too early and ignored it",
+        "the driver does not run on this node, or has not registered with the kubelet",
         "check the driver's pod on this node, and restart it so that it registers again",
-        "all; the early dial only on Windows before 1.25",
-        110075,
     ),
     "kubelet-newer-than-server": KnownFault(
         "a kubelet must not be newer than any API server that it talks to",
@@ -140,6 +154,17 @@ FAULTS = {
         "the kubelet accepts the manifest, but a container does not start, ends, or fails its probe",
         "manifestctl logs {name} shows its log. If a change caused this, mend it with manifestctl edit {name}, "
         "or go back with manifestctl rollback {name}",
+    ),
+    "pod-not-admitted": KnownFault(
+        "the pod does not fit the node, and the kubelet does not try a pod again that it has refused",
+        "mend what the refusal names with manifestctl edit {name}, or go back with manifestctl rollback {name}. "
+        "If you make room on the node instead, run manifestctl restart {name}",
+    ),
+    "kubelet-certificate-expired": KnownFault(
+        "the API server refuses an expired certificate, and a kubelet can renew its own only while that is valid",
+        "`kubeadm certs renew` does not cover it. Write a new kubelet.conf with `kubeadm kubeconfig user`, and "
+        "restart the kubelet; bootstrap-kubelet.conf is rightly absent. "
+        "`manifestctl explain kubelet-certificate-expired` has the steps",
     ),
     "component-missing": KnownFault(
         "a part of this node's control plane has no manifest, so the kubelet does not run it",
@@ -181,5 +206,25 @@ FAULTS = {
     "unfinished-change": KnownFault(
         "manifestctl was killed, or the machine went down, before the change had an outcome; the manifest is whole",
         "check the pod with manifestctl status; manifestctl rollback {name} undoes the change, and any write closes it",
+    ),
+}
+# What takes the place of those in the log of a Windows kubelet.
+ON_WINDOWS = {
+    "stale-kubelet-socket": KnownFault(
+        "the socket file of an earlier kubelet is still there, and a kubelet that does not remove it cannot start",
+        "upgrade to 1.31.1 or later; until then, delete kubelet.sock while the kubelet is stopped",
+        "1.31.0 on Windows; fixed in 1.31.1",
+        126965,
+    ),
+    "plugin-socket-slow": KnownFault(
+        "the socket file appears before the plugin listens, and a Windows kubelet that dials only once ignores it",
+        "restart the plugin's pod so that it registers again, and upgrade the kubelet",
+        "Windows before 1.25; the fix was backported to late patches of 1.23 and 1.24",
+        110075,
+    ),
+    "plugin-socket-dead": FAULTS["plugin-socket-dead"]._replace(issue=110075),
+    "plugin-unregistered": FAULTS["plugin-unregistered"]._replace(
+        cause="the driver does not run on this node, or a Windows kubelet before 1.25 dialled its socket too early",
+        issue=110075,
     ),
 }

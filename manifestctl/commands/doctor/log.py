@@ -12,7 +12,8 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from manifestctl.commands.doctor.diagnosis import Diagnosis, Examination, diagnose, worst_first
-from manifestctl.commands.doctor.symptoms import SYMPTOMS, VERSION, LinePattern, Symptom
+from manifestctl.commands.doctor.symptoms import QUIET_SECONDS, SYMPTOMS, VERSION, LinePattern, Symptom
+from manifestctl.components.programs import COMPONENTS
 from manifestctl.errors import ManifestctlError, describe
 from manifestctl.findings import Place, Severity
 from manifestctl.node.logs import klog
@@ -29,11 +30,11 @@ COMPILED = {
     pattern: re.compile(pattern.regex, re.DOTALL)
     for pattern in (VERSION, *(each for symptom in SYMPTOMS for each in (symptom.pattern, *symptom.cleared_by)))
 }
-# The kubelet repeats a lasting fault at least every two minutes or so.
-QUIET_SECONDS = 300
 MOST_NAMED = 4
 LONGEST_QUOTE = 500
 SOURCE_LINE = re.compile(rb"\.go:[0-9]")
+# Only a Windows kubelet ignores a socket for not being one.
+WINDOWS_SIGN = re.compile(r"\b[A-Za-z]:\\|_windows\.go|Only one usage of each socket|Ignoring non socket file")
 
 
 class Hit(NamedTuple):
@@ -247,7 +248,10 @@ def examine_blocks(blocks: Iterable[bytes], name: str, since: float | None = Non
         counter.read(block)
         end = _last_moment(block) or end
         is_klog = is_klog or SOURCE_LINE.search(block) is not None
-    diagnoses = worst_first(_diagnosis(name, group, end) for group in _folded(counter))
+    groups = list(_folded(counter))
+    is_windows = any(WINDOWS_SIGN.search(seen.occurrences.last.entry.text) for group in groups for seen in group)
+    found = [(_shown(group)[0], _diagnosis(name, group, end, is_windows)) for group in groups]
+    diagnoses = worst_first(_with_cause(seen, diagnosis, found) for seen, diagnosis in found)
     writer = f" of kubelet {counter.version}" if counter.version else ""
     notes = [] if is_klog or diagnoses else [f"no line of {name} looks like a kubelet's"]
     return Examination(f"{counter.lines:,} line{'s' * (counter.lines != 1)}{writer}", diagnoses, notes)
@@ -271,18 +275,46 @@ def _folded(counter: SymptomCounter) -> Iterable[list[SeenSymptom]]:
     return (group for (rule, name), group in groups.items() if rule != "plugin-socket-slow" or name not in dead)
 
 
-def _diagnosis(name: str, group: Sequence[SeenSymptom], end: float | None) -> Diagnosis:
-    standing = [seen for seen in group if not seen.occurrences.cleared_at]
-    shown = standing or group
+def _with_cause(effect: SeenSymptom, diagnosis: Diagnosis, found: Sequence[tuple[SeenSymptom, Diagnosis]]) -> Diagnosis:
+    """A cause is at least as bad as its effect. Of several pods that are down, it is the one that the others need."""
+    worse = [
+        (seen, one.finding) for seen, one in found if one.finding.severity in ("error", diagnosis.finding.severity)
+    ]
+    causes = [finding for _, finding in worse if finding.rule == effect.symptom.follows]
+    if effect.symptom.rule == "pod-down":
+        down = [(seen, finding) for seen, finding in worse if finding.rule in ("pod-down", "pod-not-admitted")]
+        causes = [finding for pod in _needed_by(effect.subject) for seen, finding in down if seen.subject == pod]
+    return diagnosis._replace(caused_by=causes[0]) if causes and not diagnosis.cleared else diagnosis
+
+
+def _needed_by(pod: str) -> list[str]:
+    """Returns the pods of the same node without which a control-plane pod cannot work, the most basic first."""
+    for program, kind in COMPONENTS.items():
+        if kind.needs and pod.startswith(f"{program}-"):
+            needed = kind.needs.program + pod.removeprefix(program)
+            return [*_needed_by(needed), needed]
+    return []
+
+
+def _shown(group: Sequence[SeenSymptom]) -> Sequence[SeenSymptom]:
+    return [seen for seen in group if not seen.occurrences.cleared_at] or group
+
+
+def _diagnosis(name: str, group: Sequence[SeenSymptom], end: float | None, is_windows: bool) -> Diagnosis:
+    shown = _shown(group)
+    standing = [seen for seen in shown if not seen.occurrences.cleared_at]
     symptom, _, occurrences = shown[0]
     subjects = _listed([seen.subject for seen in shown if seen.symptom is symptom])
     message = symptom.message.format(subject=subjects, detail=_cut(occurrences.detail))
     severity: Severity = "error" if any(_persists(seen, end) for seen in standing) else "warning"
+    quiet = min(_quiet_for(seen.occurrences, end) for seen in shown)
     if not standing:
         severity, message = "note", f"cleared later: {message}"
-    elif (quiet := min(_quiet_for(seen.occurrences, end) for seen in standing)) > QUIET_SECONDS:
+    elif quiet > QUIET_SECONDS and not symptom.is_final:
         message += f" (not in the log's last {quiet // 60:,.0f} minutes)"
-    diagnosis = diagnose(name, symptom.rule, severity, message, *_evidence(shown), name=shown[0].subject)
+    diagnosis = diagnose(
+        name, symptom.rule, severity, message, *_evidence(shown), name=shown[0].subject, is_windows=is_windows
+    )
     finding = diagnosis.finding._replace(place=Place(occurrences.first.line, 1))
     last = max((seen.occurrences.last for seen in shown), key=lambda one: one.line)
     lines = sum(seen.occurrences.count for seen in group)
@@ -291,7 +323,8 @@ def _diagnosis(name: str, group: Sequence[SeenSymptom], end: float | None) -> Di
 
 def _persists(seen: SeenSymptom, end: float | None) -> bool:
     span = klog.elapsed(seen.occurrences.first.entry.moment, seen.occurrences.last.entry.moment)
-    return abs(span or 0) >= seen.symptom.error_after and _quiet_for(seen.occurrences, end) <= QUIET_SECONDS
+    is_repeated = abs(span or 0) >= seen.symptom.error_after
+    return seen.symptom.is_final or (is_repeated and _quiet_for(seen.occurrences, end) <= seen.symptom.quiet)
 
 
 def _quiet_for(occurrences: Occurrences, end: float | None) -> float:

@@ -12,8 +12,10 @@ from manifestctl.checking.directory import check_site
 from manifestctl.checking.file import FileReport
 from manifestctl.commands.doctor import pods
 from manifestctl.commands.doctor.diagnosis import Diagnosis, Examination, diagnose, worst_first
-from manifestctl.commands.doctor.log import QUIET_SECONDS, examine_blocks
+from manifestctl.commands.doctor.effects import with_effects
+from manifestctl.commands.doctor.log import examine_blocks
 from manifestctl.commands.doctor.pods import api_server, missing_pods, pod_faults
+from manifestctl.commands.doctor.symptoms import EXPIRED, QUIET_SECONDS
 from manifestctl.errors import ManifestctlError
 from manifestctl.findings import Finding
 from manifestctl.kubelet.leftovers import EDITOR_FILE, edited_file
@@ -27,13 +29,14 @@ from manifestctl.node.logs import klog
 from manifestctl.node.logs.journal import recent_log
 from manifestctl.node.sockets import dial, is_socket, sockets_below
 from manifestctl.status.overview import Overview, node_overview
+from manifestctl.status.pod_status import Fault
 from manifestctl.store.reading import is_absent, is_visible
 from manifestctl.store.revisions import History, recorded_names
 from manifestctl.store.state import Store
 
 LOG_SECONDS = 3600
 # What leaves no trace on the node. Everything else is judged as it is now, not as it was logged.
-ONLY_LOGGED = ("editor-in-directory", "mirror-pod-refused", "api-server-too-old", "services-unread")
+ONLY_LOGGED = ("editor-in-directory", "mirror-pod-refused", "api-server-too-old", "services-unread", EXPIRED)
 USUAL_DROP_INS = "/etc/kubernetes/kubelet.conf.d"
 # As long as a kubelet of 1.25 or later keeps dialling.
 DIAL_SECONDS = 4
@@ -46,7 +49,8 @@ def examine_node(site: Site, root_dir: str | None, state_dir: str | None) -> Exa
         raise ManifestctlError(f"this machine has no kubelet, and there is no {directory}", hint)
     reports = [] if is_absent(directory) else check_site(site)
     overview = node_overview(site, reports, state_dir)
-    found = [*missing_pods(overview), *file_findings(reports), *editors(directory, reports)]
+    found = [Diagnosis(fault.finding.path, fault.finding, fault.evidence) for fault in overview.faults]
+    found += [*missing_pods(overview), *_file_findings(reports, overview.faults), *editors(directory, reports)]
     notes = [] if kubelet else ["this machine has no kubelet, so only files were checked"]
     try:
         found += open_changes(directory, state_dir)
@@ -56,9 +60,9 @@ def examine_node(site: Site, root_dir: str | None, state_dir: str | None) -> Exa
         found += sockets(root_dir)
     if kubelet:
         found += _of_kubelet(site, kubelet, overview)
-        found += _from_log(kubelet, found, notes)
+        found = _joined(found, _from_log(kubelet, found, notes))
         notes += [f"{file} cannot be read, so the kubelet's settings are not all known" for file in kubelet.unread]
-    return Examination(_scope(site), worst_first(found), notes)
+    return Examination(_scope(site), worst_first(with_effects(found, overview)), notes)
 
 
 def _of_kubelet(site: Site, kubelet: Kubelet, overview: Overview) -> Iterator[Diagnosis]:
@@ -87,6 +91,16 @@ def _from_log(kubelet: Kubelet, known: Sequence[Diagnosis], notes: list[str]) ->
     return [_as_of_now(one) for one in found] if kubelet.pid else found
 
 
+def _joined(found: Sequence[Diagnosis], logged: Sequence[Diagnosis]) -> list[Diagnosis]:
+    """Where the log says why the kubelet is down, that takes the place of the bare fact."""
+    why = next((one for one in logged if one.finding.rule == "kubelet-down"), None)
+    if why is None:
+        return [*found, *logged]
+    error = why._replace(finding=why.finding._replace(severity="error"))
+    joined = [error._replace(path=one.path) if one.finding.rule == "kubelet-down" else one for one in found]
+    return [*joined, *(one for one in logged if one is not why)]
+
+
 def _as_of_now(diagnosis: Diagnosis) -> Diagnosis:
     """A running kubelet repeats a fault that lasts, so one that it has stopped logging is over."""
     if (klog.elapsed(diagnosis.moment, klog.moment_of(time.time())) or 0) <= QUIET_SECONDS:
@@ -106,8 +120,20 @@ def _scope(site: Site) -> str:
     return f"{site.directory} on {kubelet.node_name}, kubelet {kubelet.version or 'of an unknown release'}"
 
 
-def file_findings(reports: Sequence[FileReport]) -> Iterator[Diagnosis]:
-    return (Diagnosis(report.path, finding) for report in reports for finding in report.findings)
+def _file_findings(reports: Sequence[FileReport], faults: Sequence[Fault]) -> Iterator[Diagnosis]:
+    """Gives a fault of a host file once, however many pods read the file."""
+    covered = {(fault.finding.rule, path) for fault in faults for path in fault.paths}
+    said = {_identity(fault.finding) for fault in faults}
+    for report in reports:
+        for finding in report.findings:
+            key = _identity(finding)
+            if not finding.path or (key not in said and (finding.rule, finding.path) not in covered):
+                yield Diagnosis(report.path, finding)
+            said.add(key)
+
+
+def _identity(finding: Finding) -> tuple[object, ...]:
+    return finding.rule, finding.severity, finding.path, finding.field, finding.message
 
 
 def editors(directory: str, reports: Sequence[FileReport]) -> Iterator[Diagnosis]:

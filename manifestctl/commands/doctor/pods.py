@@ -30,17 +30,21 @@ SELECTS_BY_CLUSTER_IP = 31
 LEASE = "/apis/coordination.k8s.io/v1/namespaces/{}/leases/{}"
 
 
+def path_of(pod: PodStatus, overview: Overview) -> str:
+    return os.path.join(overview.site.directory, pod.file) if pod.file else pod.pod or ""
+
+
 def missing_pods(overview: Overview) -> Iterator[Diagnosis]:
     for pod in overview.pods:
         if pod.state is FileState.MISSING:
-            path = os.path.join(overview.site.directory, pod.file or "")
+            path = path_of(pod, overview)
             yield diagnose(path, "component-missing", "error", f"{pod.pod} is missing", pod.reason, fix=pod.fix)
 
 
 def pod_faults(overview: Overview, kubelet: Kubelet) -> Iterator[Diagnosis]:
     causes = {pod.caused_by for pod in overview.pods if pod.caused_by}
     for pod in overview.pods:
-        path = os.path.join(kubelet.directory, pod.file) if pod.file else pod.pod or ""
+        path = path_of(pod, overview)
         is_settled = _has_had_time(pod, kubelet, overview.time)
         findings = against_node.host_paths(pod.spec, NodeHost()) if pod.spec else ()
         unmountable = [finding for finding in findings if finding.severity == "error"]
@@ -50,7 +54,8 @@ def pod_faults(overview: Overview, kubelet: Kubelet) -> Iterator[Diagnosis]:
         if pod.state is HealthState.PENDING and (unmountable or not kubelet.pid):
             continue
         if pod.state is FileState.DISABLED and pod.pod in causes:
-            yield diagnose(path, "component-missing", "error", f"{pod.pod} is disabled", fix=pod.reason)
+            fix = _mend_first(pod) if pod.fault else pod.reason
+            yield diagnose(path, "component-missing", "error", f"{pod.pod} is disabled", fix=fix)
         elif severity := _how_bad(pod, is_settled):
             # Without these, the node has no control plane, however early it is.
             is_vital = pod.pod in causes or runs(pod, ApiServer)
@@ -59,13 +64,19 @@ def pod_faults(overview: Overview, kubelet: Kubelet) -> Iterator[Diagnosis]:
 
 def _down(path: str, pod: PodStatus, severity: Severity) -> Diagnosis:
     message = f"{pod.pod} is {pod.state}"
+    if pod.fault and not pod.caused_by:
+        return diagnose(path, "pod-down", severity, message, pod.reason, fix=_mend_first(pod))
     if pod.has_lost_lease and not pod.caused_by:
         return diagnose(path, "pod-down", "warning", message, pod.reason, fix=pod.fix)
     if not pod.caused_by:
         return diagnose(path, "pod-down", severity, message, pod.reason, name=pod.file or "")
     severity = severity if runs(pod, ApiServer) else "note"
-    fix = f"mend {pod.caused_by} first, and then look again"
-    return diagnose(path, "pod-down", severity, f"{message}, because {pod.caused_by} is down", pod.reason, fix=fix)
+    because = f"{message}, because {pod.caused_by} is down"
+    return diagnose(path, "pod-down", severity, because, pod.reason, fix=_mend_first(pod))._replace(as_effect=message)
+
+
+def _mend_first(pod: PodStatus) -> str:
+    return f"mend {pod.caused_by or (pod.fault and pod.fault.finding.rule)} first, and then look again"
 
 
 def _how_bad(pod: PodStatus, is_settled: bool) -> Severity | None:
@@ -128,7 +139,8 @@ def api_server(kubelet: Kubelet, pods: Sequence[PodStatus]) -> Iterator[Diagnosi
     server = server_version(kubelet)
     if server and server.trouble:
         message, evidence = "the kubelet's API server does not answer", f"{server.url}: {server.trouble}"
-        yield diagnose(kubelet.kubeconfig, "api-server-unreachable", "warning", message, evidence)
+        found = diagnose(kubelet.kubeconfig, "api-server-unreachable", "warning", message, evidence)
+        yield found._replace(as_effect="the kubelet has no API server, and stops no pod if it is restarted now")
     answers = [server, *(server_version(kubelet) for _ in range(1, ASKED_TIMES))] if server and server.version else []
     yield from _skew(kubelet, [answer for answer in answers if answer], pods)
 

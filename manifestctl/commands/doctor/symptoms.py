@@ -6,6 +6,9 @@ from typing import NamedTuple
 from manifestctl.kubelet import leftovers
 
 FOREVER = math.inf
+# The kubelet repeats a lasting fault at least every two minutes or so.
+QUIET_SECONDS = 300
+EXPIRED = "kubelet-certificate-expired"
 
 
 class LinePattern(NamedTuple):
@@ -24,6 +27,8 @@ class Symptom(NamedTuple):
     `per_subject` gives each subject its own diagnosis. A `burst` counts only when repeated within that many seconds.
     A `routine` symptom is part of any start or change, and not worth a word once it has cleared.
     `minors` are the kubelet's releases for which it holds; None stands for a log that does not name its release.
+    One that `is_final` is logged once and lasts. Any other is no error once it has been `quiet` that long.
+    It is an effect where the log also shows the rule that it `follows`.
     """
 
     rule: str
@@ -35,6 +40,9 @@ class Symptom(NamedTuple):
     routine: bool = False
     burst: float = 0.0
     minors: tuple[int | None, ...] = ()
+    is_final: bool = False
+    quiet: float = QUIET_SECONDS
+    follows: str = ""
 
 
 def _sync_loop(verb: str, source: str) -> LinePattern:
@@ -63,6 +71,9 @@ REGISTERED = LinePattern(("Adding socket path or updating",), SOCKET)
 PLUGIN_ADDED = LinePattern(("Register new plugin with name",), SOCKET)
 PLUGIN_GONE = LinePattern(("Removing socket path",), SOCKET)
 NO_SERVICES = LinePattern(("services have not yet been read",))
+VOLUME_SET_UP = LinePattern(("VerifyControllerAttachedVolume started",), POD)
+ACCEPTED = LinePattern(("Successfully registered node", "ertificate rotation detected"))
+FAILED_START = LinePattern(("command failed",), r'err="(?!.*load bootstrap)(?P<detail>failed to \w+ [Kk]ubelet.*?)"?$')
 MENDED = (FILE_ADDED, FILE_UPDATED, REREAD)
 
 # Of several symptoms of one rule, the first that was seen words the diagnosis.
@@ -129,6 +140,7 @@ SYMPTOMS = (
         LinePattern(("Waiting for node sync before watching",)),
         (HEARD, HEARD_PODS),
         routine=True,
+        follows=EXPIRED,
     ),
     Symptom(
         "api-server-too-old",
@@ -145,6 +157,7 @@ SYMPTOMS = (
         error_after=120,
         routine=True,
         minors=(None, *range(31, 100)),
+        follows=EXPIRED,
     ),
     Symptom(
         "services-unread",
@@ -154,6 +167,7 @@ SYMPTOMS = (
         error_after=120,
         routine=True,
         minors=tuple(range(31)),
+        follows=EXPIRED,
     ),
     Symptom(
         "stale-kubelet-socket",
@@ -215,12 +229,53 @@ SYMPTOMS = (
             r"(?P<detail>CrashLoopBackOff|\w*Image\w*|CreateContainerError|RunContainerError)",
         ),
         (FILE_REMOVED, READY),
+        error_after=120,
         per_subject=True,
+        # The kubelet syncs each pod at least every 90 s, and at the default verbosity no line says that it is up.
+        quiet=100,
+    ),
+    Symptom(
+        "pod-not-admitted",
+        "the kubelet refused to admit {subject}: {detail}",
+        LinePattern(
+            ("Failed to admit pod", "Pod admission denied", "Predicate failed on Pod"),
+            # Most of these lines have no uid, and then only its name shows that a pod is static.
+            r'(?=.*(?:podUID="?[0-9a-f]{32}\b|pod="kube-system/(?:etcd|kube-(?:apiserver|controller-manager|scheduler))-))'
+            rf'(?=.*?{POD}).*(?:err|message|reason)="(?P<detail>.*?)"(?: \w+=|$)',
+        ),
+        (FILE_REMOVED, CONTAINER_STARTED, STARTED, VOLUME_SET_UP, REREAD),
+        per_subject=True,
+        is_final=True,
+    ),
+    Symptom(
+        EXPIRED,
+        "the kubelet's client certificate in {subject} expired on {detail}",
+        LinePattern(
+            ("existing bootstrap client certificate",),
+            r"certificate in (?P<subject>\S+) is expired: (?P<detail>[-0-9]+)",
+        ),
+        (ACCEPTED,),
+        error_after=1,
+    ),
+    Symptom(
+        EXPIRED,
+        "the kubelet's client certificate has expired",
+        LinePattern(("currently active client certificate has expired",)),
+        (ACCEPTED,),
+        error_after=1,
     ),
     Symptom(
         "kubelet-down",
         "the kubelet failed to start: {detail}",
-        LinePattern(("command failed",), r'err="(?P<detail>failed to \w+ [Kk]ubelet.*?)"?$'),
+        LinePattern(("unable to load bootstrap kubeconfig",), r'(?P<detail>unable to load bootstrap.*?)"?$'),
+        (RUNNING, FAILED_START),
+        error_after=1,
+        follows=EXPIRED,
+    ),
+    Symptom(
+        "kubelet-down",
+        "the kubelet failed to start: {detail}",
+        FAILED_START,
         (RUNNING,),
         error_after=1,
     ),

@@ -43,6 +43,14 @@ def test_a_socket_without_a_listener_is_named(bind, directory):
     }
 
 
+def test_a_socket_on_linux_is_no_windows_incident(bind, directory):
+    bind("device-plugins/kubelet.sock").close()
+    bind("plugins_registry/dead-reg.sock").close()
+    text = manifestctl("doctor", "--dir", directory, "--root-dir", bind.root).stdout.replace(str(bind.root.parent), "")
+    assert [word for word in ("Windows", "releases:", "kubernetes#") if word in text] == []
+    assert text.endswith("2 warnings.\n")
+
+
 def test_a_plugin_that_listens_late_is_slow_and_not_dead(bind, monkeypatch):
     late = bind("plugins_registry/late-reg.sock")
     # It begins to listen during the first pause, however loaded the machine is.

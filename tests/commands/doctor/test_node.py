@@ -116,6 +116,17 @@ def test_faults_of_the_kubelets_set_up(node):
     node.run("sh", "-c", "kill -KILL $(cat /run/kubelet.pid)")
     found = severities(on_node(node))
     assert (found["kubelet-down"], found["stale-kubelet-socket"]) == ("error", "warning")
+    assert on_node(node)["stale-kubelet-socket"]["causedBy"] == "kubelet-down"
+
+
+def test_a_refused_change_is_no_crash_of_the_old_pod(node):
+    start_web(node)
+    node.put("web.yaml", pod() + "    resources: {requests: {cpu: 9000}}\n")
+    wait_until(lambda: not node.running("web") and "pod-not-admitted" in in_log(node))
+    wait_until(lambda: "refuses to admit it" in node.manifestctl("status").stdout, 30)
+    assert severities(in_log(node)) == {"pod-not-admitted": "error"}
+    node.put("web.yaml", pod())
+    wait_until(lambda: severities(in_log(node)).get("pod-not-admitted") == "note")
 
 
 @pytest.mark.slow

@@ -179,5 +179,5 @@ def test_every_fault_has_a_page_and_every_sign_a_fault():
 def test_the_examples_of_its_page_are_true(rule):
     blocks = re.findall(EXAMPLE, pages()[rule].body, re.MULTILINE | re.DOTALL)
     logs = {quality: text for language, quality, _, text in blocks if language == "log"}
-    assert verdicts(logs["bad"]) == [(rule, "warning")]
+    assert verdicts(logs["bad"]) == [(rule, "error" if rule == "pod-not-admitted" else "warning")]
     assert verdicts(logs.get("good", "")) in ([], [(rule, "note")])
