@@ -62,7 +62,7 @@ def command(
 
         site = find_site(directory, version, node_name)
         console = console_for(site, state_dir)
-        examination = examine_node(site, root_dir, state_dir).without(silenced)
+        examination = examine_node(site, root_dir, state_dir, silenced).without(silenced)
     else:
         console = console_for(None)
         examination = examine_log(log).without(silenced)

@@ -53,7 +53,12 @@ def state_dir(function: Function) -> Function:
 def checks(function: Function) -> Function:
     """Gives `ignore` and `schemas`, the arguments of `policy_for`."""
     decorate = together(
-        option("--ignore", multiple=True, metavar="RULE", help="Silence a rule. Repeatable. Rejections always show."),
+        option(
+            "--ignore",
+            multiple=True,
+            metavar="RULE",
+            help="Silence a rule or waive a cluster check. Repeatable. Rejections always show.",
+        ),
         option(
             "--schema",
             "schemas",

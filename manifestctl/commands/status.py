@@ -1,5 +1,6 @@
 """Shows what runs on the node and why not, together with how our last change to each pod ended."""
 
+from collections.abc import Collection
 from contextlib import suppress
 
 from manifestctl.checking.directory import check_site
@@ -14,11 +15,11 @@ from manifestctl.store.state import Store
 from manifestctl.writing.recovery import open_store
 
 
-def status(site: Site, state_dir: str | None) -> Overview:
+def status(site: Site, state_dir: str | None, ignore: Collection[str] = ()) -> Overview:
     # A set of files that a kill left mixed is put right first. Any trouble with the store shows below.
     with suppress(ManifestctlError, OSError):
         open_store(site.directory, state_dir)
-    overview = node_overview(site, check_site(site), state_dir)
+    overview = node_overview(site, check_site(site), state_dir, ignore)
     try:
         store = Store(site.directory, state_dir)
         pods = [_with_changes(pod, store) for pod in overview.pods]

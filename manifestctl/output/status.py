@@ -6,6 +6,7 @@ from manifestctl.findings import Json
 from manifestctl.node.cri import ContainerState
 from manifestctl.node.discovery.site import Site
 from manifestctl.node.health.judge import ContainerHealth, HealthState
+from manifestctl.output.checks import checks_json, status_check_lines
 from manifestctl.output.findings import finding_json, finding_lines
 from manifestctl.output.style import Style, safe
 from manifestctl.secrets.gate import Gate
@@ -35,6 +36,7 @@ def text_lines(overview: Overview, style: Style) -> Iterator[str]:
     ]
     if expiry := min(expiries, default=None):
         yield _expiry_line(expiry, overview.time, style)
+    yield from status_check_lines(overview.checks, style)
     for fault in overview.faults:
         yield from finding_lines("", fault.finding, style)
     yield from (f"{style('note', 'cyan')}: {style(note)}" for note in overview.notes)
@@ -129,6 +131,7 @@ def overview_json(overview: Overview, gate: Gate) -> Json:
         "kubelet": kubelet_json(overview.site),
         "notes": list(overview.notes),
         "pods": [_pod_json(pod) for pod in overview.pods],
+        "checks": checks_json(overview.checks),
         "findings": [{**finding_json(one.finding, gate), "evidence": list(one.evidence)} for one in overview.faults],
     }
 

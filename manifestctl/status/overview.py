@@ -4,7 +4,7 @@ import os
 import shlex
 import time
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from typing import NamedTuple
@@ -12,7 +12,9 @@ from typing import NamedTuple
 from manifestctl.checking.file import FileReport
 from manifestctl.checking.hosts import NodeHost
 from manifestctl.components.api_server import ApiServer
+from manifestctl.components.programs import components_of
 from manifestctl.errors import Exit, ManifestctlError
+from manifestctl.findings import Json
 from manifestctl.kubelet.manifest import Manifest
 from manifestctl.node.cri import PodInstance, RuntimeUnavailable
 from manifestctl.node.discovery.site import Site
@@ -21,6 +23,10 @@ from manifestctl.node.kube_api.users import api_users
 from manifestctl.node.logs.journal import apiserver_source_ready
 from manifestctl.node.node import Node
 from manifestctl.status.causes import with_causes
+from manifestctl.status.checks.catalog import finding_of
+from manifestctl.status.checks.cluster import Cluster
+from manifestctl.status.checks.model import Access, Check
+from manifestctl.status.checks.run import run_checks
 from manifestctl.status.etcd_data import with_damage
 from manifestctl.status.host_files import Expiry, nearest_expiry
 from manifestctl.status.missing import with_missing
@@ -34,7 +40,8 @@ UNHEARD = "the kubelet has not heard from the API server since it started, and s
 class Overview(NamedTuple):
     """`apiserver_source_ready` is whether the kubelet has heard from the API. `trouble` is the runtime's error.
 
-    `faults` are those of the host's data and certificates. `expiries` are those of the certificates that no pod reads.
+    `faults` are those of the cluster, and of the host's data and certificates. `expiries` are those of the certificates
+    that no pod reads.
     """
 
     site: Site
@@ -45,6 +52,7 @@ class Overview(NamedTuple):
     time: float = 0.0
     faults: Sequence[Fault] = ()
     expiries: Sequence[Expiry] = ()
+    checks: Sequence[Check] = ()
 
     @property
     def exit_code(self) -> Exit:
@@ -138,8 +146,10 @@ def _from_runtime(pods: Sequence[PodStatus], node: Node) -> list[PodStatus]:
     return observed + [orphan(name, alive) for name, alive in left if alive and name not in defined]
 
 
-def node_overview(site: Site, reports: Sequence[FileReport], state_dir: str | None) -> Overview:
-    """Completes the overview with the pods that are not in the directory, and puts causes before effects."""
+def node_overview(
+    site: Site, reports: Sequence[FileReport], state_dir: str | None, ignore: Collection[str] = ()
+) -> Overview:
+    """Adds the pods that are not in the directory and the cluster checks, and puts causes before effects."""
     overview = overview_of(site, reports)
     store: Store | None
     try:
@@ -156,7 +166,15 @@ def node_overview(site: Site, reports: Sequence[FileReport], state_dir: str | No
     pods = [with_damage(pod, site, store) for pod in pods]
     pods = with_causes(with_certificate_faults(pods, reports, ending, overview.time))
     faults = list(dict.fromkeys([*(pod.fault for pod in pods if pod.fault), *ending]))
-    return overview._replace(pods=pods, faults=faults, expiries=node_expiries(kubelet))
+    checks = _cluster_checks(Node(kubelet), [pod.spec for pod in pods if pod.spec], ignore)
+    faults += [Fault(finding_of(check)) for check in checks if check.has_failed]
+    faults = [fault for fault in faults if fault.finding.rule not in ignore]
+    return overview._replace(pods=pods, faults=faults, expiries=node_expiries(kubelet), checks=checks)
+
+
+def _cluster_checks(node: Node, pods: Sequence[Json], ignore: Collection[str]) -> Sequence[Check]:
+    programs = frozenset(component.program for pod in pods for component in components_of(pod))
+    return run_checks(Cluster(node, pods, Access.READ, programs), ignore) if programs else ()
 
 
 def _disabled(site: Site, store: Store, present: Sequence[PodStatus]) -> Iterator[PodStatus]:

@@ -28,6 +28,7 @@ from manifestctl.node.files import read_mapping
 from manifestctl.node.logs import klog
 from manifestctl.node.logs.journal import recent_log
 from manifestctl.node.sockets import dial, is_socket, sockets_below
+from manifestctl.status.checks.catalog import CHECKS
 from manifestctl.status.overview import Overview, node_overview
 from manifestctl.status.pod_status import Fault
 from manifestctl.store.reading import is_absent, is_visible
@@ -42,13 +43,15 @@ USUAL_DROP_INS = "/etc/kubernetes/kubelet.conf.d"
 DIAL_SECONDS = 4
 
 
-def examine_node(site: Site, root_dir: str | None, state_dir: str | None) -> Examination:
+def examine_node(
+    site: Site, root_dir: str | None, state_dir: str | None, ignore: frozenset[str] = frozenset()
+) -> Examination:
     directory, kubelet = site.directory, site.kubelet
     if not kubelet and not root_dir and is_absent(directory):
         hint = "manifestctl doctor --log FILE explains a log from another machine"
         raise ManifestctlError(f"this machine has no kubelet, and there is no {directory}", hint)
     reports = [] if is_absent(directory) else check_site(site)
-    overview = node_overview(site, reports, state_dir)
+    overview = node_overview(site, reports, state_dir, ignore & CHECKS.keys())
     found = [Diagnosis(fault.finding.path, fault.finding, fault.evidence) for fault in overview.faults]
     found += [*missing_pods(overview), *_file_findings(reports, overview.faults), *editors(directory, reports)]
     notes = [] if kubelet else ["this machine has no kubelet, so only files were checked"]

@@ -7,6 +7,7 @@ from manifestctl.components.api_server import ApiServer
 from manifestctl.components.controllers import ControllerManager, Scheduler
 from manifestctl.components.etcd import Etcd
 from manifestctl.components.kubeadm import CLUSTER_INFO
+from manifestctl.findings import Finding, Severity
 from manifestctl.status.checks import storage, trust, workloads
 from manifestctl.status.checks.cluster import Cluster
 from manifestctl.status.checks.model import Check
@@ -161,6 +162,12 @@ CHECKS = {
 def explained(check: Check) -> str:
     """Says what a failed check saw, and what users lose by that."""
     return f"{check.reason}; as a result, {CHECKS[check.rule].loss} ({check.rule})"
+
+
+def finding_of(check: Check) -> Finding:
+    entry = CHECKS[check.rule]
+    severity: Severity = "warning" if check.is_warning else "error"
+    return Finding(check.rule, severity, check.reason, fix=entry.fix, effect=entry.loss, path="the cluster")
 
 
 def advice(check: Check) -> str:

@@ -31,6 +31,7 @@ PUBLIC = "/api/v1/namespaces/kube-public"
 READY_SECONDS = 2.0
 # An answer with one of these words is about something that the API server calls, and that a change does not control.
 OUTSIDE = re.compile(r"webhook|dial (tcp|unix)|network is unreachable", re.IGNORECASE)
+ONLY_IN_A_CHANGE = "only a change makes it"
 BUSY = (429, 503, 504)
 
 
@@ -92,12 +93,12 @@ class Cluster:
     @property
     def earlier(self) -> Baseline:
         if self.before is None:
-            raise Skips("it compares the cluster before and after a change")
+            raise Skips(ONLY_IN_A_CHANGE)
         return self.before
 
     def require(self, access: Access) -> None:
         if self.access < access:
-            raise Skips("it takes a request that only a change makes")
+            raise Skips(ONLY_IN_A_CHANGE)
 
     def is_rehearsing(self, component: Component | None) -> bool:
         return self.access is Access.SCRATCH and component is not None and component.program in self.changed

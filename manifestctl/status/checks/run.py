@@ -31,8 +31,13 @@ def in_order(*runs: Iterable[Check]) -> tuple[Check, ...]:
 
 
 def run_checks(cluster: Cluster, ignore: Collection[str] = ()) -> tuple[Check, ...]:
+    """A failure that may be a passing one has to repeat itself."""
     cluster.connect()
-    return tuple(check for check, _ in _ask_all(cluster, rules_for(cluster.changed), ignore))
+    first = _ask_all(cluster, rules_for(cluster.changed), ignore)
+    if doubted := [check.rule for check, is_final in first if check.has_failed and not is_final]:
+        cluster.node.clock.sleep(RETRY_SECONDS)
+    again = {check.rule: check for check, _ in _ask_all(cluster, doubted, ignore)}
+    return tuple(again.get(check.rule, check) for check, _ in first)
 
 
 def take_baseline(cluster: Cluster, ignore: Collection[str] = (), compares: bool = True) -> Baseline:

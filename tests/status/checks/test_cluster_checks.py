@@ -110,6 +110,16 @@ def test_only_a_change_writes(stage, access, methods):
     assert stage.server.methods == {"GET"} | methods
 
 
+def test_status_reports_only_a_failure_that_repeats_itself(stage):
+    def secrets():
+        return next(one for one in run_checks(stage.cluster(Access.READ)) if one.rule == "secrets-readable").result
+
+    stage.answers["secrets"] = lambda: (500, {}) if stage.sim.now == 0 or stage.sim.now > 10 else (200, {"items": [1]})
+    assert secrets() == "passed"
+    stage.sim.sleep(10)
+    assert secrets() == "failed"
+
+
 def test_a_waived_check_is_skipped(stage):
     stage.answers["leases"] = TOO_LARGE
     (check,) = (one for one in run_checks(stage.cluster(), ["cluster-write"]) if one.rule == "cluster-write")
