@@ -56,6 +56,7 @@ SOCKET = r'(?P<subject>[^\\/"\s=]+\.sock)\b'
 EDITOR_FILE = rf'[^"]*[/\\](?:{leftovers.EDITOR_FILE.pattern})'
 GONE = r".*(?:no such file or directory|cannot find the file)"
 WATCH_EVENT = ("t process config file",)
+OF_CERTIFICATE = ("client certificate",)
 
 FILE_ADDED, FILE_UPDATED, FILE_REMOVED = (_sync_loop(verb, "file") for verb in ("ADD", "UPDATE", "REMOVE"))
 MIRRORED = _sync_loop("ADD", "api")
@@ -251,8 +252,8 @@ SYMPTOMS = (
         EXPIRED,
         "the kubelet's client certificate in {subject} expired on {detail}",
         LinePattern(
-            ("existing bootstrap client certificate",),
-            r"certificate in (?P<subject>\S+) is expired: (?P<detail>[-0-9]+)",
+            OF_CERTIFICATE,
+            r"bootstrap client certificate in (?P<subject>\S+) is expired: (?P<detail>[-0-9]+)",
         ),
         (ACCEPTED,),
         error_after=1,
@@ -260,14 +261,14 @@ SYMPTOMS = (
     Symptom(
         EXPIRED,
         "the kubelet's client certificate has expired",
-        LinePattern(("currently active client certificate has expired",)),
+        LinePattern(OF_CERTIFICATE, "currently active client certificate has expired"),
         (ACCEPTED,),
         error_after=1,
     ),
     Symptom(
         "kubelet-down",
         "the kubelet failed to start: {detail}",
-        LinePattern(("unable to load bootstrap kubeconfig",), r'(?P<detail>unable to load bootstrap.*?)"?$'),
+        LinePattern(FAILED_START.markers, r'(?P<detail>unable to load bootstrap.*?)"?$'),
         (RUNNING, FAILED_START),
         error_after=1,
         follows=EXPIRED,
