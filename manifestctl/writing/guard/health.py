@@ -196,7 +196,10 @@ class CrashHistory:
             lines = last_lines(container.log_path, SEARCHED_LINES) or (self._verdict.log if self._verdict else ())
             is_final = is_repeat or restart_policy(self.pod, container.name) == "Never"
             detail, cause = describe_crash(container, seen, " again" * is_repeat), tuple(fatal_entry(lines))
-            self._verdict = Verdict(Outcome.FAILED, detail, is_final, tuple(lines[-SAVED_LINES:]), cause=cause)
+            # A stack trace can be longer than all that is saved.
+            last = tuple(lines[-SAVED_LINES:])
+            saved = last if {*cause} <= {*last} else (*cause, *last)
+            self._verdict = Verdict(Outcome.FAILED, detail, is_final, saved, cause=cause)
             self.tell(describe_crash(container, seen))
 
     def verdict(self) -> Verdict | None:

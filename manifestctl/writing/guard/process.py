@@ -101,7 +101,7 @@ class Verification:
             return Ending(
                 Outcome.FAILED,
                 f"{verdict.detail}. It was not rolled back: {objection}",
-                hint=self._advice(verified[-1]),
+                hint=self._advice(verified[-1]) if verdict.checks or not verdict.hint else verdict.hint,
             )
         return self._restore(verdict, [one.change for one in verified])
 
@@ -126,6 +126,8 @@ class Verification:
             verdict = self._see_through(rollout, checks)
             if verdict.outcome in GOOD:
                 verdict = self._with_clients(rollout, verdict, written.transaction)
+            for safeguard in rollout.safeguards if verdict.outcome is Outcome.FAILED else ():
+                verdict = safeguard.explain(verdict)
             yield PodVerdict(change, verdict, rollout.health.has_run, rollout.health.has_served)
             if verdict.outcome in (Outcome.FAILED, Outcome.UNKNOWN):
                 return
@@ -255,12 +257,12 @@ class Verification:
             detail = f"{failure.detail}. The rollback did not help: {verdict.detail}"
             return Ending(Outcome.FAILED, detail, Content.PREVIOUS, verdict.hint)
         if verdict.outcome is Outcome.STOPPED:
-            return Ending(Outcome.ROLLED_BACK, f"{failure.detail}. The pod has stopped", Content.PREVIOUS)
+            return Ending(Outcome.ROLLED_BACK, f"{failure.detail}. The pod has stopped", Content.PREVIOUS, failure.hint)
         if failure.is_ignored:
             detail = f"{failure.detail}. It was not restarted, and still serves with its earlier settings"
             return Ending(Outcome.ROLLED_BACK, detail, Content.PREVIOUS)
         detail = f"{failure.detail}. The earlier pod is back, and {verdict.outcome}"
-        return Ending(Outcome.ROLLED_BACK, detail, Content.PREVIOUS, failure.hint if failure.checks else "")
+        return Ending(Outcome.ROLLED_BACK, detail, Content.PREVIOUS, failure.hint)
 
     def _with_metadata(self, changes: list[FileChange]) -> list[FileChange]:
         """A file that was taken out comes back with its owner and mode."""

@@ -166,6 +166,10 @@ class Safeguard(Generic[Kind]):
         """Has the last word on a new pod that has been steady."""
         return verdict
 
+    def explain(self, failure: Verdict) -> Verdict:
+        """Adds what it knows about why the new pod has failed."""
+        return failure
+
     def verify_reload(self, context: GuardContext, since: float | None) -> Verdict:
         """Follows what `reloaded_flags` promised. `since` is None for files that are only put back."""
         raise NotImplementedError

@@ -23,6 +23,7 @@ from manifestctl.findings import Finding
 from manifestctl.node.cri import RuntimeUnavailable
 from manifestctl.node.etcd import EtcdClient, EtcdCluster, EtcdUnavailable, etcd_of_member
 from manifestctl.status.checks.catalog import QUOTA_RULE
+from manifestctl.status.etcd_data import damage_in
 from manifestctl.store.outcomes import Outcome
 from manifestctl.writing.model import Effect, FileChange, Verdict
 from manifestctl.writing.safeguards.api_server import ApiServerSafeguard
@@ -186,6 +187,12 @@ class EtcdSafeguard(Safeguard[Etcd]):
         if lag is None:
             return verdict._replace(detail=f"{verdict.detail}, and the member has caught up")
         return Verdict(Outcome.FAILED if had_quorum else Outcome.UNKNOWN, f"the etcd member has not caught up: {lag}")
+
+    def explain(self, failure: Verdict) -> Verdict:
+        if not damage_in(failure.log):
+            return failure
+        detail = f"{failure.detail}. Its data is damaged, which no change to its manifest mends"
+        return failure._replace(detail=detail, hint="manifestctl doctor gives the way back")
 
     @cached_property
     def _api_restart(self) -> FileChange | None:
