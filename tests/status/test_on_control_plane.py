@@ -131,7 +131,8 @@ def test_damaged_etcd_data(plane):
     assert plane.manifestctl("disable", "etcd", "-y", "--force").returncode == 0
     plane.run("dd", "if=/dev/zero", "of=/var/lib/etcd/member/snap/db", "bs=4096", "count=2", "conv=notrunc", check=True)
 
-    assert plane.manifestctl("enable", "etcd", "-y").returncode == 4
+    enabled = plane.manifestctl("enable", "etcd", "-y")
+    assert (enabled.returncode, "Its data is damaged" in enabled.stdout) == (4, True), enabled.stdout
     wait_until(is_named, 120)
     assert NO_WAY_OUT.search(advice(plane)) is None
 
