@@ -5,7 +5,8 @@ from collections.abc import Iterator
 
 from manifestctl.components.addresses import EVERYWHERE, is_loopback, split_address
 from manifestctl.components.component import SERVING_FLAGS, Component, Isolated
-from manifestctl.components.etcd import Etcd
+from manifestctl.components.etcd import SCRATCH_URL, Etcd
+from manifestctl.findings import Json
 from manifestctl.pod.containers import grace_seconds, lasting_containers
 
 ENCRYPTION = "encryption-provider-config"
@@ -115,12 +116,22 @@ class ApiServer(Component):
         """A stand-in has nothing to decrypt, and would wait for a KMS plugin that it cannot reach."""
         if not is_stand_in or self.line.launch.script:
             return Isolated(self.pod)
+        return Isolated(self._without(ENCRYPTION, ENCRYPTION_RELOAD))
+
+    def on_scratch_etcd(self) -> Json:
+        """Returns its pod, with all data in the etcd of `Etcd.scratch`."""
+        pod = self._without("etcd-servers", "etcd-servers-overrides")
+        _, group, index = self.line.field
+        container = pod["spec"][group][index]
+        container["args" if "args" in container else "command"].append(f"--etcd-servers={SCRATCH_URL}")
+        return pod
+
+    def _without(self, *names: str) -> Json:
         pod = copy.deepcopy(self.pod)
-        flags = [*self.line.uses(ENCRYPTION), *self.line.uses(ENCRYPTION_RELOAD)]
-        fields = {field for flag in flags for field in (flag.field, flag.value_field)}
+        fields = {field for name in names for flag in self.line.uses(name) for field in (flag.field, flag.value_field)}
         for _, group, container, key, index in sorted(fields, reverse=True):
             del pod["spec"][group][container][key][index]
-        return Isolated(pod)
+        return pod
 
 
 def _endpoints(urls: list[str]) -> set[object]:

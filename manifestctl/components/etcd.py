@@ -16,6 +16,8 @@ DATA_FLAGS = ("data-dir", "wal-dir")
 # A config file nests the settings of TLS, and their flags have these prefixes.
 TLS_SECTIONS = {"client-transport-security": "", "peer-transport-security": "peer-"}
 WILDCARDS = {"//0.0.0.0:": "//127.0.0.1:", "//[::]:": "//[::1]:"}
+SCRATCH_PORT = 2379
+SCRATCH_URL = f"http://127.0.0.1:{SCRATCH_PORT}"
 DEFAULT_QUOTA = 2 << 30
 
 
@@ -98,6 +100,10 @@ class Etcd(Component):
         return self._urls("listen-client-urls", "advertise-client-urls")
 
     @property
+    def advertised_urls(self) -> list[str]:
+        return list(filter(None, (self.setting("advertise-client-urls") or "").split(",")))
+
+    @property
     def peer_urls(self) -> list[str]:
         return self._urls("listen-peer-urls", "initial-advertise-peer-urls")
 
@@ -132,6 +138,23 @@ class Etcd(Component):
     @property
     def data_directories(self) -> list[str]:
         return [path for name in DATA_FLAGS if (path := self.host_path(name))]
+
+    @classmethod
+    def scratch(cls, image: str, folder: str = "") -> Json:
+        """Returns a pod to stand in for an external etcd. `folder` has the host's program, if the image has none."""
+        flags = [f"--{name}-client-urls={SCRATCH_URL}" for name in ("listen", "advertise")]
+        probe = {"httpGet": {"scheme": "HTTP", "host": "127.0.0.1", "port": SCRATCH_PORT, "path": "/health"}}
+        volumes: list[Json] = [{"name": "data", "emptyDir": {}}]
+        volumes += [{"name": "host", "hostPath": {"path": folder}}] if folder else []
+        container = {
+            "name": cls.program,
+            "image": image,
+            "command": ["/host/etcd" if folder else "etcd", "--data-dir=/data/etcd", *flags],
+            "readinessProbe": probe,
+            "volumeMounts": [{"name": one["name"], "mountPath": f"/{one['name']}"} for one in volumes],
+        }
+        spec = {"hostNetwork": True, "containers": [container], "volumes": volumes}
+        return {"metadata": {"name": cls.program, "namespace": "kube-system"}, "spec": spec}
 
     def isolated(self, is_stand_in: bool) -> Isolated:
         """Makes it the founder of a new cluster, since without its data it would wait for its peers.

@@ -138,6 +138,9 @@ class Runtime:
         image = self._call("ImageService/ImageStatus", "ImageQuery", "ImageAnswer", image={"image": name}).image
         return Image(image.id, (*image.tags, *image.digests), image.username or image.uid.value) if image.id else None
 
+    def image_names(self) -> list[str]:
+        return [tag for image in self._call("ImageService/ListImages", "Empty", "Images").items for tag in image.tags]
+
     def pull(self, name: str, timeout: float = 600) -> None:
         """Pulls an image. The kubelet's registry credentials are not used."""
         self._call("ImageService/PullImage", "ImageQuery", "Empty", timeout, image={"image": name})

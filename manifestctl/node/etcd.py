@@ -1,4 +1,4 @@
-"""A client for etcd's v3 API. It writes a key only into a rehearsal."""
+"""A client for etcd's v3 API. On a live cluster it writes only below /manifestctl/."""
 
 import hashlib
 import json
@@ -18,6 +18,7 @@ from manifestctl.node.rpc import CallFailed, Channel, Tls
 
 Answer = TypeVar("Answer")
 CALL_SECONDS = 3.0
+WRITE_SECONDS = 8.0
 PAGE_SECONDS = 30.0
 SNAPSHOT_SECONDS = 600.0
 PAGE_KEYS = 500
@@ -35,6 +36,11 @@ class EtcdUnavailable(ManifestctlError):
     def __init__(self, message: str, code: str = "") -> None:
         super().__init__(message)
         self.code = code
+
+    @property
+    def is_full(self) -> bool:
+        """Whether an alarm keeps everyone from writing."""
+        return self.code in ("RESOURCE_EXHAUSTED", "DATA_LOSS")
 
 
 class Member(NamedTuple):
@@ -58,6 +64,7 @@ class MemberStatus(NamedTuple):
     applied: int
     size: int
     is_learner: bool = False
+    version: str = ""
 
 
 class Alarm(NamedTuple):
@@ -70,11 +77,15 @@ class Alarm(NamedTuple):
 
 
 class Voter(NamedTuple):
-    """`trouble` says why the member cannot be counted on, and `applied` is how far it has come in the raft log."""
+    """`trouble` says why the member cannot be counted on. It has a `status` if it answers."""
 
     member: Member
     trouble: str | None = None
-    applied: int = 0
+    status: MemberStatus | None = None
+
+    @property
+    def applied(self) -> int:
+        return self.status.applied if self.status else 0
 
 
 class EtcdCluster(NamedTuple):
@@ -139,15 +150,13 @@ class EtcdClient:
 
     def status(self) -> MemberStatus:
         answer = self._call("Maintenance/Status", "Empty", "EtcdStatus")
-        return MemberStatus(
-            answer.header.member_id, answer.leader, answer.committed, answer.applied, answer.size, answer.is_learner
-        )
+        return MemberStatus(answer.header.member_id, *(getattr(answer, field) for field in MemberStatus._fields[1:]))
 
     def cluster(self) -> EtcdCluster:
         """Asks every member that votes. Only this one has to answer."""
         own, voters = self.status(), [member for member in self.members() if not member.is_learner]
         with ThreadPoolExecutor() as pool:
-            others = pool.map(self._ask_voter, (member for member in voters if member.id != own.id))
+            others = pool.map(self.ask, (member for member in voters if member.id != own.id))
             is_voting = any(member.id == own.id for member in voters) and self.read_fault() is None
             return EtcdCluster(own, is_voting, list(others))
 
@@ -174,7 +183,7 @@ class EtcdClient:
             return None if error.code == "PERMISSION_DENIED" else str(error)
         return None
 
-    def _ask_voter(self, member: Member) -> Voter:
+    def ask(self, member: Member) -> Voter:
         if not member.urls:
             return Voter(member, "it has never started")
         with self.at(member) as other:
@@ -184,7 +193,7 @@ class EtcdClient:
                 return Voter(member, str(error))
             if status.id != member.id:
                 return Voter(member, f"another member answers at {member.urls[0]}")
-            return Voter(member, other.read_fault(), status.applied)
+            return Voter(member, None if member.is_learner else other.read_fault(), status)
 
     def alarms(self) -> list[Alarm]:
         """Lists those of all members. Any one stops the writes of the whole cluster."""
@@ -195,13 +204,25 @@ class EtcdClient:
         fields = {"action": DISARM, "member_id": alarm.member, "alarm": alarm.kind}
         self._call("Maintenance/Alarm", "EtcdAlarmQuery", "EtcdAlarms", **fields)
 
-    def values(self, key: bytes, most: int = 0) -> dict[bytes, bytes]:
-        """Reads one key, or the first `most` that begin with it."""
-        query = {"key": key, "end": _end_of(key) if most else b"", "limit": most}
-        return {entry.key: entry.value for entry in self._call("KV/Range", "EtcdRange", "EtcdPage", **query).entries}
+    def page(self, key: bytes, most: int = 0, is_local: bool = False) -> Any:
+        """Reads one key, or the first `most` that begin with it. What `is_local` needs no quorum, and may be behind."""
+        query = {"key": key, "end": _end_of(key) if most else b"", "limit": most, "is_local": is_local}
+        return self._call("KV/Range", "EtcdRange", "EtcdPage", **query)
 
-    def put(self, key: bytes, value: bytes) -> None:
-        self._call("KV/Put", "EtcdPut", "Empty", PAGE_SECONDS, key=key, value=value)
+    def values(self, key: bytes, most: int = 0, is_local: bool = False) -> dict[bytes, bytes]:
+        return {entry.key: entry.value for entry in self.page(key, most, is_local).entries}
+
+    def put(self, key: bytes, value: bytes, lease: int = 0) -> None:
+        self._call("KV/Put", "EtcdPut", "Empty", WRITE_SECONDS, key=key, value=value, lease=lease)
+
+    def grant_lease(self, seconds: int) -> int:
+        return int(self._call("Lease/LeaseGrant", "EtcdGrant", "EtcdLease", WRITE_SECONDS, seconds=seconds).id)
+
+    def renew_lease(self, lease: int) -> None:
+        self._call("Lease/LeaseKeepAlive", "EtcdLeaseName", "Empty", id=lease)
+
+    def revoke_lease(self, lease: int) -> None:
+        self._call("Lease/LeaseRevoke", "EtcdLeaseName", "Empty", id=lease)
 
     def move_leader(self, successor: int) -> None:
         """Returns once `successor` leads. Only the leader takes this request."""
@@ -254,17 +275,20 @@ class EtcdClient:
 
     def _try_each(self, attempt: Callable[[Channel], Answer]) -> Answer:
         """Goes through the URLs and identities, and tries the one that works first from then on."""
-        failures = []
-        for index, (url, channel) in enumerate(self._channels):
+        failures, silent, channels = [], set[str](), self._channels
+        for index, (url, channel) in enumerate(channels):
+            if url in silent:
+                continue
             try:
                 result = attempt(channel)
             except CallFailed as error:
                 if error.code not in (*NO_ANSWER, *REFUSED_IDENTITY):
                     raise _explained(error, url) from None
                 failures.append(_explained(error, url))
+                if error.code == "DEADLINE_EXCEEDED":
+                    silent.add(url)
                 continue
-            if index:
-                self._channels.insert(0, self._channels.pop(index))
+            self._channels = [channels[index], *channels[:index], *channels[index + 1 :]]
             return result
         # A refusal says more than a silence.
         failures.sort(key=lambda failure: (failure.code != "PERMISSION_DENIED", failure.code in NO_ANSWER))

@@ -60,14 +60,17 @@ def port_owner(container: Container, port: int, host: str = "") -> PortOwner:
     """Says who would answer a TCP connection. A port that the container shares with another process is "other"."""
     if not container.pid or not proc.link(container.pid, "ns/mnt"):
         return "unknown"
-    found = listeners(port, host, pid=container.pid)
-    if not found:
+    if not (chosen := answering(port, host, container.pid)):
         return "nobody"
-    # The kernel prefers a socket that is bound to the very address, then one of the address's family.
+    return "container" if all(listener.belongs_to(container) for listener in chosen) else "other"
+
+
+def answering(port: int, host: str, pid: int | str = "self") -> list[ListeningSocket]:
+    """The kernel prefers a socket that is bound to the very address, then one of the address's family."""
+    found = listeners(port, host, pid=pid)
     exact = [listener for listener in found if str(listener.address) == host]
     same_family = [listener for listener in found if host and (listener.address.version == 6) == (":" in host)]
-    chosen = exact or same_family or found
-    return "container" if all(listener.belongs_to(container) for listener in chosen) else "other"
+    return exact or same_family or found
 
 
 def _address(digits: str) -> IPv4Address | IPv6Address:

@@ -4,6 +4,7 @@ The API server begins each value that it encrypts with the provider and the key'
 tell which key it needs.
 """
 
+import hashlib
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
@@ -87,6 +88,48 @@ class KeyRing:
     def of(self, resource: Resource) -> Keys:
         covering = (resource, Resource("*", resource.group), Resource("*", "*"))
         return next((self.keys[one] for one in covering if one in self.keys), {PLAIN: {None}})
+
+    def digests(self) -> list[Any]:
+        """Returns it as JSON, with a digest in place of each secret."""
+        return [
+            [*resource, [[marker, sorted(map(_digest, secrets))] for marker, secrets in keys.items()]]
+            for resource, keys in self.keys.items()
+        ]
+
+    @classmethod
+    def of_digests(cls, digests: list[Any]) -> "KeyRing":
+        ring = cls()
+        for name, group, keys in digests:
+            ring.keys[Resource(name, group)] = {marker: {one or None for one in secrets} for marker, secrets in keys}
+        return ring
+
+    def writing_key(self, resource: Resource) -> tuple[str, set[object]]:
+        return next(iter((self.of(resource) or KeyRing().of(resource)).items()))
+
+    def writes_like(self, other: "KeyRing") -> bool:
+        return all(self.writing_key(one) == other.writing_key(one) for one in {**self.keys, **other.keys})
+
+    def has_more_than(self, other: "KeyRing") -> bool:
+        return bool(losing_resources(self, other))
+
+
+def _digest(secret: object) -> str:
+    return "" if secret is None else hashlib.sha256(f"manifestctl {secret}".encode()).hexdigest()[:32]
+
+
+def unreadable(writer: KeyRing, reader: KeyRing) -> set[tuple[str, str]]:
+    """Pairs each resource that `reader` could not read from `writer` with the words for its key."""
+    written = ((one, *writer.writing_key(one)) for one in {**writer.keys, **reader.keys})
+    return {
+        (str(resource), key_text(marker))
+        for resource, marker, secrets in written
+        if not secrets <= reader.of(resource).get(marker, set())
+    }
+
+
+def key_text(marker: str) -> str:
+    provider, _, name = marker.replace(":v1:", ":", 1).replace(":v2:", ":", 1).partition(":")
+    return f"the {provider} key {name}" if marker else "the identity provider"
 
 
 def read_key_ring(content: bytes | None) -> KeyRing | None:

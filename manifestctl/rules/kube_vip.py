@@ -53,9 +53,9 @@ def faults(subject: Subject) -> Iterator[Finding]:
             yield from _api_access(subject, vip)
 
 
-def virtual_addresses(subject: Subject) -> Iterator[tuple[FieldPath, str]]:
+def virtual_addresses(pod: Json) -> Iterator[tuple[FieldPath, str]]:
     """Yields the IP addresses that kube-vip holds for the API server."""
-    for vip in instances(subject.pod):
+    for vip in instances(pod):
         field, written = vip.settings.get("address") or vip.settings.get("vip_address") or ((), "")
         if vip.value("cp_enable") in TRUE:
             yield from ((field, one) for one in map(canonical, written.split(",")) if ip_version(one))

@@ -32,6 +32,12 @@ def servers(subject: Subject) -> Iterator[ServerEndpoint]:
             yield ServerEndpoint(program, field, listeners, shares_ports=program == "haproxy")
 
 
+def runs_in(pod: Json) -> bool:
+    """Tells whether the pod is one that may stand in front of the control plane."""
+    is_system = pod["metadata"].get("namespace") == "kube-system" and pod["spec"].get("hostNetwork")
+    return bool(is_system) and any(image_name(container) in PROGRAMS for container in pod["spec"]["containers"])
+
+
 def config_path(container: Json) -> str | None:
     """Returns the config that a load balancer reads, which its image names if the manifest does not."""
     if (program := image_name(container)) not in PROGRAMS:

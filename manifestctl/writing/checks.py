@@ -54,9 +54,9 @@ class LiveChecks:
         self._comparison.poll()
         return self._loss()
 
-    def conclude(self, verdict: Verdict, require_turn: Callable[[], None]) -> Verdict:
+    def conclude(self, verdict: Verdict, require_ownership: Callable[[], None]) -> Verdict:
         """Has the last word on a pod that works."""
-        self._comparison.finish(require_turn)
+        self._comparison.finish(require_ownership)
         checks = self._comparison.checks
         if vital := next((one for one in checks if one.has_failed and CHECKS[one.rule].is_vital), None):
             verdict = verdict._replace(outcome=Outcome.RUNNING, detail=f"{verdict.detail}, but {vital.reason}")

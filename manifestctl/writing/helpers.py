@@ -75,6 +75,11 @@ class CommandPipe:
             self._told.add(progress)
             self.send(progress[:1000])
 
+    @property
+    def is_attended(self) -> bool:
+        """Whether the command is still there. It sends nothing unasked, so input means its end."""
+        return not select.select([self._input], [], [], 0)[0]
+
     def ask(self, question: str) -> None:
         self.send(Question(question))
 

@@ -13,6 +13,7 @@ from manifestctl.findings import Finding, Json
 from manifestctl.kubelet.manifest_set import ManifestSet, PodAction
 from manifestctl.node.discovery.site import Site
 from manifestctl.node.node import Node
+from manifestctl.node.peers import Peers
 from manifestctl.rules.host import Host
 from manifestctl.status.checks.model import Check
 from manifestctl.store.managed_file import FileMetadata
@@ -46,6 +47,8 @@ class Workspace(NamedTuple):
     policy: CheckSettings
     store: Store
     options: Options = Options()
+    # The rest of the cluster as of the last `refreshed`, on a live node.
+    peers: Peers | None = None
 
     @property
     def node(self) -> Node | None:
@@ -60,7 +63,11 @@ class Workspace(NamedTuple):
         return ManifestSet(self.files() if files is None else files, self.policy.release, self.policy.node_name)
 
     def refreshed(self) -> "Workspace":
-        return self._replace(site=self.site.refreshed())
+        site = self.site.refreshed()
+        if not (site.owner and site.is_live):
+            return self._replace(site=site, peers=None)
+        pods = [file.pod for file in self.manifests().running.values()]
+        return self._replace(site=site, peers=Peers(site.owner, pods))
 
     def planned(self, transaction: "Transaction") -> "Workspace":
         """Returns the workspace in which rules see the host files as the transaction leaves them."""
@@ -218,6 +225,9 @@ class Plan(NamedTuple):
     notices: tuple[str, ...] = ()
     successor: tuple[str, bytes] | None = None
     rehearsal: Rehearsal = NOT_REHEARSED
+    # Whether the refusal is for how the other nodes stand, which may be for a change that is under way there.
+    is_held_up: bool = False
+    hint: str = ""
 
     @property
     def is_idle(self) -> bool:

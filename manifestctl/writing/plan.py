@@ -22,7 +22,7 @@ from manifestctl.writing.model import (
 )
 from manifestctl.writing.readers import with_readers
 from manifestctl.writing.review import review
-from manifestctl.writing.safeguards import safeguards_of, snapshot_for
+from manifestctl.writing.safeguards import ABOUT_PEERS, safeguards_of, snapshot_for
 from manifestctl.writing.safeguards.base import restart_cost
 from manifestctl.writing.unfinished import with_unfinished
 
@@ -39,10 +39,10 @@ def make_plan(workspace: Workspace, request: Request) -> Plan:
     plan = Plan(workspace.path_of(main.name), main, transaction, findings, blockers, refusal)
     plan = plan._replace(successor=_successor(workspace, main))
     if refusal:
-        return plan
+        return plan._replace(is_held_up=bool(blockers) and all(finding.rule in ABOUT_PEERS for finding in blockers))
     assessments = [safeguard.assess_stop() for safeguard in safeguards_of(workspace, *changes)]
     if not workspace.options.force and (harm := next((one for one in assessments if one.is_harmful), None)):
-        return plan._replace(refusal=f"{'; '.join(harm.notices)}; only --force overrides that")
+        return plan._replace(refusal=f"{'; '.join(harm.notices)}; only --force overrides that", is_held_up=True)
     about_cluster = (notice for one in assessments for notice in one.notices)
     return plan._replace(
         notices=(*request.notices, *unfinished, *about_cluster, *_notices(workspace, transaction, request.goes_back))

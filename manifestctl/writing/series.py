@@ -14,7 +14,8 @@ from manifestctl.writing.commit import content_of
 from manifestctl.writing.effects import accepted_pod
 from manifestctl.writing.model import Content, Ending, Operator, Plan, Request, Result, Workspace
 from manifestctl.writing.rehearsal.step import rehearsed
-from manifestctl.writing.transaction import carry_out, confirm, first_plan, require_turn, unwritten
+from manifestctl.writing.transaction import carry_out, confirm, first_plan, refused, require_no_guard, unwritten
+from manifestctl.writing.turn import NoTurn, Turn
 
 
 class Step(NamedTuple):
@@ -24,15 +25,25 @@ class Step(NamedTuple):
 
 def run_series(workspace: Workspace, requests: Sequence[Request], operator: Operator) -> Iterator[Result]:
     """Yields one result for each request, in the order in which they are run."""
-    workspace, options = workspace.refreshed(), workspace.options
-    steps = _planned(workspace, in_order(workspace, requests), operator)
+    workspace = workspace.refreshed()
+    with Turn(workspace, operator.tell) as turn:
+        yield from _run(workspace, requests, operator, turn)
+
+
+def _run(workspace: Workspace, requests: Sequence[Request], operator: Operator, turn: Turn) -> Iterator[Result]:
+    options, steps = workspace.options, _planned(workspace, in_order(workspace, requests), operator, turn)
     for step in steps:
         operator.show(step.plan)
     objection = _objection(steps)
     if not (objection or options.dry_run or all(step.plan.is_idle for step in steps)):
-        require_turn(workspace, requests[0])
+        require_no_guard(workspace, requests[0])
         if not options.yes and (refusal := confirm(operator)):
             yield from (unwritten(workspace, step.plan._replace(refusal=refusal)) for step in steps)
+            return
+        try:
+            turn.take([step.plan.transaction for step in steps], takes_over=options.force)
+        except NoTurn as error:
+            yield from (unwritten(workspace, refused(step.plan, error)) for step in steps)
             return
     if not objection:
         steps = _rehearsed(workspace, steps, operator)
@@ -42,7 +53,7 @@ def run_series(workspace: Workspace, requests: Sequence[Request], operator: Oper
     elif options.dry_run:
         yield from (unwritten(workspace, step.plan) for step in steps)
     else:
-        yield from _one_at_a_time(workspace, steps, operator)
+        yield from _one_at_a_time(workspace, steps, operator, turn)
 
 
 def in_order(workspace: Workspace, requests: Sequence[Request]) -> list[Request]:
@@ -57,11 +68,11 @@ def pod_of(workspace: Workspace, request: Request) -> Json:
     return accepted_pod(workspace, content)
 
 
-def _planned(workspace: Workspace, requests: Sequence[Request], operator: Operator) -> list[Step]:
+def _planned(workspace: Workspace, requests: Sequence[Request], operator: Operator, turn: Turn) -> list[Step]:
     """Plans each request for the node as the earlier ones will leave it."""
     steps, earlier = [], dict[str, bytes | None]()
     for request in requests:
-        plan = first_plan(workspace, request._replace(earlier=earlier), operator)
+        plan = first_plan(workspace, request._replace(earlier=earlier), operator, turn)
         steps.append(Step(request, plan))
         if not plan.refusal:
             earlier = earlier | {change.name: change.after for change in plan.transaction.changes}
@@ -82,7 +93,7 @@ def _objection(steps: Sequence[Step]) -> str:
     return next((f"not tried, since {step.plan.main.name} was refused" for step in steps if step.plan.refusal), "")
 
 
-def _one_at_a_time(workspace: Workspace, steps: Sequence[Step], operator: Operator) -> Iterator[Result]:
+def _one_at_a_time(workspace: Workspace, steps: Sequence[Step], operator: Operator, turn: Turn) -> Iterator[Result]:
     restarted: dict[str, str] = {}
     reason = ""
     for number, (request, plan) in enumerate(steps, 1):
@@ -93,17 +104,17 @@ def _one_at_a_time(workspace: Workspace, steps: Sequence[Step], operator: Operat
             yield Result(plan, Ending(Outcome.HEALTHY, f"it was restarted together with {restarted[name]}"))
         else:
             operator.tell(f"{name} ({number} of {len(steps)})")
-            result = _attempt(workspace, request, plan, operator)
+            result = _attempt(workspace, request, plan, operator, turn)
             restarted |= dict.fromkeys(result.ending.also_restarted, name)
             if result.exit_code:
                 reason = f"not tried, since {name} ended as {result.ending.outcome}"
             yield result
 
 
-def _attempt(workspace: Workspace, request: Request, plan: Plan, operator: Operator) -> Result:
+def _attempt(workspace: Workspace, request: Request, plan: Plan, operator: Operator, turn: Turn) -> Result:
     """Turns an error into a result, so that what happened to the other pods is still reported."""
     try:
-        return carry_out(workspace, request, plan, operator, is_shown=True)
+        return carry_out(workspace, request, plan, operator, turn, is_shown=True)
     except (Busy, Conflict) as error:
         content = Content.OTHER if isinstance(error, Conflict) else Content.PREVIOUS
         return Result(plan, Ending(Outcome.REFUSED, str(error), content, error.hint))

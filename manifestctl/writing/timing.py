@@ -8,6 +8,8 @@ RELEASE_SECONDS = 1.25
 LONGEST_RESCAN = 20.0
 # How long an old server may go on with its requests once its listener has closed.
 DRAIN_SECONDS = 2.0
+# The same where other servers take the new requests. Much longer, and a kubelet that uses only this one turns NotReady.
+SHARED_DRAIN_SECONDS = 20.0
 # For how long the kubelet is kept from a paused pod's manifest, with the change of another pod in between.
 PAUSED_SECONDS = 7.0
 # The kubelet's rescans keep step with its first one, which comes up to this long after its start.

@@ -1,4 +1,4 @@
-"""The one write path. A change flows one way: plan, confirm, lock and plan again, commit, verify."""
+"""The one write path. A change flows one way: plan, confirm, take the turn, lock and plan again, commit, verify."""
 
 from contextlib import ExitStack, suppress
 
@@ -19,26 +19,40 @@ from manifestctl.writing.rehearsal.images import remove_leftovers
 from manifestctl.writing.rehearsal.model import RehearsalResult
 from manifestctl.writing.rehearsal.step import rehearsed
 from manifestctl.writing.safeguards import snapshot_for
+from manifestctl.writing.turn import NoTurn, Turn
 from manifestctl.writing.unfinished import lingering_pod
 
 
 def run_request(workspace: Workspace, request: Request, operator: Operator) -> Result:
     """Raises ManifestctlError where the job cannot be done; its message says what the files hold."""
-    workspace, options = workspace.refreshed(), workspace.options
-    plan = first_plan(workspace, request, operator)
+    workspace = workspace.refreshed()
+    with Turn(workspace, operator.tell) as turn:
+        return _run(workspace, request, operator, turn)
+
+
+def _run(workspace: Workspace, request: Request, operator: Operator, turn: Turn) -> Result:
+    options, plan = workspace.options, first_plan(workspace, request, operator, turn)
     if plan.refusal or plan.is_idle or options.dry_run:
         return _show_unwritten(workspace, rehearsed(workspace, plan, operator), operator)
-    require_turn(workspace, request)
+    require_no_guard(workspace, request)
     if not options.yes:
         operator.show(plan)
         if refusal := confirm(operator):
             return Result(plan, Ending(Outcome.REFUSED, refusal, Content.PREVIOUS))
+    try:
+        turn.take([plan.transaction], takes_over=options.force or request.goes_back)
+    except NoTurn as error:
+        return unwritten(workspace, refused(plan, error))
     if (plan := rehearsed(workspace, plan, operator)).refusal:
         return _show_unwritten(workspace, plan, operator)
-    return carry_out(workspace, request, plan, operator, is_shown=not options.yes)
+    return carry_out(workspace, request, plan, operator, turn, is_shown=not options.yes)
 
 
-def first_plan(workspace: Workspace, request: Request, operator: Operator) -> Plan:
+def refused(plan: Plan, error: NoTurn) -> Plan:
+    return plan._replace(refusal=str(error), hint=error.hint)
+
+
+def first_plan(workspace: Workspace, request: Request, operator: Operator, turn: Turn) -> Plan:
     """Clears up after a killed run, plans the request, and pulls its images if that is asked for."""
     store, options = workspace.store, workspace.options
     if unfinished(store) and not options.dry_run:
@@ -47,13 +61,23 @@ def first_plan(workspace: Workspace, request: Request, operator: Operator) -> Pl
     if kubelet := workspace.site.owner:
         remove_leftovers(kubelet)
     plan = make_plan(workspace, request)
+    try:
+        while plan.is_held_up and not options.dry_run:
+            # The other change may have ended between our plan and our look at the queue.
+            is_waiting, plan = turn.outwait(), make_plan(workspace.refreshed(), request)
+            if not is_waiting:
+                break
+    except NoTurn as error:
+        return refused(plan, error)
     if options.pull and not options.dry_run and _needs_images(plan):
         refusal = _pull_images(workspace, plan, operator)
         return plan._replace(refusal=refusal) if refusal else make_plan(workspace, request)
     return plan
 
 
-def carry_out(workspace: Workspace, request: Request, first: Plan, operator: Operator, is_shown: bool) -> Result:
+def carry_out(
+    workspace: Workspace, request: Request, first: Plan, operator: Operator, turn: Turn, is_shown: bool
+) -> Result:
     """Plans again under the lock, commits and verifies. `is_shown` tells whether the operator has seen `first`."""
     store = workspace.store
     with ExitStack() as stack:
@@ -70,14 +94,21 @@ def carry_out(workspace: Workspace, request: Request, first: Plan, operator: Ope
                 raise Conflict(store.directory / plan.main.name)
             if not is_shown:
                 operator.show(plan)
-            require_turn(workspace, request)
+            require_no_guard(workspace, request)
             snapshot = snapshot_for(workspace, plan.transaction)
             saved = snapshot.save(operator.tell) if snapshot else None
+            try:
+                turn.begin()
+            except NoTurn as error:
+                return unwritten(workspace, refused(plan, error))
             meter = stack.enter_context(OutageMeter(workspace, plan.transaction))
             interrupts.hold()
             operator.begin(plan.transaction)
-            done, verifier = _write(workspace, plan.transaction, operator, stack)
+            done, verifier = _write(workspace, plan.transaction, operator, turn, stack)
         ending = verifier.follow(interrupts) if isinstance(verifier, Guard) else verifier
+        turn.end(ending)
+        # A pod that nobody has seen come back may be down for some time yet.
+        turn.is_left_running = ending.outcome is Outcome.PENDING or not isinstance(verifier, Guard)
     return Result(plan, ending, {name: revision.number for name, revision in done.records}, meter.outage, saved)
 
 
@@ -107,8 +138,8 @@ def _show_unwritten(workspace: Workspace, plan: Plan, operator: Operator) -> Res
 def unwritten(workspace: Workspace, plan: Plan) -> Result:
     """Returns the result of a plan that is refused, idle or only tried."""
     if plan.refusal:
-        rehearsal = plan.rehearsal
-        return Result(plan, Ending(Outcome.REFUSED, plan.refusal, Content.PREVIOUS, rehearsal.hint, rehearsal.log))
+        hint = plan.hint or plan.rehearsal.hint
+        return Result(plan, Ending(Outcome.REFUSED, plan.refusal, Content.PREVIOUS, hint, plan.rehearsal.log))
     if not plan.is_idle:
         return Result(plan, Ending(Outcome.DRY_RUN, "nothing was written", Content.PREVIOUS))
     if any(active.name == plan.main.name for active in active_guards(workspace.store)):
@@ -134,7 +165,7 @@ def confirm(operator: Operator) -> str | None:
     return None if answer else "you said no"
 
 
-def require_turn(workspace: Workspace, request: Request) -> None:
+def require_no_guard(workspace: Workspace, request: Request) -> None:
     if (waiting := active_guards(workspace.store)) and not (workspace.options.force or request.goes_back):
         name, guard, user, since = waiting[0]
         message = f"a change to {name} by {user} is being verified (pid {guard.pid}, since {since})"
@@ -143,12 +174,12 @@ def require_turn(workspace: Workspace, request: Request) -> None:
 
 
 def _write(
-    workspace: Workspace, transaction: Transaction, operator: Operator, stack: ExitStack
+    workspace: Workspace, transaction: Transaction, operator: Operator, turn: Turn, stack: ExitStack
 ) -> tuple[Commit, Guard | Ending]:
     """Returns the commit, with its guard, or with its ending where nothing can verify it."""
     witness = _witness(workspace, transaction)
     if isinstance(witness, Node):
-        guard = stack.enter_context(Guard(workspace, transaction, witness, operator))
+        guard = stack.enter_context(Guard(workspace, transaction, witness, operator, turn.ticket))
         done = commit(workspace, transaction, witness, operator.tell, guard.hand_over)
         guard.release(done)
         return done, guard

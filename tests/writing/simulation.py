@@ -174,7 +174,7 @@ class SimulatedNode:
 
     # The manifest.
 
-    def require_turn(self):
+    def require_ownership(self):
         pass
 
     def silence(self):

@@ -28,12 +28,9 @@ def node_address(kubelet: Kubelet) -> str:
 
 
 def is_local(address: str) -> bool:
-    try:
-        with socket.socket(socket.AF_INET6 if ":" in address else socket.AF_INET, socket.SOCK_DGRAM) as handle:
-            handle.bind((address, 0))
-    except OSError:
-        return False
-    return True
+    """Goes by the kernel's list, since under ip_nonlocal_bind a socket can be bound to any address."""
+    parsed = ip_address(address.partition("%")[0])
+    return parsed.is_loopback or parsed.is_unspecified or str(parsed) in (proc.addresses() or ())
 
 
 def _is_usable(text: str) -> bool:

@@ -12,7 +12,7 @@ from manifestctl.node.discovery.address import is_this_node
 from manifestctl.node.files import read_bytes
 from manifestctl.node.kube_api.client import ApiUnreachable, Kubeconfig, api_get, read_kubeconfig
 from manifestctl.node.node import Node
-from manifestctl.node.sockets import listeners
+from manifestctl.node.sockets import answering
 
 # The controller-manager and the scheduler both have to list nodes, and an administrator may.
 LIST_NODES = "/api/v1/nodes?limit=1"
@@ -72,7 +72,7 @@ def _try(user: ApiUser, server: tuple[str, int] | None, is_alone: bool) -> ApiAc
     kubeconfig = read_kubeconfig(user.kubeconfig)
     if kubeconfig is None or not kubeconfig.has_credentials:
         return None
-    via = None if server is None or (not is_alone and _leads_straight_to(kubeconfig, server)) else server
+    via = None if server is None or (not is_alone and leads_straight_to(kubeconfig, server)) else server
     try:
         answer = api_get(kubeconfig, user.request, via=via)
     except ApiUnreachable as error:
@@ -85,8 +85,8 @@ def _try(user: ApiUser, server: tuple[str, int] | None, is_alone: bool) -> ApiAc
     return ApiAccess(user, f"it answers {answer}", answer.status in (401, 403), status=answer.status)
 
 
-def _leads_straight_to(kubeconfig: Kubeconfig, server: tuple[str, int]) -> bool:
-    """Another local port belongs to a load balancer if something listens there. If not, the server has left it."""
+def leads_straight_to(kubeconfig: Kubeconfig, server: tuple[str, int]) -> bool:
+    """A socket other than the server's is a load balancer's. Where nothing listens, the server has left the address."""
     if not is_this_node(kubeconfig.host):
         return False
-    return kubeconfig.port == server[1] or not listeners(kubeconfig.port, kubeconfig.host)
+    return {*answering(kubeconfig.port, kubeconfig.host)} <= {*answering(server[1], server[0])}

@@ -87,7 +87,7 @@ def _api_clients(subject: Subject, files: Sequence[HostFile]) -> Iterator[Client
         elif master.known and master.value and is_main(file):
             # It replaces only the kubeconfig's server.
             yield client._replace(urls=(master.value,), source="--master", field=master.value_field)
-    for field, address in kube_vip.virtual_addresses(subject):
+    for field, address in kube_vip.virtual_addresses(subject.pod):
         # Clients that know the address by a name do not look for it in the certificate.
         if not any(_is_name(_host_of(one)) for _, one in _node_connections(subject.host)):
             yield ClientEndpoint("kube-vip", "kube-apiserver", (), "kube-vip", field, server_name=address)

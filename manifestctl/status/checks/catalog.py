@@ -81,7 +81,7 @@ CHECKS = {
         "every running pod loses the API",
         "add the new key or issuer beside the old: give --service-account-key-file or --service-account-issuer twice,"
         " the new issuer first, and keep the old one in --api-audiences",
-        ("token", trust.issue_token),
+        ("tokens", trust.issued_tokens),
     ),
     "new-tokens": ClusterCheck(
         trust.accepts_new_token,

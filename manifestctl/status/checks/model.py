@@ -70,6 +70,14 @@ class Token(NamedTuple):
         return "Token()"
 
 
+class Tokens(NamedTuple):
+    """This server's token, those of the others that it accepted, and the addresses of those that accepted its own."""
+
+    own: Token
+    others: Mapping[str, Token] = {}
+    accepted_at: Mapping[str, tuple[str, int]] = {}
+
+
 class Served(NamedTuple):
     """A server's minor release, and its resources as `group/version/resource`."""
 
@@ -89,7 +97,7 @@ class Baseline(NamedTuple):
     """What was seen before a change. It stays in memory. A fact is None where it could not be had."""
 
     identity: Identity | None = None
-    token: Token | None = None
+    tokens: Tokens | None = None
     kubeconfigs: frozenset[str] | None = None
     served: Served | None = None
     controllers: Controllers | None = None

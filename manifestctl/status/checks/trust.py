@@ -2,17 +2,20 @@
 
 import json
 import ssl
+from contextlib import suppress
 from typing import TYPE_CHECKING
 
 from manifestctl.components.api_server import ApiServer
 from manifestctl.components.kubeadm import CLUSTER_INFO
+from manifestctl.errors import ManifestctlError
 from manifestctl.findings import Json
 from manifestctl.node.discovery.address import is_this_node
 from manifestctl.node.kube_api.client import ApiRequest, ApiUnreachable, Kubeconfig, api_get, connection_to
 from manifestctl.node.kube_api.users import ApiAccess, api_users, try_users
 from manifestctl.node.logs.container import epoch_of
+from manifestctl.node.peers import COMMON_NAME, Peers
 from manifestctl.status.checks.cluster import OUTSIDE, PUBLIC, SYSTEM, Cluster, needed
-from manifestctl.status.checks.model import Access, CheckResult, Fails, Skips, Token
+from manifestctl.status.checks.model import Access, CheckResult, Fails, Skips, Token, Tokens
 from manifestctl.status.checks.storage import identity
 
 if TYPE_CHECKING:
@@ -20,35 +23,63 @@ if TYPE_CHECKING:
 
 NO_SERVER = "this node has no API server"
 NO_MANAGER = "this node has no controller-manager"
-TOKEN_SECONDS = 3600
+ACCOUNT = f"{PUBLIC}/serviceaccounts/default"
+TOKEN_REQUEST = ApiRequest(f"{ACCOUNT}/token", "POST", {"spec": {"expirationSeconds": 3600}})
 CLIENT_SIGNERS = ("cluster-signing-kubelet-client-cert-file", "cluster-signing-kube-apiserver-client-cert-file")
 
 
-def issue_token(cluster: Cluster) -> Token:
+def _issue_token(cluster: Cluster) -> Token:
     cluster.require(Access.TRY)
-    cluster.find(account := f"{PUBLIC}/serviceaccounts/default")
-    request = ApiRequest(f"{account}/token", "POST", {"spec": {"expirationSeconds": TOKEN_SECONDS}})
-    status = cluster.demand(request, "the request for a token")["status"]
-    return Token(status["token"], epoch_of(status["expirationTimestamp"]) or 0.0)
+    cluster.find(ACCOUNT)
+    return _token_in(cluster.demand(TOKEN_REQUEST, "the request for a token"))
+
+
+def _token_in(answer: Json) -> Token:
+    return Token(answer["status"]["token"], epoch_of(answer["status"]["expirationTimestamp"]) or 0.0)
+
+
+def issued_tokens(cluster: Cluster) -> Tokens:
+    own, peers, others, accepted_at = _issue_token(cluster), Peers(cluster.node.kubelet, cluster.pods), {}, {}
+    for server in (server for server in peers.others if not server.trouble):
+        with suppress(ManifestctlError, KeyError, Skips):
+            if _accepts(cluster, own, server.address):
+                accepted_at[str(server)] = server.address
+            if _accepts(cluster, theirs := _token_in(peers.ask(server, TOKEN_REQUEST).json())):
+                others[str(server)] = theirs
+    return Tokens(own, others, accepted_at)
 
 
 def accepts_old_token(cluster: Cluster) -> str:
-    token = needed(cluster.earlier.token)
-    if token.expires < cluster.node.clock.time() + 60:
+    tokens = needed(cluster.earlier.tokens)
+    if tokens.own.expires < cluster.node.clock.time() + 60:
         raise Skips("the token from before the change has run out")
     if cluster.earlier.identity not in (None, identity(cluster)):
         raise Skips("it is another cluster")
-    return _accepts(cluster, token, "a token from before the change")
+    if refused := next((name for name, token in tokens.others.items() if not _accepts(cluster, token)), None):
+        raise Fails(f"the API server answers 401 to the tokens that the one on {refused} issues")
+    if not _accepts(cluster, tokens.own):
+        raise Fails("the API server answers 401 to a token from before the change")
+    return "the API server accepts a token from before the change"
 
 
 def accepts_new_token(cluster: Cluster) -> str:
-    return _accepts(cluster, issue_token(cluster), "a token that it has just issued")
+    if not _accepts(cluster, token := _issue_token(cluster)):
+        raise Fails("the API server answers 401 to a token that it has just issued")
+    before = cluster.before.tokens if cluster.before and cluster.access is not Access.SCRATCH else None
+    for name, address in before.accepted_at.items() if before else ():
+        if not _accepts(cluster, token, address):
+            raise Fails(f"the API server on {name} answers 401 to a token that this one has just issued")
+    return "a new token is accepted"
 
 
-def _accepts(cluster: Cluster, token: Token, what: str) -> str:
-    if cluster.ask(ApiRequest("/api"), cluster.admin.anonymous()._replace(token=token.text)).status == 401:
-        raise Fails(f"the API server answers 401 to {what}")
-    return f"the API server accepts {what}"
+def _accepts(cluster: Cluster, token: Token, other: tuple[str, int] | None = None) -> bool:
+    bearer = cluster.admin.anonymous()._replace(token=token.text)
+    if other is None:
+        return cluster.ask(ApiRequest("/api"), bearer).status != 401
+    try:
+        return api_get(bearer._replace(server_name=COMMON_NAME), "/api", via=other).status != 401
+    except ApiUnreachable as error:
+        raise Skips(f"the API server at {other[0]} does not answer: {error}") from None
 
 
 def working_kubeconfigs(cluster: Cluster) -> frozenset[str]:

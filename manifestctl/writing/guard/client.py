@@ -10,6 +10,7 @@ from typing import IO, NamedTuple, cast
 
 from manifestctl.errors import ManifestctlError
 from manifestctl.node.node import Node
+from manifestctl.node.turns import Ticket
 from manifestctl.status.checks.model import Access, Baseline
 from manifestctl.store.lock import active_guards, register_guard, unregister_guard
 from manifestctl.store.outcomes import Outcome
@@ -36,6 +37,7 @@ class Handover(NamedTuple):
     failing: Mapping[str, str]
     worked: frozenset[str]
     before: Baseline
+    ticket: Ticket | None
 
 
 def take_over(workspace: Workspace, transaction: Transaction, operator: Operator) -> None:
@@ -47,7 +49,10 @@ def take_over(workspace: Workspace, transaction: Transaction, operator: Operator
 
 
 class Guard:
-    def __init__(self, workspace: Workspace, transaction: Transaction, node: Node, operator: Operator) -> None:
+    def __init__(
+        self, workspace: Workspace, transaction: Transaction, node: Node, operator: Operator, ticket: Ticket | None
+    ) -> None:
+        self._ticket = ticket
         self._workspace, self._transaction, self._node, self._operator = workspace, transaction, node, operator
         self._child = start_helper("guard")
         self._input, self._output = cast(IO[bytes], self._child.stdin), cast(IO[bytes], self._child.stdout)
@@ -72,7 +77,7 @@ class Guard:
             register_guard(workspace.store, change.name, self._process)
         # Findings no longer matter to it, and a site's schemas cannot be pickled.
         workspace = workspace._replace(policy=workspace.policy._replace(schemas=()))
-        self._send(Handover(workspace, commit, failing, worked, self._before))
+        self._send(Handover(workspace, commit, failing, worked, self._before, self._ticket))
         if receive(self._output) is not True:
             message = "the process that verifies a change did not start; nothing was changed"
             raise ManifestctlError(message, "--no-wait writes without it")

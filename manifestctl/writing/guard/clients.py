@@ -32,13 +32,15 @@ class Client:
         seen = PodObservation(instance, self._observer.clock.time())
         return self.has_worked or pod_health(self.restart.effects[0].old, seen).worst.has_lost_lease
 
-    def wait(self, tell: Callable[[str], None], require_turn: Callable[[], None], is_restarted: bool) -> Verdict | None:
+    def wait(
+        self, tell: Callable[[str], None], require_ownership: Callable[[], None], is_restarted: bool
+    ) -> Verdict | None:
         """Returns a verdict if it worked before the change, and does not come back."""
         clock = self._observer.clock
-        context = GuardContext(self._observer, self._worked, tell, require_turn)
+        context = GuardContext(self._observer, self._worked, tell, require_ownership)
         deadline = clock.monotonic() + UNPROVEN_SECONDS
         while clock.monotonic() < deadline:
-            require_turn()
+            require_ownership()
             instance = self._observer.old_instance()
             if not (instance and instance.is_running):
                 trouble, is_hopeless = "it does not run", not is_restarted

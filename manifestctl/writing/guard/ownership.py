@@ -106,7 +106,7 @@ class OwnedManifest:
         self._ownership, self._content = ownership, change.after
         self._file = ManagedFile(ownership.store, change.name)
 
-    def require_turn(self) -> None:
+    def require_ownership(self) -> None:
         self._ownership.require()
 
     def silence(self) -> None:

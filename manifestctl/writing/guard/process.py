@@ -28,6 +28,7 @@ from manifestctl.writing.safeguards import safeguards_of
 from manifestctl.writing.safeguards.base import GuardContext
 from manifestctl.writing.swap import Paused, Swapped, swap
 from manifestctl.writing.timing import UNPROVEN_SECONDS
+from manifestctl.writing.turn import NoTurn, Turn
 
 SHOWN_LINES, SHOWN_WIDTH = 10, 1000
 # A short --timeout is meant for the new pod. The old one is known to work, and gets the time it needs.
@@ -53,15 +54,20 @@ def main() -> None:
     if not (handover and (node := handover.workspace.node)):
         return
     try:
-        pipe.send(True)
-        pipe.send(Verification(handover, node, pipe).run(pipe.receive()))
+        with Turn(handover.workspace, pipe.tell, handover.ticket) as turn:
+            pipe.send(True)
+            turn.end(ending := Verification(handover, node, pipe, turn).run(pipe.receive()))
+            # A command that is still there may have further pods to change, and ends the turn itself.
+            turn.is_left_running = pipe.is_attended and turn.ticket == handover.ticket
+        pipe.send(ending)
     except Exception as error:
         pipe.tell(log_unexpected(error, handover.workspace.store))
 
 
 class Verification:
-    def __init__(self, handover: Handover, node: Node, pipe: CommandPipe) -> None:
-        self.workspace, self.commit, self.failing, self.worked, self.before = handover
+    def __init__(self, handover: Handover, node: Node, pipe: CommandPipe, turn: Turn) -> None:
+        self.workspace, self.commit, self.failing, self.worked, self.before, _ = handover
+        self.turn = turn
         self.node, self.pipe, self.store = node, pipe, handover.workspace.store
         self.ownership = Ownership(self.store, self.commit)
         self._failure: PodVerdict | None = None
@@ -151,10 +157,7 @@ class Verification:
         if restart:
             rollout.wait_for_sandbox(LONGEST_PAUSE)
             OwnedManifest(self.ownership, restart).announce()
-        verdict = rollout.run()
-        for safeguard in rollout.safeguards:
-            if verdict.outcome in GOOD:
-                verdict = safeguard.confirm(rollout.context, verdict, swapped.had_quorum)
+        verdict = _confirmed(rollout)
         if verdict.outcome in GOOD and restart and swapped.paused:
             verdict = self._with_dependent(rollout, verdict, restart, swapped.paused)
         if verdict.outcome not in GOOD:
@@ -170,7 +173,7 @@ class Verification:
         changed, dependent = first.safeguards[0].title, rollout.safeguards[0].title
         self.pipe.turn_to(restart.effects[0].pod)
         self.pipe.tell(f"{changed} is up; verifying {dependent}")
-        if (returned := rollout.run()).outcome in GOOD:
+        if (returned := _confirmed(rollout)).outcome in GOOD:
             returned = checks.conclude(returned, self.ownership.require)
         if returned.outcome in GOOD:
             detail = f"{verdict.detail}; {dependent} is back"
@@ -203,7 +206,8 @@ class Verification:
         (safeguard,) = safeguards_of(workspace, observer.change)
         context = GuardContext(observer, self.worked, self.pipe.tell, self.ownership.require)
         is_restore = written.transaction.action is Action.AUTO_ROLLBACK
-        return safeguard.verify_reload(context, None if is_restore else written.time)
+        verdict = safeguard.verify_reload(context, None if is_restore else written.time)
+        return safeguard.confirm(context, verdict, False) if verdict.outcome in GOOD else verdict
 
     def _objections(self, verified: list[PodVerdict]) -> Iterator[str]:
         """Yields the reasons not to restore the earlier files."""
@@ -244,6 +248,10 @@ class Verification:
             for change in self.commit.transaction.changes
             if change.writes or change in tried
         ]
+        # The turn runs out while a node is cut off, and another may have it by now.
+        with suppress(NoTurn):
+            if self.turn.ticket:
+                self.turn.take([self.commit.transaction._replace(changes=tuple(undone))])
         with self.ownership.locked():
             message = f"revision {self.commit.revision_of(tried[-1].name).number} failed"
             transaction = Transaction(Action.AUTO_ROLLBACK, message, arrange(workspace, self._with_metadata(undone)))
@@ -293,6 +301,14 @@ class Verification:
         lines = tuple(line[:SHOWN_WIDTH] for line in verdict.cause[:SHOWN_LINES] or verdict.log[-SHOWN_LINES:])
         path = self._log_path(self._failure)
         return ending._replace(log=lines, log_file=str(path) if path.exists() else "")
+
+
+def _confirmed(rollout: Rollout) -> Verdict:
+    verdict = rollout.run()
+    for safeguard in rollout.safeguards:
+        if verdict.outcome in GOOD:
+            verdict = safeguard.confirm(rollout.context, verdict, rollout.swapped.had_quorum)
+    return verdict
 
 
 def _with_assumed_swaps(started: Commit) -> Commit:

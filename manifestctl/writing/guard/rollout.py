@@ -47,7 +47,7 @@ RECHECK_SECONDS = 5.0
 class ManifestControl(Protocol):
     """Each method raises if the guard no longer owns the file."""
 
-    def require_turn(self) -> None: ...
+    def require_ownership(self) -> None: ...
 
     def silence(self) -> None:
         """Makes the kubelet forget the file."""
@@ -74,7 +74,7 @@ class Rollout:
         self.change = change = observer.change
         pod = change.starting.new if change.starting else {}
         self.safeguards = safeguards_of(workspace, change)
-        self.context = GuardContext(observer, worked, pipe.tell, control.require_turn)
+        self.context = GuardContext(observer, worked, pipe.tell, control.require_ownership)
         self.health = HealthTracker(pod, observer, pipe.tell, self._check_activity)
         self._new_pod = NewPod(observer, pipe.tell)
         self._stuck_kubelet = StuckKubelet(workspace, observer, pipe)
@@ -88,7 +88,7 @@ class Rollout:
 
     def run(self) -> Verdict:
         while True:
-            self.control.require_turn()
+            self.control.require_ownership()
             try:
                 verdict = self._advance()
             except RuntimeUnavailable as error:
@@ -111,7 +111,7 @@ class Rollout:
 
     def _advance_until(self, is_reached: Callable[[], bool], seconds: float) -> None:
         def step() -> bool:
-            self.control.require_turn()
+            self.control.require_ownership()
             self._advance()
             return is_reached()
 

@@ -29,6 +29,7 @@ from manifestctl.writing.rehearsal.model import (
     skipped,
 )
 from manifestctl.writing.rehearsal.monitor import available_memory
+from manifestctl.writing.safeguards.scratch_store import with_scratch_store
 
 SETUP_SECONDS = 30
 LIMITS = RehearsalLimits()
@@ -52,6 +53,7 @@ def rehearse(
     files = {os.path.realpath(path): content for path, content in files.items()}
     metadata = {os.path.realpath(path): one for path, one in (metadata or {}).items()}
     data = data_directories([pod, *others], files)
+    pod, *others = with_scratch_store([pod, *others], kubelet)
     stand_ins, doubts = stand_ins_for(pod, others)
     followers = followers_of(pod, others) if checks and not checks.no_sample else []
     every = [isolated(one, files, is_stand_in=one is not pod) for one in (*stand_ins, pod, *followers)]

@@ -1,6 +1,7 @@
 """What is special about changing each control-plane program. The engine asks these, and names no program itself."""
 
 from manifestctl.writing.model import FileChange, Transaction, Workspace
+from manifestctl.writing.safeguards import shared_keys
 from manifestctl.writing.safeguards.api_server import ApiServerSafeguard
 from manifestctl.writing.safeguards.base import AnySafeguard
 from manifestctl.writing.safeguards.controllers import ControllerManagerSafeguard, SchedulerSafeguard
@@ -13,6 +14,8 @@ SAFEGUARDS: tuple[type[AnySafeguard], ...] = (
     ControllerManagerSafeguard,
     SchedulerSafeguard,
 )
+# The rules whose findings depend on how the other nodes stand.
+ABOUT_PEERS = (shared_keys.RULE,)
 
 
 def safeguards_of(workspace: Workspace, *changes: FileChange) -> list[AnySafeguard]:

@@ -2,10 +2,11 @@
 
 1. A config that it reloads is only written, and the guard reads from the server's metrics that it was taken up.
 2. The plan is refused if the server would not find the cluster's data, or drops a key that it needs. So is a rollback
-   that would drop one.
+   that would drop one, a key that the other servers do not share, and the stop of the last that serves.
 3. Another minor release cannot be undone by restoring files, so a snapshot of etcd is saved first.
 4. On SIGTERM the old server closes its listener and finishes its requests. It then waits for watches, which never
-   end, and no new server starts in that time. So it is killed once it is quiet, or soon in any case.
+   end, and no new server starts in that time. So it is killed once it is quiet, or soon in any case. Where others
+   serve, nobody waits for it, and its requests get longer.
 5. The new server has to serve each of the node's kubeconfigs that the old one served.
 6. The controller-manager and the scheduler end if they lose their leases meanwhile, and are brought back.
 """
@@ -25,21 +26,26 @@ from manifestctl.findings import Finding
 from manifestctl.kubelet.manifest_set import PodAction
 from manifestctl.node import proc
 from manifestctl.node.cri import Container, PodInstance
+from manifestctl.node.discovery.address import is_this_node
 from manifestctl.node.etcd import EtcdUnavailable, etcd_of_api_server
 from manifestctl.node.health.activity import api_activity
+from manifestctl.node.kube_api.client import read_kubeconfig
 from manifestctl.node.kube_api.queries import REPORTED_RELOADS, last_reloads
 from manifestctl.node.kube_api.users import ApiUser, api_users, try_users
 from manifestctl.node.logs.fatal_line import fatal_line
 from manifestctl.node.sockets import listeners, port_owner
 from manifestctl.pod.command_line import read_command_line
 from manifestctl.pod.containers import grace_seconds
+from manifestctl.rules import kube_vip
 from manifestctl.rules.config_files.host_files import host_files
 from manifestctl.status.checks.catalog import CHECKS, IDENTITY_RULE
 from manifestctl.status.checks.sample import SYSTEM_NAMESPACE
 from manifestctl.store.outcomes import Outcome
 from manifestctl.writing.model import Effect, FileChange, Method, Verdict
 from manifestctl.writing.observer import PodObserver, running_log
+from manifestctl.writing.safeguards import shared_keys
 from manifestctl.writing.safeguards.base import (
+    Assessment,
     Clearance,
     GuardContext,
     Obstacle,
@@ -50,12 +56,16 @@ from manifestctl.writing.safeguards.base import (
 )
 from manifestctl.writing.safeguards.encryption import cut_off_data
 from manifestctl.writing.safeguards.snapshots import EtcdSnapshot
-from manifestctl.writing.timing import DRAIN_SECONDS
+from manifestctl.writing.timing import DRAIN_SECONDS, SHARED_DRAIN_SECONDS
 
 GAP_SECONDS = {Method.EXCHANGE: 2, Method.RENAME: 13}
 START_SECONDS = 5
 # A server without requests still moves a few bytes for its timers and its log.
 QUIET_BYTES, QUIET_SECONDS = 1024, 0.5
+BALANCER_ADVICE = (
+    "a load balancer that does not retry fails new connections until its health check notices; from the next change on,"
+    " --shutdown-delay-duration=10s with --shutdown-watch-termination-grace-period=1s prevents that"
+)
 RELOAD_POLL_SECONDS = 3.0
 # The server looks at each file once a minute, and then may take another to try the new settings.
 SHORTEST_RELOAD_WAIT = 150.0
@@ -87,19 +97,60 @@ class ApiServerSafeguard(Safeguard[ApiServer]):
         return None if reloaded and last_reloads(node, self.old.address) is None else tuple(reloaded)
 
     def findings(self) -> list[Finding]:
-        return [*self._data_left_behind(), *cut_off_data(self.workspace, self.change)]
+        found, peers = [*self._data_left_behind(), *cut_off_data(self.workspace, self.change)], self.workspace.peers
+        if self.old and self.new and peers and shared_keys.RULE not in self.workspace.policy.ignore:
+            unshared = list(shared_keys.unshared_keys(self.old, self.new, peers))
+            found += (
+                [one.doubted("the others are mended first") for one in unshared]
+                if unshared and self.is_down
+                else unshared
+            )
+        return found
+
+    def assess_stop(self) -> Assessment:
+        others = self.workspace.peers.others if self.old and self.workspace.peers and not self.change.reloads else []
+        if not others:
+            return Assessment([])
+        down = "".join(f"; {server} is down ({server.trouble})" for server in others if server.trouble)
+        if serving := [str(server) for server in others if not server.trouble]:
+            return Assessment(
+                [f"this stops one of {len(others) + 1} API servers, and {', '.join(serving)} can serve{down}"]
+            )
+        return Assessment([f"this stops the last of {len(others) + 1} API servers that serves{down}"], not self.is_down)
+
+    @property
+    def _is_relieved(self) -> bool:
+        """Whether other servers take the requests meanwhile. They do not if the cluster's address leads only here."""
+        peers, node, old = self.workspace.peers, self.workspace.node, self.old
+        if not (peers and node and old and old.address) or all(server.trouble for server in peers.others):
+            return False
+        admins = filter(None, map(read_kubeconfig, node.admin_kubeconfigs))
+        is_only_way = any(one.host == old.setting("advertise-address") and one.port == old.port for one in admins)
+        return not (is_only_way or self._held_addresses)
+
+    @cached_property
+    def _held_addresses(self) -> list[str]:
+        """The virtual addresses that kube-vip has on this node."""
+        pods = (file.pod for file in self.workspace.manifests().running.values())
+        return [address for pod in pods for _, address in kube_vip.virtual_addresses(pod) if is_this_node(address)]
+
+    def confirm(self, context: GuardContext, verdict: Verdict, had_quorum: bool) -> Verdict:
+        if self.new and self.workspace.peers:
+            shared_keys.publish_keys(self.new, self.workspace.peers)
+        return verdict
 
     def _data_left_behind(self) -> Iterator[Finding]:
         """This must not go live even for a moment: a kubelet that sees an empty cluster deletes its pods."""
         old, new, policy = self.old, self.new, self.workspace.policy
         if not (old and new and self.workspace.site.is_live) or IDENTITY_RULE in policy.ignore:
             return
-        if (old.etcd_prefix, old.etcd_servers) == (new.etcd_prefix, new.etcd_servers):
+        # A rehearsal tries the way to this node's own etcd, which may be about to change too. It has none to another.
+        is_external = bool(self.workspace.peers and not self.workspace.peers.own_member)
+        if (old.etcd_prefix, old.etcd_servers) == (new.etcd_prefix, new.etcd_servers) and not is_external:
             return
-        found = _holds_cluster(new)
-        if found or _holds_cluster(old) is False or (found is None and old.etcd_prefix == new.etcd_prefix):
+        if (found := _holds_cluster(new)) or (held := _holds_cluster(old)) is False:
             return
-        if found is None and self.is_down:
+        if found is None and (self.is_down or (old.etcd_prefix == new.etcd_prefix and not (is_external and held))):
             return
         state = "cannot be asked for a" if found is None else "has no"
         message = f"etcd at {', '.join(new.etcd_servers)} {state} cluster under {new.etcd_prefix}"
@@ -132,6 +183,11 @@ class ApiServerSafeguard(Safeguard[ApiServer]):
         yield from self.cost_to_clients()
 
     def cost_to_clients(self) -> Iterator[str]:
+        if self._held_addresses and self.workspace.peers and self.workspace.peers.others:
+            held = f"kube-vip holds {self._held_addresses[0]} on this node, so requests fail until it moves"
+            yield f"{held}; `manifestctl restart kube-vip` hands it over first"
+        elif self._is_relieved and self.old and self.old.setting("shutdown-delay-duration") in ("", "0", "0s"):
+            yield BALANCER_ADVICE
         if self.clients() and self.workspace.options.wait:
             yield "a controller-manager or scheduler that loses its lease meanwhile is brought back, in about 15 s more"
 
@@ -139,7 +195,11 @@ class ApiServerSafeguard(Safeguard[ApiServer]):
         assert self.old
         seconds, grace, asked = self.linger_seconds, grace_seconds(self.old.pod), self.old.orderly_end
         if seconds < grace:
-            when = "once it is quiet, at most " if self.workspace.options.drain is None else ""
+            when = (
+                "once it is quiet, at most "
+                if self.workspace.options.drain is None and seconds == DRAIN_SECONDS
+                else ""
+            )
             reason += f"the old one is ended {when}{seconds:g} s after its listener has closed (--drain)"
             reason += f", although its manifest asks for an orderly end with {asked}" if asked else ""
         elif asked and self.workspace.options.drain is None:
@@ -149,14 +209,16 @@ class ApiServerSafeguard(Safeguard[ApiServer]):
         total = min(seconds, grace) + GAP_SECONDS[self.change.method] + START_SECONDS
         return f"expected outage: about {total:.0f} s for this node's API server, more if it starts slowly; {reason}"
 
-    @property
+    @cached_property
     def linger_seconds(self) -> float:
         options = self.workspace.options
         if not (self.old and options.wait):
             return math.inf
         if options.drain is not None:
             return options.drain
-        return math.inf if self.old.orderly_end else DRAIN_SECONDS
+        if self.old.orderly_end:
+            return math.inf
+        return SHARED_DRAIN_SECONDS if self._is_relieved else DRAIN_SECONDS
 
     def has_stopped_serving(self, container: Container, is_cut_off: bool) -> bool:
         if not self.old or container.name != self.old.line.container["name"]:
@@ -174,7 +236,8 @@ class ApiServerSafeguard(Safeguard[ApiServer]):
         return bool(self.old.pod["spec"].get("hostNetwork")) and not listeners(running.port)
 
     def has_finished(self, container: Container) -> bool:
-        if self.workspace.options.drain is not None or (moved := proc.bytes_moved(container.pid)) is None:
+        is_in_hurry = self.workspace.options.drain is None and self.linger_seconds == DRAIN_SECONDS
+        if not is_in_hurry or (moved := proc.bytes_moved(container.pid)) is None:
             return False
         if moved - self._last_traffic[1] > QUIET_BYTES:
             self._last_traffic = time.monotonic(), moved
@@ -214,7 +277,7 @@ class ApiServerSafeguard(Safeguard[ApiServer]):
         deadline = node.clock.monotonic() + max(self.workspace.options.timeout, SHORTEST_RELOAD_WAIT)
         context.tell(f"waiting for the API server to reload {names}, which takes up to a minute")
         while node.clock.monotonic() < deadline:
-            context.require_turn()
+            context.require_ownership()
             found = last_reloads(node, self.new.address)
             fresh = [reload for flag, reload in (found or {}).items() if flag in flags and reload.time >= since]
             if refused := sum(not reload.has_worked for reload in fresh):

@@ -46,7 +46,7 @@ class Clearance(NamedTuple):
 
 
 class GuardContext(NamedTuple):
-    """What the guard lends to a safeguard. `require_turn` raises once the change has been taken over.
+    """What the guard lends to a safeguard. `require_ownership` raises once the change has been taken over.
 
     `worked` has what the safeguards' `working` gave before the change. Only that is held against the change.
     """
@@ -54,7 +54,7 @@ class GuardContext(NamedTuple):
     observer: PodObserver
     worked: Collection[str]
     tell: Tell
-    require_turn: Callable[[], None]
+    require_ownership: Callable[[], None]
 
 
 class Safeguard(Generic[Kind]):

@@ -71,10 +71,9 @@ def _stored(server: ApiServer, folders: list[str], size: int) -> Iterator[tuple[
 
 
 def _finding(cut: CutOff, path: str) -> Finding:
-    provider, _, name = cut.marker.replace(":v1:", ":", 1).replace(":v2:", ":", 1).partition(":")
     objects = f"{cut.objects:,} of the {cut.resource} in etcd"
     if cut.marker:
-        message = f"{objects} need the {provider} key {name}, which this drops or changes"
+        message = f"{objects} need {encryption_keys.key_text(cut.marker)}, which this drops or changes"
     else:
         message = f"{objects} are not encrypted, and this has no identity provider for them"
     rewrite = f"kubectl get {cut.resource} -A -o json | kubectl replace -f -"

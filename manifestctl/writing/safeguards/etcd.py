@@ -87,7 +87,13 @@ class EtcdSafeguard(Safeguard[Etcd]):
             if not self._is_running():
                 return Assessment(["this etcd member is not running, so stopping it costs no quorum"])
             return Assessment([f"the cluster could not be asked ({error})", _by_manifest(self.old)], not self.is_down)
-        return Assessment([_describe(cluster)], cluster.would_lose_quorum)
+        # The API server goes down with the only member that it knows.
+        server, restart = self._api_server(), self._api_restart
+        is_needed = (
+            restart and server and server.uses_only(self.old) and cluster.others and not cluster.would_lose_quorum
+        )
+        api = ApiServerSafeguard(self.workspace, restart).assess_stop() if restart and is_needed else Assessment([])
+        return Assessment([_describe(cluster), *api.notices], cluster.would_lose_quorum or api.is_harmful)
 
     def hazards(self, has_run: bool = True, places: Sequence[str] = DATA_FLAGS) -> Iterator[str]:
         yield from version_hazards(self.old, self.new, has_run)
@@ -182,7 +188,7 @@ class EtcdSafeguard(Safeguard[Etcd]):
                 if lag is None or clock.monotonic() >= deadline:
                     break
                 context.tell("waiting for the etcd member to catch up")
-                context.require_turn()
+                context.require_ownership()
                 clock.sleep(PROBE_SECONDS)
         if lag is None:
             return verdict._replace(detail=f"{verdict.detail}, and the member has caught up")

@@ -144,7 +144,7 @@ def test_the_guard_stops_when_it_loses_the_file(sim):
     def overtaken():
         raise LookupError
 
-    sim.at(3, lambda: setattr(sim, "require_turn", overtaken))
+    sim.at(3, lambda: setattr(sim, "require_ownership", overtaken))
     with pytest.raises(LookupError):
         sim.run(WEB, WEB)
     assert sim.now == 3
