@@ -30,6 +30,10 @@ def canonical(host: str) -> str:
         return host
 
 
+def join_address(host: str, port: int) -> str:
+    return f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
+
+
 def split_address(url: str) -> tuple[str, str, int] | None:
     """Returns the scheme, host and port of a URL. The scheme is empty where none is written."""
     scheme, _, rest = url.strip().rpartition("://")

@@ -2,6 +2,8 @@
 
 from collections.abc import Iterator, Sequence
 
+from manifestctl.components.addresses import join_address
+from manifestctl.components.etcd import size_text
 from manifestctl.findings import Json
 from manifestctl.node.cri import ContainerState
 from manifestctl.node.discovery.site import Site
@@ -10,6 +12,7 @@ from manifestctl.output.checks import checks_json, status_check_lines
 from manifestctl.output.findings import finding_json, finding_lines
 from manifestctl.output.style import Style, safe
 from manifestctl.secrets.gate import Gate
+from manifestctl.status.cluster import ClusterState, MemberState
 from manifestctl.status.host_files import Expiry
 from manifestctl.status.overview import Overview
 from manifestctl.status.pod_status import AFTER_LOST_LEASE, FileState, PodStatus
@@ -36,10 +39,56 @@ def text_lines(overview: Overview, style: Style) -> Iterator[str]:
     ]
     if expiry := min(expiries, default=None):
         yield _expiry_line(expiry, overview.time, style)
+    if overview.cluster:
+        yield from map(style, _cluster_lines(overview.cluster))
     yield from status_check_lines(overview.checks, style)
     for fault in overview.faults:
         yield from finding_lines("", fault.finding, style)
     yield from (f"{style('note', 'cyan')}: {style(note)}" for note in overview.notes)
+
+
+def _cluster_lines(cluster: ClusterState) -> Iterator[str]:
+    """A lone member or server is in the table already."""
+    if len(cluster.members) > 1:
+        yield f"etcd members: {', '.join(map(_member_text, cluster.members))}"
+    if len(cluster.servers) > 1:
+        servers = (f"{one} ({'down' if one.trouble else one.version})" for one in cluster.servers)
+        yield f"API servers: {', '.join(servers)}"
+    if cluster.change:
+        yield f"under way since {cluster.change.since}: {cluster.change}"
+
+
+def _member_text(member: MemberState) -> str:
+    roles = {"down": member.trouble, "leader": member.is_leader, "learner": member.is_learner}
+    facts = [*(role for role, is_so in roles.items() if is_so), *member.alarms]
+    return f"{member.name} ({', '.join(facts if member.size is None else [*facts, size_text(member.size)])})"
+
+
+def _cluster_json(cluster: ClusterState) -> Json:
+    members = [
+        {
+            "name": one.name,
+            "healthy": not one.trouble,
+            "leader": one.is_leader,
+            "bytes": one.size,
+            "quotaBytes": one.quota,
+            "alarms": list(one.alarms),
+            "reason": one.trouble,
+        }
+        for one in cluster.members
+    ]
+    servers = [
+        {
+            "node": one.node or None,
+            "address": join_address(*one.address),
+            "ready": not one.trouble,
+            "version": one.version or None,
+            "reason": one.trouble,
+        }
+        for one in cluster.servers
+    ]
+    change = cluster.change and {key: getattr(cluster.change, key) for key in ("node", "user", "what", "since")}
+    return {"etcdMembers": members, "apiServers": servers, "change": change}
 
 
 def _expiry_line(expiry: Expiry, now: float, style: Style) -> str:
@@ -131,6 +180,7 @@ def overview_json(overview: Overview, gate: Gate) -> Json:
         "kubelet": kubelet_json(overview.site),
         "notes": list(overview.notes),
         "pods": [_pod_json(pod) for pod in overview.pods],
+        "cluster": _cluster_json(overview.cluster) if overview.cluster else None,
         "checks": checks_json(overview.checks),
         "findings": [{**finding_json(one.finding, gate), "evidence": list(one.evidence)} for one in overview.faults],
     }

@@ -1,12 +1,17 @@
 """How the control plane stands on all nodes: etcd's members, the API servers, and who is changing one."""
 
+from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from typing import NamedTuple
 
+from manifestctl.findings import Finding
 from manifestctl.node.etcd import Alarm, EtcdUnavailable, Voter
 from manifestctl.node.peers import Peers, Server
 from manifestctl.node.turns import Change
+from manifestctl.status.checks.catalog import PLACE
+
+LOOK_THERE = "run manifestctl doctor there, and change nothing else until it is back"
 
 
 class MemberState(NamedTuple):
@@ -14,6 +19,7 @@ class MemberState(NamedTuple):
 
     name: str
     trouble: str | None
+    is_own: bool = False
     is_leader: bool = False
     is_learner: bool = False
     size: int | None = None
@@ -31,6 +37,31 @@ class ClusterState(NamedTuple):
     def troubles(self) -> list[str]:
         members = (f"the etcd member {one.name} is down ({one.trouble})" for one in self.members if one.trouble)
         return [*members, *(f"the API server on {one} is down ({one.trouble})" for one in self.servers if one.trouble)]
+
+    def findings(self) -> Iterator[Finding]:
+        """Warns of the other nodes' trouble. That of this node's own pods is reported with them."""
+        voters = [member for member in self.members if not member.is_learner]
+        down = [member for member in voters if member.trouble]
+        spare = len(voters) - len(down) - (len(voters) // 2 + 1)
+        if any(not member.is_own for member in down):
+            message = f"{len(down)} of {len(voters)} etcd members are down: {_listed((one.name, one.trouble) for one in down)}"
+            effect = "etcd has no quorum" if spare < 0 else f"etcd can lose {spare or 'no'} more"
+            yield Finding("redundancy-lost", "warning", message, fix=LOOK_THERE, effect=effect, path=PLACE)
+        silent = [server for server in self.servers if server.trouble]
+        if any(not server.is_own for server in silent):
+            message = f"{len(silent)} of {len(self.servers)} API servers are down: {_listed((one, one.trouble) for one in silent)}"
+            yield Finding("redundancy-lost", "warning", message, fix=LOOK_THERE, path=PLACE)
+        for what, versions in (
+            ("API servers", [(one, one.version) for one in self.servers if one.version]),
+            ("etcd members", [(one.name, one.version) for one in self.members if one.version]),
+        ):
+            if len({tuple(version.split(".")[:2]) for _, version in versions}) > 1:
+                message = f"the {what} are of different minor releases: {_listed(versions)}"
+                yield Finding("version-skew", "warning", message, fix="finish the upgrade on every node", path=PLACE)
+
+
+def _listed(pairs: Iterable[tuple[object, object]]) -> str:
+    return ", ".join(f"{name} ({fact})" for name, fact in pairs)
 
 
 def cluster_state(peers: Peers) -> ClusterState:
@@ -52,6 +83,7 @@ def _member(answer: Voter, alarms: list[Alarm], peers: Peers) -> MemberState:
     state = MemberState(
         str(member),
         answer.trouble,
+        is_own=own is not None and member.name == own.setting("name"),
         is_learner=member.is_learner,
         quota=settings[member.name].quota if member.name in settings else None,
         alarms=tuple(alarm.name for alarm in alarms if alarm.member == member.id),

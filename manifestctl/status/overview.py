@@ -22,11 +22,13 @@ from manifestctl.node.health.judge import HealthState
 from manifestctl.node.kube_api.users import api_users
 from manifestctl.node.logs.journal import apiserver_source_ready
 from manifestctl.node.node import Node
+from manifestctl.node.peers import Peers
 from manifestctl.status.causes import with_causes
 from manifestctl.status.checks.catalog import finding_of
 from manifestctl.status.checks.cluster import Cluster
 from manifestctl.status.checks.model import Access, Check
 from manifestctl.status.checks.run import run_checks
+from manifestctl.status.cluster import ClusterState, cluster_state
 from manifestctl.status.etcd_data import with_damage
 from manifestctl.status.host_files import Expiry, nearest_expiry
 from manifestctl.status.missing import with_missing
@@ -53,6 +55,7 @@ class Overview(NamedTuple):
     faults: Sequence[Fault] = ()
     expiries: Sequence[Expiry] = ()
     checks: Sequence[Check] = ()
+    cluster: ClusterState | None = None
 
     @property
     def exit_code(self) -> Exit:
@@ -166,15 +169,20 @@ def node_overview(
     pods = [with_damage(pod, site, store) for pod in pods]
     pods = with_causes(with_certificate_faults(pods, reports, ending, overview.time))
     faults = list(dict.fromkeys([*(pod.fault for pod in pods if pod.fault), *ending]))
-    checks = _cluster_checks(Node(kubelet), [pod.spec for pod in pods if pod.spec], ignore)
+    checks, cluster = _about_cluster(Node(kubelet), [pod.spec for pod in pods if pod.spec], ignore)
     faults += [Fault(finding_of(check)) for check in checks if check.has_failed]
     faults = [fault for fault in faults if fault.finding.rule not in ignore]
-    return overview._replace(pods=pods, faults=faults, expiries=node_expiries(kubelet), checks=checks)
+    return overview._replace(pods=pods, faults=faults, expiries=node_expiries(kubelet), checks=checks, cluster=cluster)
 
 
-def _cluster_checks(node: Node, pods: Sequence[Json], ignore: Collection[str]) -> Sequence[Check]:
-    programs = frozenset(component.program for pod in pods for component in components_of(pod))
-    return run_checks(Cluster(node, pods, Access.READ, programs), ignore) if programs else ()
+def _about_cluster(
+    node: Node, pods: Sequence[Json], ignore: Collection[str]
+) -> tuple[Sequence[Check], ClusterState | None]:
+    if not (programs := frozenset(component.program for pod in pods for component in components_of(pod))):
+        return (), None
+    with ThreadPoolExecutor() as pool:
+        state = pool.submit(cluster_state, Peers(node.kubelet, pods))
+        return run_checks(Cluster(node, pods, Access.READ, programs), ignore), state.result()
 
 
 def _disabled(site: Site, store: Store, present: Sequence[PodStatus]) -> Iterator[PodStatus]:

@@ -61,10 +61,11 @@ def turn_on_audit(node, change):
     wait_until(lambda: '"audited"' in (node.folder / "log/kubernetes/audit.log").read_text())
 
 
-def encrypt_secrets(node, write, change, store):
+def encrypt_secrets(node, write, change, promote, store):
     kubectl(node, "create", "secret", "generic", "probe", "--from-literal=a=in plain")
     paste(node, write)
     paste(node, change)
+    paste(node, promote)
     assert b"in plain" in stored_secret(node)
     paste(node, store)
     assert stored_secret(node).startswith(b"k8s:enc:secretbox:v1:key1:")

@@ -53,6 +53,7 @@ def examine_node(
     reports = [] if is_absent(directory) else check_site(site)
     overview = node_overview(site, reports, state_dir, ignore & CHECKS.keys())
     found = [Diagnosis(fault.finding.path, fault.finding, fault.evidence) for fault in overview.faults]
+    found += [Diagnosis(one.path, one) for one in overview.cluster.findings()] if overview.cluster else []
     found += [*missing_pods(overview), *_file_findings(reports, overview.faults), *editors(directory, reports)]
     notes = [] if kubelet else ["this machine has no kubelet, so only files were checked"]
     try:

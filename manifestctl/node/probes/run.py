@@ -5,6 +5,7 @@ from contextlib import suppress
 from typing import NamedTuple
 from urllib.parse import urlsplit
 
+from manifestctl.components.addresses import join_address
 from manifestctl.errors import describe
 from manifestctl.findings import Json
 from manifestctl.node.cri import Container, Runtime, RuntimeUnavailable
@@ -66,7 +67,7 @@ def _run(
         return _not_run(kind, f"the container has no port named {action.get('port')}")
     if not host:
         return ProbeResult(kind, None, "the pod has no address yet")
-    where = f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
+    where = join_address(host, port)
     try:
         if container.pid and (host == address or any(map(is_local, resolve(host, Deadline(seconds))))):
             owner = port_owner(container, port, host)

@@ -14,6 +14,8 @@ from manifestctl.status.checks.model import Check
 
 ETCD, SERVER, MANAGER, SCHEDULER = (kind.program for kind in (Etcd, ApiServer, ControllerManager, Scheduler))
 IDENTITY_RULE, QUOTA_RULE, WRITE_RULE = "cluster-identity", "etcd-quota", "cluster-write"
+# What a finding names in place of a file.
+PLACE = "the cluster"
 COMPACT = "`etcdctl compact REVISION` and `etcdctl defrag` on each member"
 RAISE_QUOTA = "`manifestctl set etcd --flag quota-backend-bytes=BYTES`"
 
@@ -167,7 +169,7 @@ def explained(check: Check) -> str:
 def finding_of(check: Check) -> Finding:
     entry = CHECKS[check.rule]
     severity: Severity = "warning" if check.is_warning else "error"
-    return Finding(check.rule, severity, check.reason, fix=entry.fix, effect=entry.loss, path="the cluster")
+    return Finding(check.rule, severity, check.reason, fix=entry.fix, effect=entry.loss, path=PLACE)
 
 
 def advice(check: Check) -> str:

@@ -5,6 +5,7 @@ import ssl
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
+from manifestctl.components.addresses import join_address
 from manifestctl.components.api_server import ApiServer
 from manifestctl.components.kubeadm import CLUSTER_INFO
 from manifestctl.errors import ManifestctlError
@@ -239,4 +240,4 @@ def _certificates(content: bytes | None, reason: str) -> "list[Certificate]":
 
 
 def _url(host: str, port: int) -> str:
-    return f"https://[{host}]:{port}" if ":" in host else f"https://{host}:{port}"
+    return f"https://{join_address(host, port)}"
