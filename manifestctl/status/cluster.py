@@ -44,12 +44,14 @@ class ClusterState(NamedTuple):
         down = [member for member in voters if member.trouble]
         spare = len(voters) - len(down) - (len(voters) // 2 + 1)
         if any(not member.is_own for member in down):
-            message = f"{len(down)} of {len(voters)} etcd members are down: {_listed((one.name, one.trouble) for one in down)}"
+            names = _listed((one.name, one.trouble) for one in down)
+            message = f"{len(down)} of {len(voters)} etcd members are down: {names}"
             effect = "etcd has no quorum" if spare < 0 else f"etcd can lose {spare or 'no'} more"
             yield Finding("redundancy-lost", "warning", message, fix=LOOK_THERE, effect=effect, path=PLACE)
         silent = [server for server in self.servers if server.trouble]
         if any(not server.is_own for server in silent):
-            message = f"{len(silent)} of {len(self.servers)} API servers are down: {_listed((one, one.trouble) for one in silent)}"
+            names = _listed((one, one.trouble) for one in silent)
+            message = f"{len(silent)} of {len(self.servers)} API servers are down: {names}"
             yield Finding("redundancy-lost", "warning", message, fix=LOOK_THERE, path=PLACE)
         for what, versions in (
             ("API servers", [(one, one.version) for one in self.servers if one.version]),
@@ -68,7 +70,7 @@ def cluster_state(peers: Peers) -> ClusterState:
     """It only reads."""
     with peers.etcd() as etcd, ThreadPoolExecutor() as pool:
         servers = pool.submit(lambda: peers.servers)
-        answers = list(pool.map(etcd.ask, peers.members))
+        answers = list(pool.map(etcd.ask, sorted(peers.members, key=str)))
         alarms, change = list[Alarm](), None
         # Both need a quorum, and would wait for one.
         with suppress(EtcdUnavailable):

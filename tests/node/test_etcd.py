@@ -18,6 +18,7 @@ PRELUDE = """\
 import json, subprocess, sys
 from manifestctl.node.etcd import *
 from manifestctl.node.files import read_bytes
+from manifestctl.node.turns import Change, TurnQueue
 member, api_server = (kind.of(pod, read_bytes) for kind, pod in zip((Etcd, ApiServer), json.load(sys.stdin)))
 def failure(call):
     try:
@@ -29,6 +30,22 @@ def post(path, **request):
     identity = [word for option, name in files.items() for word in (f"--{option}", member.host_path(name))]
     curl = ["curl", "-sf", "--noproxy", "*", *identity, "-d", json.dumps(request), f"https://127.0.0.1:2379/v3/{path}"]
     return json.loads(subprocess.run(curl, capture_output=True, check=True).stdout)
+def take_turns():
+    queue, seen = TurnQueue(etcd_of_member(member)), []
+    def look():
+        turns = queue.read()
+        seen.append(("".join(one.change.node for one in turns.queue), [one.change.node for one in turns.abandoned]))
+    b, a = (queue.join(Change(name, "root", "set", "now")) for name in "ba")
+    queue.write_note(b)
+    look()
+    c = queue.join(Change("c", "root", "rollback", "now"), b.name)
+    queue.remove(b.lease)
+    look()
+    queue.remove(c.lease)
+    look()
+    queue.write_note(b, "rolled-back")
+    look()
+    return seen
 def scan_with_compaction():
     scan = etcd_of_member(member).heads(b"/many/")
     first = next(scan)
@@ -88,6 +105,11 @@ def test_the_heads_of_values_are_read_page_by_page(server):
     server.put([*entries, (b"/registry/secrets0", b"after"), (b"/registry/secrets", b"before")])
     heads = server.evaluate("list(etcd_of_api_server(api_server).heads(b'/registry/secrets/', 12))")
     assert heads == [(key, value[:12]) for key, value in entries]
+
+
+def test_the_oldest_has_the_turn_and_keeps_it_through_a_takeover(server):
+    server.put([(b"/manifestctl/turn/queue/odd", b"[]"), (b"/manifestctl/turn/other", b"{}")])
+    assert server.evaluate("take_turns()") == [("ba", []), ("ca", []), ("a", ["b"]), ("a", [])]
 
 
 def test_a_snapshot_ends_in_its_checksum(server, tmp_path):

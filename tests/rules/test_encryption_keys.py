@@ -2,7 +2,15 @@ import json
 
 import pytest
 
-from manifestctl.rules.encryption_keys import KeyRing, cut_off, folders_of, head_bytes, losing_resources, read_key_ring
+from manifestctl.rules.encryption_keys import (
+    KeyRing,
+    cut_off,
+    folders_of,
+    head_bytes,
+    losing_resources,
+    read_key_ring,
+    unreadable,
+)
 
 PLAIN = {"identity": {}}
 KMS = {"kms": {"apiVersion": "v2", "name": "vault", "endpoint": "unix:///run/kms.sock"}}
@@ -111,3 +119,29 @@ def test_a_built_in_resource_is_covered_whether_or_not_we_know_it(listed, folder
     stored, old = (f"{folder}/default/a", b"k8s:enc:aescbc:v1:one:\x00"), ring(**{listed: [aes("two", "one")]})
     assert [marker for _, marker in missed(old, ring(**{listed: [aes("two")]}), stored)] == ["aescbc:v1:one"]
     assert missed(old, ring(**{listed: [aes("one")]}), stored) == []
+
+
+@pytest.mark.parametrize(
+    ("writer", "reader", "lacks"),
+    [
+        ("identity a", "identity", ""),
+        ("a identity", "identity", "the aescbc key a"),
+        ("b a", "a b", ""),
+        ("a b", "b", "the aescbc key a"),
+        ("A", "a", "the aescbc key a"),
+        ("identity a", "a", "the identity provider"),
+    ],
+)
+def test_what_one_server_writes_another_has_to_read(writer, reader, lacks):
+    """A capital stands for another secret under the same name."""
+
+    def through_digests(names):
+        keys = ({"aescbc": {"keys": [{"name": one.lower(), "secret": f"secret-{one}"}]}} for one in names.split())
+        providers = [
+            {"identity": {}} if one == "identity" else key for one, key in zip(names.split(), keys, strict=True)
+        ]
+        text = json.dumps(KeyRing({"resources": [{"resources": ["secrets"], "providers": providers}]}).digests())
+        assert "secret-" not in text
+        return KeyRing.of_digests(json.loads(text))
+
+    assert [key for _, key in unreadable(through_digests(writer), through_digests(reader))] == [lacks] * bool(lacks)

@@ -1,6 +1,7 @@
 """The cluster checks on a real control plane."""
 
 import json
+import shlex
 
 import pytest
 
@@ -126,3 +127,20 @@ def test_the_way_back_from_an_empty_cluster_is_open(cluster):
     wait_until(lambda: uid() not in ("", before) and control_plane.is_ready(cluster), 300)
     result = on_node(cluster, "apply", "-f", "-", "-y", "--rehearse", input=text)
     assert (result["outcome"], uid()) == ("healthy", before), result
+
+
+def test_an_external_etcd_gets_a_scratch_one_from_an_image_or_the_host(node):
+    node.call("control-plane")
+    wait_until(lambda: kubectl(node, "get", "-n=kube-public", "sa/default").returncode == 0, 300)
+    words = node.run("pgrep", "-aox", "etcd", check=True).stdout.split()[1:]
+    assert on_node(node, "remove", "etcd", "-y")["outcome"] == "stopped"
+    node.run("sh", "-c", f"setsid {shlex.join(words)} >/dev/null 2>&1 &")
+    wait_until(lambda: control_plane.is_ready(node), 300)
+
+    result = on_node(node, "set", API, "--flag=event-ttl=2h", "-y")
+    assert (result["outcome"], result["rehearsal"]["result"]) == ("healthy", "passed"), result
+    node.run("sh", "-c", "ctr -n k8s.io images rm $(ctr -n k8s.io images ls -q | grep /etcd:)", check=True)
+    result = on_node(node, "set", API, ISSUER, "--dry-run", "--rehearse")
+    assert (result["outcome"], results(result)["old-tokens"]) == ("refused", "failed"), result
+    result = on_node(node, "set", API, "--flag=etcd-servers=https://127.0.0.1:2479", "--dry-run")
+    assert (result["outcome"], "cluster-identity" in result["message"]) == ("refused", True), result

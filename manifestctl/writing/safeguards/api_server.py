@@ -231,9 +231,11 @@ class ApiServerSafeguard(Safeguard[ApiServer]):
         # Without etcd it may never get as far as closing its listener.
         if is_cut_off or running.port is None:
             return is_cut_off
+        # A load balancer may have the same port on another address.
+        host = running.address[0] if running.address else ""
         if container.pid:
-            return port_owner(container, running.port) == "nobody"
-        return bool(self.old.pod["spec"].get("hostNetwork")) and not listeners(running.port)
+            return port_owner(container, running.port, host) == "nobody"
+        return bool(self.old.pod["spec"].get("hostNetwork")) and not listeners(running.port, host)
 
     def has_finished(self, container: Container) -> bool:
         is_in_hurry = self.workspace.options.drain is None and self.linger_seconds == DRAIN_SECONDS

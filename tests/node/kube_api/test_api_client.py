@@ -1,3 +1,5 @@
+import socket
+import sys
 import time
 from pathlib import Path
 
@@ -48,6 +50,19 @@ def test_a_load_balancer_is_passed_by_but_its_name_is_verified(server):
     server.present(hosts=["127.0.0.1"])
     (access,) = try_users(users, ("127.0.0.1", server.port))
     assert ("balancer.invalid" in access.fault, access.is_refusal, access.may_be_foreign) == (True, True, False)
+
+
+def test_a_load_balancer_on_the_servers_own_port_is_passed_by(server):
+    server.present(hosts=["127.0.0.2"])
+    with socket.create_server(("127.0.0.2", server.port)):
+        users = [ApiUser(server.kubeconfig("kubelet", "127.0.0.2"))]
+        assert [access.fault for access in try_users(users, ("127.0.0.1", server.port))] == [""]
+
+
+def test_an_address_that_can_only_be_bound_is_not_this_nodes(node):
+    node.run("sh", "-c", "echo 1 >/proc/sys/net/ipv4/ip_nonlocal_bind", check=True)
+    code = "from manifestctl.node.discovery.address import *; print(*map(is_this_node, ['192.0.2.10', '192.0.2.1']))"
+    assert node.run(sys.executable, "-c", code).stdout == "True False\n"
 
 
 def test_a_kubeconfig_of_another_cluster_is_marked(server):
