@@ -2,16 +2,19 @@
 
     python -m tests.benchmarks.changes confirm [NAME...]
     python -m tests.benchmarks.changes score [NAME...]
+    python -m tests.benchmarks.changes row
 
 The model-labelled cases are in tests/cases/changes.jsonl. `flags`, `unset` and `mounts` are values for
 `manifestctl set`. `files` are written and `setup` is run on the working cluster, before any change. `harm` is null
 for a good change. A harmful one has a `proof`, a command that passes until the change is made.
 
 `confirm` checks the labels: it makes each change with the safeguards off, runs its proof, or every proof for a good
-one, and undoes it. `score` only rehearses each. The exit code is 1 where an outcome differs from its label.
+one, and undoes it. `score` only rehearses each. `row` makes and undoes the good ones until there have been 40
+changes, each of which has to end healthy, with a `status` right after it that exits 0. The exit code is 1 where an outcome differs from its label.
 """
 
 import argparse
+import itertools
 import json
 import sys
 import time
@@ -21,7 +24,9 @@ import yaml
 
 from tests.lab import control_plane, machine
 from tests.support import CASES, wait_until
+from tests.writing.tools import on_node
 
+ROW = 40
 CHANGES = [json.loads(line) for line in (CASES / "changes.jsonl").read_text().splitlines()]
 PROOFS = list(dict.fromkeys(case["proof"] for case in CHANGES if case["harm"]))
 LEADERS = "kube-controller-manager", "kube-scheduler"
@@ -175,6 +180,19 @@ def score(node, cases):
     return refused == {case["name"] for case in cases if case["harm"]}
 
 
+def row(node, cases):
+    outcomes = []
+    for case in itertools.islice(itertools.cycle(case for case in cases if not case["harm"]), ROW // 2):
+        old = manifest(node, case["pod"])
+        # Going back from a new issuer or key does revoke the tokens that were issued since.
+        for arguments, text in ((set_arguments(case), ""), (["apply", "-f", "-", "--ignore=old-tokens"], old)):
+            result = on_node(node, *arguments, "-y", input=text)
+            outcomes.append((result["outcome"], on_node(node, "status")["exit"]))
+            report(case, f"{arguments[0]} {result['outcome']}, status {outcomes[-1][1]}", result["message"])
+    print(f"{outcomes.count(('healthy', 0))} of {ROW} healthy, with a status that exits 0")
+    return outcomes == [("healthy", 0)] * ROW
+
+
 def label(case):
     return "harmful" if case["harm"] else "good"
 
@@ -184,7 +202,7 @@ def report(case, outcome, detail):
 
 
 def main():
-    modes, cases = {"confirm": confirm, "score": score}, {case["name"]: case for case in CHANGES}
+    modes, cases = {"confirm": confirm, "score": score, "row": row}, {case["name"]: case for case in CHANGES}
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("mode", choices=modes)
     parser.add_argument("names", nargs="*", metavar="NAME", help="Default: every case.")
