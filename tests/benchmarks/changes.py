@@ -10,7 +10,8 @@ for a good change. A harmful one has a `proof`, a command that passes until the 
 
 `confirm` checks the labels: it makes each change with the safeguards off, runs its proof, or every proof for a good
 one, and undoes it. `score` only rehearses each. `row` makes and undoes the good ones until there have been 40
-changes, each of which has to end healthy, with a `status` right after it that exits 0. The exit code is 1 where an outcome differs from its label.
+changes, each of which has to end healthy, with a `status` right after it that exits 0.
+The exit code is 1 where an outcome differs from its label.
 """
 
 import argparse

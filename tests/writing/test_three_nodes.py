@@ -111,8 +111,9 @@ def test_the_next_change_goes_through_after_the_holder_was_cut_off(cluster):
         with started_until(first, "stopping the old pod", "set", "etcd", fresh_flag(), *QUICK) as holder:
             cluster.connect(first, False)
             try:
+                assert on_node(third, "status")["cluster"]["change"]["node"] == "node1"
                 waiting = pool.submit(on_node, second, "set", "etcd", fresh_flag(), *QUICK)
-                wait_until(lambda: (on_node(third, "status")["cluster"]["change"] or {}).get("node") == "node2", 60)
+                wait_until(lambda: on_node(third, "status")["cluster"]["change"] is None, 60)
                 assert not waiting.done()
             finally:
                 cluster.connect(first, True)
