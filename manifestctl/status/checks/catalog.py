@@ -1,6 +1,6 @@
 """The one list of cluster checks, which the rehearsal, the guard, `status` and `doctor` share."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
 from manifestctl.components.api_server import ApiServer
@@ -24,14 +24,14 @@ class ClusterCheck(NamedTuple):
     """`ask` returns what it saw, or raises Fails or Skips. It is made for a change to a program in `concerns`.
 
     `loss` says what users lose if it fails, and `fix` gives the safe way. A failure counts after `patience` seconds.
-    `fact` names the field of the Baseline that it compares with, and how to get that.
+    `facts` says how to get each field of the Baseline that it compares with.
     """
 
     ask: Callable[[Cluster], str]
     concerns: tuple[str, ...]
     loss: str
     fix: str
-    fact: tuple[str, Callable[[Cluster], object]] | None = None
+    facts: Mapping[str, Callable[[Cluster], object]] = {}
     is_warning: bool = False
     # Whether no change ends as healthy while it fails, even if it did so before.
     is_vital: bool = False
@@ -46,7 +46,7 @@ CHECKS = {
         (ETCD, SERVER),
         "every object is gone, and the kubelets delete their pods with their data",
         "keep --etcd-prefix, --etcd-servers and etcd's data, or copy the data to the new place first",
-        ("identity", storage.identity),
+        {"identity": storage.identity},
     ),
     "etcd-alarm": ClusterCheck(
         storage.no_alarm,
@@ -83,7 +83,7 @@ CHECKS = {
         "every running pod loses the API",
         "add the new key or issuer beside the old: give --service-account-key-file or --service-account-issuer twice,"
         " the new issuer first, and keep the old one in --api-audiences",
-        ("tokens", trust.issued_tokens),
+        {"tokens": trust.issued_tokens},
     ),
     "new-tokens": ClusterCheck(
         trust.accepts_new_token,
@@ -96,29 +96,29 @@ CHECKS = {
         (SERVER,),
         "its user is locked out of the API",
         "keep the Node and RBAC authorizers, and add a new authority or name beside the old",
-        ("kubeconfigs", trust.working_kubeconfigs),
+        {"kubeconfigs": trust.working_kubeconfigs},
     ),
     "served-apis": ClusterCheck(
         workloads.serves_apis,
         (SERVER,),
         "those objects cannot be read or changed, and their controllers fail",
         "keep them on in --runtime-config and --feature-gates",
-        ("served", workloads.served_apis),
+        {"served": workloads.served_apis},
     ),
     "controllers-run": ClusterCheck(
         workloads.runs_controllers,
         (MANAGER,),
         "their work is not done, such as giving a Deployment its pods",
         "begin --controllers with *, and name each one that is to stop: *,-ttl",
-        ("controllers", workloads.running_controllers),
+        {"controllers": workloads.running_controllers},
         patience=15.0,
     ),
     "new-pods": ClusterCheck(
         workloads.starts_pods,
         (SERVER, MANAGER, SCHEDULER),
-        "no new pod starts, and none that ends is replaced",
+        "new pods do not work, so none that ends is replaced",
         "keep the admission plugins, controllers and scheduler profile that pods rely on",
-        ("scheduler_names", workloads.scheduler_names),
+        {"scheduler_names": workloads.scheduler_names, "admitted": workloads.admitted},
         patience=10.0,
     ),
     "pods-trust-server": ClusterCheck(
@@ -127,7 +127,7 @@ CHECKS = {
         "no pod can use the API",
         "put the old and the new authority into --root-ca-file first, and keep the Service's address in the server's"
         " certificate",
-        ("advertises_own_address", trust.advertises_own_address),
+        {"advertises_own_address": trust.advertises_own_address},
     ),
     "kubelet-reachable": ClusterCheck(
         trust.reaches_kubelet,

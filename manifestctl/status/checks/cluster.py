@@ -32,6 +32,7 @@ READY_SECONDS = 2.0
 # An answer with one of these words is about something that the API server calls, and that a change does not control.
 OUTSIDE = re.compile(r"webhook|dial (tcp|unix)|network is unreachable", re.IGNORECASE)
 ONLY_IN_A_CHANGE = "only a change makes it"
+NO_SERVER, NO_MANAGER = "this node has no API server", "this node has no controller-manager"
 BUSY = (429, 503, 504)
 
 

@@ -102,6 +102,7 @@ class Baseline(NamedTuple):
     served: Served | None = None
     controllers: Controllers | None = None
     scheduler_names: tuple[str, ...] | None = None
+    admitted: frozenset[str] | None = None
     advertises_own_address: bool | None = None
     checks: tuple[Check, ...] = ()
 

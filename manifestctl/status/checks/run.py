@@ -44,7 +44,8 @@ def take_baseline(cluster: Cluster, ignore: Collection[str] = (), compares: bool
     """Without `compares`, it keeps no facts: the change undoes one that was never seen to work."""
     cluster.connect()
     rules = rules_for(cluster.changed)
-    facts = dict(filter(None, (CHECKS[rule].fact for rule in rules if compares and rule not in ignore)))
+    compared = (rule for rule in rules if compares and rule not in ignore)
+    facts = {name: get for rule in compared for name, get in CHECKS[rule].facts.items()}
 
     def fact(get: Callable[[Cluster], Any]) -> Any:
         try:

@@ -6,11 +6,12 @@ from concurrent.futures import ThreadPoolExecutor
 from manifestctl.components.api_server import ApiServer
 from manifestctl.components.etcd import Etcd
 from manifestctl.node.etcd import EtcdClient, EtcdUnavailable, etcd_of_api_server, etcd_of_member
-from manifestctl.status.checks.cluster import Cluster, needed
+from manifestctl.status.checks.cluster import NO_SERVER, Cluster, needed
 from manifestctl.status.checks.model import Fails, Skips
 
 Sample = Mapping[bytes, bytes]
 SYSTEM_NAMESPACE = "namespaces/kube-system"
+MOST_NODES = 20
 KEYS = (
     SYSTEM_NAMESPACE,
     *(f"namespaces/{name}" for name in ("default", "kube-public", "kube-node-lease")),
@@ -31,6 +32,7 @@ RANGES = {
     },
     **{f"role{kind}/{namespace}/": 50 for kind in ("s", "bindings") for namespace in ("kube-system", "kube-public")},
     "serviceaccounts/kube-system/": 150,
+    "minions/": MOST_NODES,
     "servicecidrs/": 20,
     "secrets/": 3,
 }
@@ -39,7 +41,7 @@ ENCRYPTED = b"k8s:enc:"
 
 def take_sample(cluster: Cluster) -> Sample:
     """Reads from where the planned API server would look. Raises Skips."""
-    server = needed(cluster.server, "this node has no API server")
+    server = needed(cluster.server, NO_SERVER)
     # One that only stands in runs without encryption, and no rehearsal reaches a KMS plugin.
     unreadable = ENCRYPTED + b"kms:" if ApiServer.program in cluster.changed else ENCRYPTED
     keys = [(key.format(node=cluster.node.kubelet.node_name), 0) for key in KEYS]

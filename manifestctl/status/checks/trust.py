@@ -15,15 +15,13 @@ from manifestctl.node.kube_api.client import ApiRequest, ApiUnreachable, Kubecon
 from manifestctl.node.kube_api.users import ApiAccess, api_users, try_users
 from manifestctl.node.logs.container import epoch_of
 from manifestctl.node.peers import COMMON_NAME, Peers
-from manifestctl.status.checks.cluster import OUTSIDE, PUBLIC, SYSTEM, Cluster, needed
+from manifestctl.status.checks.cluster import NO_MANAGER, NO_SERVER, OUTSIDE, PUBLIC, SYSTEM, Cluster, needed
 from manifestctl.status.checks.model import Access, CheckResult, Fails, Skips, Token, Tokens
 from manifestctl.status.checks.storage import identity
 
 if TYPE_CHECKING:
     from manifestctl.components.pem import Certificate
 
-NO_SERVER = "this node has no API server"
-NO_MANAGER = "this node has no controller-manager"
 ACCOUNT = f"{PUBLIC}/serviceaccounts/default"
 TOKEN_REQUEST = ApiRequest(f"{ACCOUNT}/token", "POST", {"spec": {"expirationSeconds": 3600}})
 CLIENT_SIGNERS = ("cluster-signing-kubelet-client-cert-file", "cluster-signing-kube-apiserver-client-cert-file")
@@ -185,7 +183,7 @@ def _as_api_server(cluster: Cluster, status: Json) -> Kubeconfig:
 
 
 def fronts_aggregated_apis(cluster: Cluster) -> str:
-    """An aggregated server trusts what this ConfigMap lists."""
+    """An aggregated server trusts this ConfigMap. That keeps earlier entries, so a change's flags count too."""
     from manifestctl.components.pem import leads_to
 
     server = needed(cluster.server, NO_SERVER)
@@ -196,10 +194,14 @@ def fronts_aggregated_apis(cluster: Cluster) -> str:
         raise (Fails if was_set else Skips)("the API server has no --proxy-client-cert-file")
     chain = _certificates(server.file("proxy-client-cert-file"), "its --proxy-client-cert-file cannot be read")
     names = json.loads(trusted.get("requestheader-allowed-names") or "[]")
-    if not leads_to(chain, roots):
-        raise Fails("--proxy-client-cert-file is not signed by a --requestheader-client-ca-file")
-    if names and chain[0].common_name not in names:
-        raise Fails(f"--proxy-client-cert-file is for {chain[0].common_name}, and only {', '.join(names)} are allowed")
+    trusts = [(roots, names)]
+    if cluster.before and (own := server.file("requestheader-client-ca-file")):
+        trusts.append((_certificates(own, "its CA cannot be read"), server.items("requestheader-allowed-names")))
+    for roots, names in trusts:
+        if not leads_to(chain, roots):
+            raise Fails("--proxy-client-cert-file is not signed by the --requestheader-client-ca-file")
+        if any(names or ()) and chain[0].common_name not in names:
+            raise Fails(f"--proxy-client-cert-file is for {chain[0].common_name}, and not for {' or '.join(names)}")
     return "aggregated servers accept the API server's certificate"
 
 

@@ -11,8 +11,9 @@ from manifestctl.findings import Json
 from manifestctl.node.kube_api.client import ApiRequest, ApiUnreachable, api_get, connection_to
 from manifestctl.node.kube_api.queries import lease_in
 from manifestctl.pod.command_line import TRUE
-from manifestctl.status.checks.cluster import PUBLIC, Cluster, needed
+from manifestctl.status.checks.cluster import NO_MANAGER, PUBLIC, SYSTEM, Cluster, needed
 from manifestctl.status.checks.model import Access, Controllers, Fails, Served, Skips
+from manifestctl.status.checks.sample import MOST_NODES
 from manifestctl.status.checks.storage import ONLY_METADATA, OWN_OBJECT
 
 DISCOVERY = ",".join(
@@ -36,6 +37,11 @@ POD: Json = {
             "securityContext": {"allowPrivilegeEscalation": False, "capabilities": {"drop": ["ALL"]}},
         }
     ],
+}
+SYSTEM_POD: Json = {
+    "hostNetwork": True,
+    "priorityClassName": "system-node-critical",
+    "containers": [{**POD["containers"][0], "securityContext": {"privileged": True}}],
 }
 
 
@@ -80,7 +86,7 @@ def serves_apis(cluster: Cluster) -> str:
 
 def running_controllers(cluster: Cluster) -> Controllers:
     """The controller-manager's health page needs no credentials, and lists the controllers once they have started."""
-    manager = needed(cluster.manager, "this node has no controller-manager")
+    manager = needed(cluster.manager, NO_MANAGER)
     if manager.holds_election is not False:
         lease = lease_in(cluster.find(needed(manager.lease_path, "its lease is unknown")))
         if not lease.is_of_this_host or lease.acquired < cluster.since:
@@ -107,9 +113,13 @@ def _switches(manager: ControllerManager) -> dict[str, bool]:
 
 
 def runs_controllers(cluster: Cluster) -> str:
-    named = cluster.manager.items("controllers") if cluster.manager else None
+    manager = needed(cluster.manager, NO_MANAGER)
+    named = manager.items("controllers")
     if named and all(name.startswith("-") for name in named):
         raise Fails(f"--controllers={','.join(named)} has no *, so no controller runs", is_final=True)
+    workers = (flag.name for flag in manager.line.flags if flag.name.startswith("concurrent-"))
+    if idle := next((name for name in workers if manager.setting(name) == "0"), None):
+        raise Fails(f"--{idle}=0 leaves that controller without a worker", is_final=True)
     now, before = running_controllers(cluster), cluster.before and cluster.before.controllers
     if not now.running:
         raise (Fails if before and before.running else Skips)("no controller has started")
@@ -143,9 +153,28 @@ def starts_pods(cluster: Cluster) -> str:
         return _schedules(cluster)
     if cluster.is_rehearsing(cluster.manager):
         return _deploys(cluster)
-    pod = {"metadata": {"generateName": f"{OWN_OBJECT}-"}, "spec": POD}
-    cluster.demand(ApiRequest(f"{PUBLIC}/pods?dryRun=All", "POST", pod), "a new pod")
+    now = admitted(cluster)
+    if lost := sorted((cluster.before.admitted or now if cluster.before else now) - now):
+        raise Fails(f"it no longer holds that {lost[0]}")
     return "a new pod is admitted"
+
+
+def admitted(cluster: Cluster) -> frozenset[str]:
+    """Says what else admission does for the pods that every cluster has. Raises Fails if it lets in none."""
+    cluster.require(Access.TRY)
+    plain = cluster.demand(_dry_run(PUBLIC, POD), "a new pod")
+    cluster.find(f"{SYSTEM}/serviceaccounts/default")
+    facts = {
+        "a new pod gets its service account's token": any(
+            "projected" in one for one in plain["spec"].get("volumes", ())
+        ),
+        "a pod like kube-proxy is admitted in kube-system": cluster.ask(_dry_run(SYSTEM, SYSTEM_POD)).status < 300,
+    }
+    return frozenset(fact for fact, holds in facts.items() if holds)
+
+
+def _dry_run(namespace: str, spec: Json) -> ApiRequest:
+    return ApiRequest(f"{namespace}/pods?dryRun=All", "POST", {"metadata": {"name": OWN_OBJECT}, "spec": spec})
 
 
 def _schedules(cluster: Cluster) -> str:
@@ -154,9 +183,15 @@ def _schedules(cluster: Cluster) -> str:
     cluster.find(f"/api/v1/nodes/{cluster.node.kubelet.node_name}")
     names = scheduler_names(cluster)
     spec = {**POD, "schedulerName": DEFAULT_SCHEDULER if DEFAULT_SCHEDULER in names else names[0]}
+    greedy = {**POD["containers"][0], "resources": {"requests": {"cpu": "1000000"}}}
+    large = _created(cluster, f"{PUBLIC}/pods", {"spec": {**spec, "containers": [greedy]}}, f"{OWN_OBJECT}-large")
     pod = _created(cluster, f"{PUBLIC}/pods", {"spec": spec})
     if not pod["spec"].get("nodeName"):
+        if _complaint(pod) and len(cluster.find("/api/v1/nodes")["items"]) >= MOST_NODES:
+            raise Skips("a new pod fits none of the nodes in the sample, and the cluster has more")
         raise Fails(f"a new pod is not scheduled{_complaint(pod)}")
+    if not _complaint(large) or large["spec"].get("nodeName"):
+        raise Fails("a pod for which no node has room is not held back")
     return "a new pod is scheduled"
 
 
@@ -169,12 +204,12 @@ def _deploys(cluster: Cluster) -> str:
     return "a new Deployment gets its pod"
 
 
-def _created(cluster: Cluster, path: str, body: Json) -> Json:
+def _created(cluster: Cluster, path: str, body: Json, name: str = OWN_OBJECT) -> Json:
     """Returns our object as it is by now. The first try makes it."""
-    if (answer := cluster.ask(ApiRequest(f"{path}/{OWN_OBJECT}"))).status != 200:
-        cluster.demand(ApiRequest(path, "POST", {"metadata": {"name": OWN_OBJECT}, **body}), "a new workload")
+    if (answer := cluster.ask(ApiRequest(f"{path}/{name}"))).status != 200:
+        cluster.demand(ApiRequest(path, "POST", {"metadata": {"name": name}, **body}), "a new workload")
         cluster.node.clock.sleep(0.1)
-        return cluster.find(f"{path}/{OWN_OBJECT}")
+        return cluster.find(f"{path}/{name}")
     return answer.json()
 
 
