@@ -41,13 +41,14 @@ def unshared_keys(old: ApiServer, new: ApiServer, peers: Peers) -> Iterator[Find
 def publish_keys(server: ApiServer, peers: Peers) -> None:
     """Records what the running server has been seen to load. Without a record, the others only refuse more."""
     own = next((one for one in peers.servers if one.is_own), None)
-    if own and peers.others and server.line.flag(ENCRYPTION) and (ring := _ring_of(server)):
+    if own and peers.others and (ring := read_key_ring(server.file(ENCRYPTION))):
         with suppress(ManifestctlError), peers.etcd() as etcd:
             record = {"stamp": _stamp(own, peers), "keys": ring.digests()}
             etcd.put(f"{RECORDS}{own.node}".encode(), json.dumps(record).encode())
 
 
 def _ring_of(server: ApiServer) -> KeyRing | None:
+    """Has digests in place of its secrets, as the other nodes' rings do."""
     ring = read_key_ring(server.file(ENCRYPTION)) if server.line.flag(ENCRYPTION) else KeyRing()
     return ring and KeyRing.of_digests(ring.digests())
 
@@ -63,12 +64,12 @@ def _held_by(server: Server, peers: Peers) -> KeyRing:
     """Raises ManifestctlError where that is not known."""
     if server.trouble:
         raise ManifestctlError(f"it is down ({server.trouble})", "bring it back first")
-    if server.settings and not server.settings.line.flag(ENCRYPTION):
-        return KeyRing()
     with peers.etcd() as etcd, suppress(ValueError, KeyError, TypeError):
         for stored in etcd.values(f"{RECORDS}{server.node}".encode()).values():
             if (record := json.loads(stored))["stamp"] == _stamp(server, peers):
                 return KeyRing.of_digests(record["keys"])
+    if server.settings and not server.settings.line.flag(ENCRYPTION):
+        return KeyRing()
     hint = f"run `manifestctl restart kube-apiserver` on {server}, which records them"
     raise ManifestctlError("it was last started or reloaded without manifestctl", hint)
 
