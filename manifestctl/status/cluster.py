@@ -34,9 +34,16 @@ class ClusterState(NamedTuple):
     change: Change | None = None
 
     @property
-    def troubles(self) -> list[str]:
-        members = (f"the etcd member {one.name} is down ({one.trouble})" for one in self.members if one.trouble)
-        return [*members, *(f"the API server on {one} is down ({one.trouble})" for one in self.servers if one.trouble)]
+    def is_whole(self) -> bool:
+        return not any(one.trouble for one in self._parts)
+
+    @property
+    def works_here(self) -> bool:
+        return any(one.is_own and not one.trouble for one in self._parts)
+
+    @property
+    def _parts(self) -> list[MemberState | Server]:
+        return [*self.members, *self.servers]
 
     def findings(self) -> Iterator[Finding]:
         """Warns of the other nodes' trouble. That of this node's own pods is reported with them."""

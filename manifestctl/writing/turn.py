@@ -11,10 +11,9 @@ from threading import Event, Thread
 
 from manifestctl.errors import ManifestctlError
 from manifestctl.node.cri import RuntimeUnavailable
-from manifestctl.node.peers import Server
 from manifestctl.node.turns import Change, QueueUnavailable, Ticket, TurnQueue, Turns
 from manifestctl.rules import kube_vip, load_balancers
-from manifestctl.status.cluster import cluster_state
+from manifestctl.status.cluster import ClusterState, cluster_state
 from manifestctl.store.outcomes import Outcome
 from manifestctl.store.process import timestamp, user_name
 from manifestctl.writing.model import Ending, FileChange, Transaction, Workspace
@@ -80,9 +79,8 @@ class Turn:
         try:
             self._queue_up(self.ticket.change if self.ticket else change, takes_over)
         except QueueUnavailable as error:
-            # Where the servers work there is a quorum, and then only we are kept from the queue.
-            is_working = any(server.is_own and not server.trouble for server in self._fresh_servers())
-            if is_working and not (error.is_full or self._workspace.options.force):
+            # Where this node's pods work there is a quorum, and then only we are kept from the queue.
+            if self._cluster_now().works_here and not (error.is_full or self._workspace.options.force):
                 raise NoTurn(f"no turn can be taken among the nodes ({error}); only --force overrides that") from None
             self._tell(f"going on without a turn: {error}")
 
@@ -115,8 +113,8 @@ class Turn:
     def _is_shared(self) -> bool:
         return self._workspace.peers is not None and not self._workspace.peers.is_alone
 
-    def _fresh_servers(self) -> list[Server]:
-        return peers.servers if (peers := self._workspace.refreshed().peers) else []
+    def _cluster_now(self) -> ClusterState:
+        return cluster_state(peers) if (peers := self._workspace.refreshed().peers) else ClusterState([], [])
 
     def _counts(self, change: FileChange) -> bool:
         """The pods that hold the cluster's address are part of its control plane too."""
@@ -173,14 +171,11 @@ class Turn:
         deadline = time.monotonic() + RECOVERY_SECONDS
         for note in turns.abandoned:
             is_elsewhere = note.change.node != self._workspace.site.node_name
-            while is_elsewhere and time.monotonic() < deadline and self._has_trouble():
+            while is_elsewhere and time.monotonic() < deadline and not self._cluster_now().is_whole:
                 self._say(f"{note.change} was cut off; waiting for its pods to come back")
                 time.sleep(4 * POLL_SECONDS)
             self._queue.remove(note.lease)
         return bool(turns.abandoned) and not set(turns.abandoned) & set(self._look().abandoned)
-
-    def _has_trouble(self) -> bool:
-        return bool((peers := self._workspace.refreshed().peers) and cluster_state(peers).troubles)
 
     def _say(self, progress: str) -> None:
         if progress != self._told:

@@ -3,8 +3,8 @@
     python -m tests.benchmarks.swap [--runs N] [kube-apiserver] [etcd]
 
 Each component gets a lab control plane of its own, and they run side by side. The two methods alternate, after
-random pauses, while a client polls /readyz and writes. The exit code is 1 where a ratio misses its target, or an
-acknowledged write is missing from etcd or from the audit log.
+random pauses, while a client polls /readyz and writes. The exit code is 1 where a ratio misses its target, where
+one of our changes costs a lease, or an acknowledged write is missing from etcd or from the audit log.
 """
 
 import argparse
@@ -19,7 +19,8 @@ from concurrent.futures import ThreadPoolExecutor
 from tests.lab import control_plane, machine
 from tests.support import wait_until
 
-TARGET = 0.3
+TARGETS = {"kube-apiserver": 0.2, "etcd": 0.12}
+LEADERS = "kube-controller-manager", "kube-scheduler"
 FLAGS = {"kube-apiserver": "--event-ttl={}h", "etcd": "--snapshot-count=1000{}"}
 
 
@@ -40,27 +41,40 @@ def change(node, traffic, component, method, number):
     return seconds
 
 
+def leaders(node):
+    """The containers of the programs that lead. One that `mv` has left waiting is restarted first."""
+    for pod in json.loads(node.manifestctl("status", "-o", "json").stdout)["pods"]:
+        if pod["state"] == "crashing":
+            node.manifestctl("restart", pod["file"], "-y", "--no-rehearse")
+    wait_until(lambda: node.manifestctl("status").returncode == 0 or time.sleep(2), 600)
+    pods = json.loads(node.manifestctl("status", "-o", "json").stdout)["pods"]
+    return {pod["containers"][0]["id"] for pod in pods if pod["file"].startswith(LEADERS)}
+
+
 def measure(component, runs):
     """Returns the lines of the report, and whether the targets were met."""
     outages = {"manifestctl": [], "mv": []}
-    chance = random.Random(component)
+    chance, target, leases = random.Random(component), TARGETS[component], 0
     # One pair of changes can take over five minutes on a loaded machine.
     with machine.started(seconds=600 * (runs + 1)) as node:
         node.call("control-plane")
         control_plane.enable_audit(node)
         with control_plane.traffic(node) as traffic:
             for number, method in enumerate([*outages] * runs, 2):
+                before = leaders(node) if method == "manifestctl" else None
                 time.sleep(chance.uniform(0, 10))
                 outages[method].append(change(node, traffic, component, method, number))
+                leases += len(before - leaders(node)) if before else 0
             writes, lost, unaudited = len(traffic.writes()), traffic.lost_writes(), traffic.unaudited_writes()
     lines = [
         f"{method:12} median {statistics.median(seconds):.1f} s, from {min(seconds):.1f} to {max(seconds):.1f} s"
         for method, seconds in outages.items()
     ]
     median, mean = (of(outages["manifestctl"]) / of(outages["mv"]) for of in (statistics.median, statistics.mean))
-    lines.append(f"ratio        {median:.2f} of medians, {mean:.2f} of means, {runs} runs (target: at most {TARGET})")
+    lines.append(f"ratio        {median:.2f} of medians, {mean:.2f} of means, {runs} runs (target: {target})")
+    lines.append(f"leases       {leases} lost in our {runs} changes")
     lines.append(f"writes       {writes} acknowledged, {len(lost)} lost, {len(unaudited)} not in the audit log")
-    return [f"{component:14} {line}" for line in lines], median <= TARGET and not lost and not unaudited
+    return [f"{component:14} {line}" for line in lines], median <= target and not (lost or unaudited or leases)
 
 
 def main():

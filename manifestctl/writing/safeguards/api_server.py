@@ -1,8 +1,8 @@
 """What happens when the API server changes.
 
-1. A config that it reloads is only written, and the guard reads from the server's metrics that it was taken up.
-2. The plan is refused if the server would not find the cluster's data, or drops a key that it needs. So is a rollback
-   that would drop one, a key that the other servers do not share, and the stop of the last that serves.
+1. A config that it reloads is only written (`reload.py`).
+2. The plan is refused if the server would not find the cluster's data, if it drops a key that the data needs, if its
+   keys do not fit the other servers', or if it is the last of several that serves. No rollback drops such a key.
 3. Another minor release cannot be undone by restoring files, so a snapshot of etcd is saved first.
 4. On SIGTERM the old server closes its listener and finishes its requests. It then waits for watches, which never
    end, and no new server starts in that time. So it is killed once it is quiet, or soon in any case. Where others
@@ -12,15 +12,12 @@
 """
 
 import math
-import re
 import time
 from collections.abc import Iterator
 from contextlib import suppress
 from functools import cached_property
 
-from manifestctl.checking.pod_files import reloads
 from manifestctl.components.api_server import ApiServer
-from manifestctl.components.component import mapping_in
 from manifestctl.components.controllers import ControllerManager, Scheduler
 from manifestctl.findings import Finding
 from manifestctl.kubelet.manifest_set import PodAction
@@ -30,31 +27,27 @@ from manifestctl.node.discovery.address import is_this_node
 from manifestctl.node.etcd import EtcdUnavailable, etcd_of_api_server
 from manifestctl.node.health.activity import api_activity
 from manifestctl.node.kube_api.client import read_kubeconfig
-from manifestctl.node.kube_api.queries import REPORTED_RELOADS, last_reloads
 from manifestctl.node.kube_api.users import ApiUser, api_users, try_users
-from manifestctl.node.logs.fatal_line import fatal_line
 from manifestctl.node.sockets import listeners, port_owner
 from manifestctl.pod.command_line import read_command_line
 from manifestctl.pod.containers import grace_seconds
 from manifestctl.rules import kube_vip
-from manifestctl.rules.config_files.host_files import host_files
 from manifestctl.status.checks.catalog import CHECKS, IDENTITY_RULE
 from manifestctl.status.checks.sample import SYSTEM_NAMESPACE
-from manifestctl.store.outcomes import Outcome
 from manifestctl.writing.model import Effect, FileChange, Method, Verdict
-from manifestctl.writing.observer import PodObserver, running_log
+from manifestctl.writing.observer import PodObserver
 from manifestctl.writing.safeguards import shared_keys
 from manifestctl.writing.safeguards.base import (
     Assessment,
     Clearance,
     GuardContext,
     Obstacle,
-    Safeguard,
     judge_activity,
     restart_of,
     version_hazards,
 )
 from manifestctl.writing.safeguards.encryption import cut_off_data
+from manifestctl.writing.safeguards.reload import ReloadSafeguard
 from manifestctl.writing.safeguards.snapshots import EtcdSnapshot
 from manifestctl.writing.timing import DRAIN_SECONDS, SHARED_DRAIN_SECONDS
 
@@ -66,45 +59,19 @@ BALANCER_ADVICE = (
     "a load balancer that does not retry fails new connections until its health check notices; from the next change on,"
     " --shutdown-delay-duration=10s with --shutdown-watch-termination-grace-period=1s prevents that"
 )
-RELOAD_POLL_SECONDS = 3.0
-# The server looks at each file once a minute, and then may take another to try the new settings.
-SHORTEST_RELOAD_WAIT = 150.0
-RELOAD_COMPLAINT = re.compile(r"E\d{4} .*(authentication|authorization|encryption) config")
 
 
-class ApiServerSafeguard(Safeguard[ApiServer]):
+class ApiServerSafeguard(ReloadSafeguard):
     kind, title = ApiServer, "the API server"
     avoids_rescan = True
     # When the old server was last seen to move data, and how many bytes it had moved by then.
     _last_traffic = (0.0, -math.inf)
 
-    def reloaded_flags(self) -> tuple[str, ...] | None:
-        if not (self.old and (node := self.workspace.node)):
-            return None
-        pod, host = self.old.pod, self.workspace.policy.host
-        flags = {host.resolve(file.path): file.flag for file in host_files(pod, host) if not file.named_in}
-        reloaded = []
-        for file in self.change.host_files:
-            if flags.get(file.name) not in REPORTED_RELOADS.values() or not reloads(pod, file.name, host):
-                return None
-            before, after = mapping_in(file.before), mapping_in(file.after)
-            # The server refuses a reload that touches `anonymous`.
-            if not (before and after) or before.get("anonymous") != after.get("anonymous"):
-                return None
-            # A new comment or layout changes nothing for it, and it may report no reload.
-            if before != after:
-                reloaded.append(flags[file.name])
-        return None if reloaded and last_reloads(node, self.old.address) is None else tuple(reloaded)
-
     def findings(self) -> list[Finding]:
         found, peers = [*self._data_left_behind(), *cut_off_data(self.workspace, self.change)], self.workspace.peers
         if self.old and self.new and peers and shared_keys.RULE not in self.workspace.policy.ignore:
-            unshared = list(shared_keys.unshared_keys(self.old, self.new, peers))
-            found += (
-                [one.doubted("the others are mended first") for one in unshared]
-                if unshared and self.is_down
-                else unshared
-            )
+            unshared = shared_keys.unshared_keys(self.old, self.new, peers)
+            found += [one._replace(severity="warning") if self.is_down else one for one in unshared]
         return found
 
     def assess_stop(self) -> Assessment:
@@ -195,11 +162,7 @@ class ApiServerSafeguard(Safeguard[ApiServer]):
         assert self.old
         seconds, grace, asked = self.linger_seconds, grace_seconds(self.old.pod), self.old.orderly_end
         if seconds < grace:
-            when = (
-                "once it is quiet, at most "
-                if self.workspace.options.drain is None and seconds == DRAIN_SECONDS
-                else ""
-            )
+            when = "once it is quiet, at most " if self._is_hurried else ""
             reason += f"the old one is ended {when}{seconds:g} s after its listener has closed (--drain)"
             reason += f", although its manifest asks for an orderly end with {asked}" if asked else ""
         elif asked and self.workspace.options.drain is None:
@@ -237,9 +200,12 @@ class ApiServerSafeguard(Safeguard[ApiServer]):
             return port_owner(container, running.port, host) == "nobody"
         return bool(self.old.pod["spec"].get("hostNetwork")) and not listeners(running.port, host)
 
+    @property
+    def _is_hurried(self) -> bool:
+        return self.workspace.options.drain is None and self.linger_seconds == DRAIN_SECONDS
+
     def has_finished(self, container: Container) -> bool:
-        is_in_hurry = self.workspace.options.drain is None and self.linger_seconds == DRAIN_SECONDS
-        if not is_in_hurry or (moved := proc.bytes_moved(container.pid)) is None:
+        if not self._is_hurried or (moved := proc.bytes_moved(container.pid)) is None:
             return False
         if moved - self._last_traffic[1] > QUIET_BYTES:
             self._last_traffic = time.monotonic(), moved
@@ -268,54 +234,9 @@ class ApiServerSafeguard(Safeguard[ApiServer]):
         node, pods = self.workspace.node, (file.pod for file in self.workspace.manifests().running.values())
         return api_users(node, pods) if node else []
 
-    def verify_reload(self, context: GuardContext, since: float | None) -> Verdict:
-        assert self.new
-        if since is None:
-            if fault := self._lasting_fault(context):
-                return Verdict(Outcome.FAILED, fault, True)
-            return Verdict(Outcome.HEALTHY, "the API server was not restarted, and still serves", True)
-        node, flags = context.observer.node, self.change.reloads
-        names = ", ".join(f"--{flag}" for flag in flags)
-        deadline = node.clock.monotonic() + max(self.workspace.options.timeout, SHORTEST_RELOAD_WAIT)
-        context.tell(f"waiting for the API server to reload {names}, which takes up to a minute")
-        while node.clock.monotonic() < deadline:
-            context.require_ownership()
-            found = last_reloads(node, self.new.address)
-            fresh = [reload for flag, reload in (found or {}).items() if flag in flags and reload.time >= since]
-            if refused := sum(not reload.has_worked for reload in fresh):
-                return _refused_reload(context.observer, names)._replace(is_ignored=refused == len(flags))
-            # A config that locks us out hides the metrics too.
-            is_reloaded = len(fresh) == len(flags)
-            if (is_reloaded or found is None) and (fault := self._lasting_fault(context)):
-                log = running_log(*context.observer.look().old)
-                return Verdict(Outcome.FAILED, f"after the change to {names}, {fault}", True, log)
-            if is_reloaded:
-                return Verdict(Outcome.HEALTHY, f"the API server has reloaded {names}, and still serves", True)
-            node.clock.sleep(RELOAD_POLL_SECONDS)
-        hint = f"manifestctl restart {self.change.name} makes it read the file"
-        return Verdict(Outcome.UNKNOWN, f"the API server has reported no reload of {names}", True, hint=hint)
-
-    def _lasting_fault(self, context: GuardContext) -> str | None:
-        """Says why it no longer serves what it did. It may be unready for a moment while it changes its keys."""
-        assert self.new
-        observer, fault = context.observer, None
-        users = [user for user in api_users(observer.node) if user.kubeconfig in context.worked]
-        for _ in range(5):
-            faults = (str(access) for access in try_users(users, self.new.address) if access.fault)
-            if not (fault := observer.old_trouble() or next(faults, None)):
-                break
-            observer.node.clock.sleep(RELOAD_POLL_SECONDS)
-        return fault
-
 
 def _holds_cluster(server: ApiServer) -> bool | None:
     """Returns None where etcd cannot be asked."""
     with suppress(EtcdUnavailable), etcd_of_api_server(server) as etcd:
         return bool(etcd.values(f"{server.etcd_prefix}{SYSTEM_NAMESPACE}".encode()))
     return None
-
-
-def _refused_reload(observer: PodObserver, names: str) -> Verdict:
-    log, detail = running_log(*observer.look().old), f"the API server could not reload {names}"
-    cause = tuple(filter(RELOAD_COMPLAINT.match, log))[-1:]
-    return Verdict(Outcome.FAILED, f"{detail}: {fatal_line(cause)}" if cause else detail, True, log, cause=cause)
