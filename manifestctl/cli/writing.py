@@ -91,7 +91,8 @@ SHARED = options.together(
         callback=_drain,
         metavar="SECONDS|full",
         help="How long an old API server may linger once its listener has closed; full leaves it to the kubelet. "
-        "Default: until it is quiet and at most 2, 20 where others serve, or full where its manifest asks for an orderly end.",
+        "Default: until it is quiet and at most 2, 20 where others serve, or full where its manifest asks for an "
+        "orderly end.",
     ),
     option("--pull", is_flag=True, help="Pull absent images before the old pod is stopped."),
     option("--restart-kubelet", is_flag=True, help="Restart a kubelet that will not start the pod, without asking."),
