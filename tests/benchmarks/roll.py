@@ -47,7 +47,7 @@ def roll(cluster, component, method):
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("components", nargs="*", metavar="COMPONENT", help=f"Default: {' and '.join(FLAGS)}.")
-    parser.add_argument("--runs", type=int, default=3, help="Rolls for each method. Default: 3.")
+    parser.add_argument("--runs", type=int, default=1, help="Rolls for each method. Default: 1.")
     parser.add_argument("--method", action="append", choices=METHODS, help="Default: all.")
     parser.add_argument("--no-retry", action="store_true", help="The balancer tries no second server.")
     parser.add_argument("--delay", action="store_true", help="The servers first get the flags that the plan advises.")
