@@ -17,7 +17,10 @@ class ElectedSafeguard(Safeguard[Elected]):
 
     def cost(self) -> Iterator[str]:
         yield from super().cost()
-        yield "the API is not affected; if this one leads, its work waits for a new lease, about 15 s by default"
+        peers = self.workspace.peers
+        is_up = peers is not None and any(not server.trouble for server in peers.servers)
+        waits = "if this one leads, its work waits until a lease is taken again, about 15 s by default"
+        yield f"the API stays up; {waits}" if is_up else waits
 
     def working(self, observer: PodObserver) -> set[str]:
         if not (self.old and (instance := observer.old_instance())):

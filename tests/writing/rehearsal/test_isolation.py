@@ -136,7 +136,11 @@ def test_a_failure_is_refused_and_can_be_forced(node):
     crashing = json.dumps(busybox("echo the cause; exit 7"))
     result = apply_on(node, crashing, "--rehearse")
     assert (result["exit"], result["outcome"], result["changed"]) == (1, "refused", False)
-    assert result["rehearsal"] == {"result": "failed", "reason": "the container main exited with code 7: the cause"}
+    assert result["rehearsal"] == {
+        "result": "failed",
+        "reason": "the container main exited with code 7: the cause",
+        "checks": [],
+    }
     assert not (node.manifests / "web.yaml").exists()
     result = apply_on(node, crashing, "--rehearse", "--force", "--no-wait")
     assert (result["outcome"], result["rehearsal"]["result"]) == ("installed", "failed")

@@ -35,10 +35,14 @@ def test_a_node_with_only_crun_rehearses(crun_node):
     node.run("sh", "-c", "while path=$(command -v runc); do rm $path; hash -r; done", check=True)
     before = host_state(node, "/etc/hosts")
     probed = busybox("touch /up; sleep 99", livenessProbe={"exec": {"command": ["ls", "/up"]}})
-    assert rehearsal(node, probed) == {"result": "passed", "reason": "it passed its probes and stayed up"}
+    assert rehearsal(node, probed) == {"result": "passed", "reason": "it passed its probes and stayed up", "checks": []}
     assert host_state(node, "/etc/hosts") == before
     crashing = busybox("id -u; exit 7", securityContext={"runAsUser": 1000})
-    assert rehearsal(node, crashing) == {"result": "failed", "reason": "the container main exited with code 7: 1000"}
+    assert rehearsal(node, crashing) == {
+        "result": "failed",
+        "reason": "the container main exited with code 7: 1000",
+        "checks": [],
+    }
     for command in ("absent", "/absent", "/etc/hosts", "/bin"):
         seen = rehearsal(node, busybox("", command=[command]))
         assert seen["result"] == "failed", seen
