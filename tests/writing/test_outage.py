@@ -50,7 +50,9 @@ def test_the_plan_says_what_each_pod_costs(node):
     def notices(*words):
         return " ".join(on_node(node, "restart", *words, "--dry-run")["notices"])
 
-    assert re.search("about 9 s .* ended 2 s after its listener has closed", notices("kube-apiserver"))
+    assert re.search(
+        "about 9 s .* ended once it is quiet, at most 2 s after its listener has closed", notices("kube-apiserver")
+    )
     assert re.search("about 37 s .* left to the kubelet", notices("kube-apiserver", "--drain=full"))
     assert re.search("only member .* about 12 s .* stopped first and started last", notices("etcd", "--drain=5"))
     assert "over 2 minutes" in notices("etcd", "--swap=rename")
