@@ -23,7 +23,7 @@ RAISE_QUOTA = "`manifestctl set etcd --flag quota-backend-bytes=BYTES`"
 class ClusterCheck(NamedTuple):
     """`ask` returns what it saw, or raises Fails or Skips. It is made for a change to a program in `concerns`.
 
-    `loss` says what users lose if it fails, and `fix` gives the safe way. A failure counts after `patience` seconds.
+    `loss` says what users lose if it fails, and `fix` gives the safe way.
     `facts` says how to get each field of the Baseline that it compares with.
     """
 
@@ -35,7 +35,6 @@ class ClusterCheck(NamedTuple):
     is_warning: bool = False
     # Whether no change ends as healthy while it fails, even if it did so before.
     is_vital: bool = False
-    patience: float = 3.0
     # Whether it needs the real node, so that it is made beside a rehearsal and not in it.
     needs_node: bool = False
 
@@ -111,7 +110,6 @@ CHECKS = {
         "their work is not done, such as giving a Deployment its pods",
         "begin --controllers with *, and name each one that is to stop: *,-ttl",
         {"controllers": workloads.running_controllers},
-        patience=15.0,
     ),
     "new-pods": ClusterCheck(
         workloads.starts_pods,
@@ -119,7 +117,6 @@ CHECKS = {
         "new pods do not work, so none that ends is replaced",
         "keep the admission plugins, controllers and scheduler profile that pods rely on",
         {"scheduler_names": workloads.scheduler_names, "admitted": workloads.admitted},
-        patience=10.0,
     ),
     "pods-trust-server": ClusterCheck(
         trust.pods_trust_server,

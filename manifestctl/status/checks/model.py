@@ -44,11 +44,11 @@ class Check(NamedTuple):
 
 
 class Fails(Exception):
-    """The cluster cannot do it. Unless that `is_final`, it may only be starting."""
+    """The cluster cannot do it. It may only be starting, so that counts once it has lasted for `patience` seconds."""
 
-    def __init__(self, reason: str, is_final: bool = False) -> None:
+    def __init__(self, reason: str, patience: float = 3.0) -> None:
         super().__init__(reason)
-        self.is_final = is_final
+        self.patience = patience
 
 
 class Skips(Exception):

@@ -34,7 +34,7 @@ def run_checks(cluster: Cluster, ignore: Collection[str] = ()) -> tuple[Check, .
     """A failure that may be a passing one has to repeat itself."""
     cluster.connect()
     first = _ask_all(cluster, rules_for(cluster.changed), ignore)
-    if doubted := [check.rule for check, is_final in first if check.has_failed and not is_final]:
+    if doubted := [check.rule for check, patience in first if check.has_failed and patience]:
         cluster.node.clock.sleep(RETRY_SECONDS)
     again = {check.rule: check for check, _ in _ask_all(cluster, doubted, ignore)}
     return tuple(again.get(check.rule, check) for check, _ in first)
@@ -58,21 +58,21 @@ def take_baseline(cluster: Cluster, ignore: Collection[str] = (), compares: bool
     return cluster.before._replace(checks=tuple(check for check, _ in _ask_all(cluster, rules, ignore)))
 
 
-def _ask_all(cluster: Cluster, rules: Iterable[str], ignore: Collection[str]) -> list[tuple[Check, bool]]:
-    """Returns each check, and whether a failure is final."""
+def _ask_all(cluster: Cluster, rules: Iterable[str], ignore: Collection[str]) -> list[tuple[Check, float]]:
+    """Returns each check, with the patience that a failure asks for."""
 
-    def ask(rule: str) -> tuple[Check, bool]:
+    def ask(rule: str) -> tuple[Check, float]:
         check = Check(rule, CheckResult.SKIPPED, WAIVED, CHECKS[rule].is_warning)
         if rule in ignore:
-            return check, False
+            return check, 0
         try:
-            return check._replace(result=CheckResult.PASSED, reason=CHECKS[rule].ask(cluster)), False
+            return check._replace(result=CheckResult.PASSED, reason=CHECKS[rule].ask(cluster)), 0
         except Fails as failure:
-            return check._replace(result=CheckResult.FAILED, reason=str(failure)), failure.is_final
+            return check._replace(result=CheckResult.FAILED, reason=str(failure)), failure.patience
         except Skips as reason:
-            return check._replace(reason=str(reason)), False
+            return check._replace(reason=str(reason)), 0
         except (LookupError, TypeError, ValueError):
-            return check._replace(reason="the answer has an unknown form"), False
+            return check._replace(reason="the answer has an unknown form"), 0
 
     with ThreadPoolExecutor(8) as pool:
         return list(pool.map(ask, rules))
@@ -110,13 +110,13 @@ class Comparison:
         if not rules:
             return
         self._cluster.connect()
-        for check, is_final in _ask_all(self._cluster, rules, self._ignore):
+        for check, patience in _ask_all(self._cluster, rules, self._ignore):
             rule, now = check.rule, self._clock.monotonic()
             if check.has_failed and rule in self._held:
                 times = self._failures.setdefault(rule, [])
                 times.append(now)
-                has_lasted = len(times) >= LEAST_TRIES and now - times[0] >= CHECKS[rule].patience
-                self._latest[rule] = check._replace(is_regression=is_final or has_lasted)
+                has_lasted = len(times) >= LEAST_TRIES and now - times[0] >= patience
+                self._latest[rule] = check._replace(is_regression=has_lasted or not patience)
             else:
                 self._failures.pop(rule, None)
                 self._latest[rule] = check

@@ -31,7 +31,7 @@ def same_cluster(cluster: Cluster) -> str:
     # An API server that finds no data founds a cluster. The way back from that is a repair.
     if now.created < before.created > cluster.node.clock.time() - ACCIDENT_SECONDS:
         raise Skips("it returns to an older cluster, from one that was founded within a day")
-    raise Fails("it is another cluster: the namespace kube-system has another uid", is_final=True)
+    raise Fails("it is another cluster: the namespace kube-system has another uid", patience=0)
 
 
 def no_alarm(cluster: Cluster) -> str:
@@ -44,7 +44,7 @@ def no_alarm(cluster: Cluster) -> str:
     if not alarms:
         return "etcd has no alarm"
     fill = f": {_fill(size, cluster.etcd.quota if cluster.etcd else None)}" if "NOSPACE" in alarms else ""
-    raise Fails(f"etcd has raised {' and '.join(alarms)}{fill}", is_final=True)
+    raise Fails(f"etcd has raised {' and '.join(alarms)}{fill}", patience=0)
 
 
 def has_room(cluster: Cluster) -> str:
@@ -55,7 +55,7 @@ def has_room(cluster: Cluster) -> str:
     except EtcdUnavailable as error:
         raise Skips(str(error)) from None
     if size > quota * NEARLY_FULL:
-        raise Fails(f"etcd is at {size / quota:.0%} of its quota: {_fill(size, quota)}", is_final=True)
+        raise Fails(f"etcd is at {size / quota:.0%} of its quota: {_fill(size, quota)}", patience=0)
     return _fill(size, quota)
 
 

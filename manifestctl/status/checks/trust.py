@@ -170,7 +170,7 @@ def _as_api_server(cluster: Cluster, status: Json) -> Kubeconfig:
     kinds = needed(server.setting("kubelet-preferred-address-types"), "its settings are unknown").split(",")
     hosts = [one["address"] for kind in kinds for one in status.get("addresses", ()) if one["type"] == kind]
     if not hosts:
-        raise Fails(f"this node has no address of the types {', '.join(kinds)}", is_final=True)
+        raise Fails(f"this node has no address of the types {', '.join(kinds)}", patience=0)
     port = status.get("daemonEndpoints", {}).get("kubeletEndpoint", {}).get("Port") or 10250
     names = ("kubelet-certificate-authority", "kubelet-client-key", "kubelet-client-certificate")
     if any(server.setting(name) != "" and not server.file(name) for name in names):
@@ -213,12 +213,12 @@ def accepts_signed(cluster: Cluster) -> str:
     key = public_half(manager.file("service-account-private-key-file") or b"")
     files = [server.read(server.mounts.host_path(path)) for path in server.items("service-account-key-file") or ()]
     if key and files and all(files) and not any(key in public_keys(file or b"") for file in files):
-        raise Fails("no --service-account-key-file matches the controller-manager's key for tokens", is_final=True)
+        raise Fails("no --service-account-key-file matches the controller-manager's key for tokens", patience=0)
     roots = _certificates(server.file("client-ca-file"), "the API server has no --client-ca-file that can be read")
     for flag in (flag if manager.setting(flag) else "cluster-signing-cert-file" for flag in CLIENT_SIGNERS):
         signer = _certificates(manager.file(flag), "the controller-manager has no signer that can be read")[0]
         if all(root.public_key != signer.public_key for root in roots):
-            raise Fails(f"the controller-manager's --{flag} is not in the API server's --client-ca-file", is_final=True)
+            raise Fails(f"the controller-manager's --{flag} is not in the API server's --client-ca-file", patience=0)
     return "the API server trusts the controller-manager's signers"
 
 
@@ -228,10 +228,10 @@ def can_join(cluster: Cluster) -> str:
         raise Fails(f"an anonymous request for cluster-info gets {answer.status}")
     server, manager = cluster.server, cluster.manager
     if server and not server.has_unseen_settings and not server.is_on("enable-bootstrap-token-auth"):
-        raise Fails("the API server has no --enable-bootstrap-token-auth", is_final=True)
+        raise Fails("the API server has no --enable-bootstrap-token-auth", patience=0)
     named = manager.items("controllers") if manager and not manager.has_unseen_settings else None
     if named is not None and not {"bootstrapsigner", "bootstrap-signer-controller"} & {*named}:
-        raise Fails("the controller-manager's --controllers lacks bootstrapsigner", is_final=True)
+        raise Fails("the controller-manager's --controllers lacks bootstrapsigner", patience=0)
     return "cluster-info is public, and bootstrap tokens are on"
 
 

@@ -26,6 +26,9 @@ NO_CONTROLLERS = {"leaderElection", "ping", "log"}
 # The flags beside --controllers by which one is turned off on purpose.
 SWITCHES = ("allocate-node-cidrs", "configure-cloud-routes")
 MOST_NAMED = 4
+NONE_STARTED = "no controller has started"
+# What a busy node may take to start all controllers, and then to act on an object.
+START_SECONDS, WORK_SECONDS = 90.0, 30.0
 # It meets the strictest Pod Security Standard, and no taint keeps it from a node.
 POD: Json = {
     "tolerations": [{"operator": "Exists"}],
@@ -116,13 +119,13 @@ def runs_controllers(cluster: Cluster) -> str:
     manager = needed(cluster.manager, NO_MANAGER)
     named = manager.items("controllers")
     if named and all(name.startswith("-") for name in named):
-        raise Fails(f"--controllers={','.join(named)} has no *, so no controller runs", is_final=True)
+        raise Fails(f"--controllers={','.join(named)} has no *, so no controller runs", patience=0)
     workers = (flag.name for flag in manager.line.flags if flag.name.startswith("concurrent-"))
     if idle := next((name for name in workers if manager.setting(name) == "0"), None):
-        raise Fails(f"--{idle}=0 leaves that controller without a worker", is_final=True)
+        raise Fails(f"--{idle}=0 leaves that controller without a worker", patience=0)
     now, before = running_controllers(cluster), cluster.before and cluster.before.controllers
     if not now.running:
-        raise (Fails if before and before.running else Skips)("no controller has started")
+        raise Fails(NONE_STARTED, START_SECONDS) if before and before.running else Skips(NONE_STARTED)
     if before and len(lost := before.running - now.running) > may_stop(before, now):
         raise Fails(f"{len(lost)} controllers no longer run: {_some(list(lost))}")
     return f"{len(now.running)} controllers run"
@@ -147,7 +150,7 @@ def starts_pods(cluster: Cluster) -> str:
     earlier = cluster.before.scheduler_names or () if cluster.before else ()
     with suppress(Skips):
         if DEFAULT_SCHEDULER in earlier and DEFAULT_SCHEDULER not in scheduler_names(cluster):
-            raise Fails(f"the scheduler has no profile {DEFAULT_SCHEDULER} any more", is_final=True)
+            raise Fails(f"the scheduler has no profile {DEFAULT_SCHEDULER} any more", patience=0)
     cluster.find(f"{PUBLIC}/serviceaccounts/default")
     if cluster.is_rehearsing(cluster.scheduler):
         return _schedules(cluster)
@@ -189,9 +192,10 @@ def _schedules(cluster: Cluster) -> str:
     if not pod["spec"].get("nodeName"):
         if _complaint(pod) and len(cluster.find("/api/v1/nodes")["items"]) >= MOST_NODES:
             raise Skips("a new pod fits none of the nodes in the sample, and the cluster has more")
-        raise Fails(f"a new pod is not scheduled{_complaint(pod)}")
-    if not _complaint(large) or large["spec"].get("nodeName"):
-        raise Fails("a pod for which no node has room is not held back")
+        raise Fails(f"a new pod is not scheduled{_complaint(pod)}", WORK_SECONDS)
+    # The scheduler takes the older pod first.
+    if cluster.find(f"{PUBLIC}/pods/{large['metadata']['name']}")["spec"].get("nodeName"):
+        raise Fails("a pod is put on a node that has no room for it", patience=0)
     return "a new pod is scheduled"
 
 
@@ -200,7 +204,7 @@ def _deploys(cluster: Cluster) -> str:
     spec = {"selector": {"matchLabels": labels}, "template": {"metadata": {"labels": labels}, "spec": POD}}
     deployment = _created(cluster, "/apis/apps/v1/namespaces/kube-public/deployments", {"spec": spec})
     if not cluster.find(f"{PUBLIC}/pods?labelSelector=app").get("items"):
-        raise Fails(f"a new Deployment gets no pod{_complaint(deployment)}")
+        raise Fails(f"a new Deployment gets no pod{_complaint(deployment)}", WORK_SECONDS)
     return "a new Deployment gets its pod"
 
 

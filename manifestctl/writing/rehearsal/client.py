@@ -77,7 +77,7 @@ def _run(setup: RehearsalSetup, tell: Callable[[str], None]) -> Rehearsal:
     with start_helper("rehearsal") as child:
         requests, answers = cast(IO[bytes], child.stdin), cast(IO[bytes], child.stdout)
         # The process keeps its own time. This is for one that hangs in a system call, or was stopped.
-        stages = len(setup.stand_ins) + 1 + len(setup.followers) + bool(setup.checks)
+        stages = len(setup.stand_ins) + 1 + len(setup.followers) + 2 * bool(setup.checks)
         timer = threading.Timer(SETUP_SECONDS + setup.limits.seconds * stages, child.kill)
         timer.daemon = True
         timer.start()
