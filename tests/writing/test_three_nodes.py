@@ -17,7 +17,7 @@ from tests.project.test_recipes import BLOCKS, paste, stored_secret
 from tests.support import MANIFESTCTL, wait_until
 from tests.writing.tools import on_node
 
-pytestmark = [pytest.mark.slow, pytest.mark.lab]
+pytestmark = pytest.mark.lab
 
 API = "kube-apiserver"
 QUICK = "-y", "--no-rehearse", "--drain=1"
@@ -72,6 +72,7 @@ def started_until(node, words, *arguments):
     return child
 
 
+@pytest.mark.slow
 def test_a_change_on_all_at_once_is_a_roll_that_fails_no_request(cluster):
     with cluster.traffic() as lines:
         results = cluster.at_once("set", "etcd", fresh_flag(), "-y")
@@ -85,6 +86,7 @@ def test_a_bad_change_on_all_at_once_touches_one_node(cluster):
     assert ["waited behind it" in result["message"] for result in results].count(True) == 2
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "step",
     [
@@ -105,6 +107,7 @@ def test_the_next_change_goes_through_after_the_holder_is_killed(cluster, step):
     assert result["outcome"] == "healthy", result
 
 
+@pytest.mark.slow
 def test_the_next_change_goes_through_after_the_holder_was_cut_off(cluster):
     first, second, third = cluster.nodes
     with throughout(has_quorum, [[second, third]]), ThreadPoolExecutor() as pool:
@@ -121,6 +124,7 @@ def test_the_next_change_goes_through_after_the_holder_was_cut_off(cluster):
         assert waiting.result()["outcome"] == "healthy", waiting.result()
 
 
+@pytest.mark.slow
 def test_other_nodes_trouble_is_shown_and_the_last_server_is_kept(cluster):
     first, second, third = cluster.nodes
     assert on_node(third, "disable", "etcd", "-y")["outcome"] == "stopped"
@@ -139,6 +143,7 @@ def test_other_nodes_trouble_is_shown_and_the_last_server_is_kept(cluster):
     assert [result["exit"] for result in results] == [0, 0], results
 
 
+@pytest.mark.slow
 def test_a_signer_or_an_issuer_has_to_be_known_to_all(cluster):
     first = cluster.nodes[0]
     keys = [f"--flag=service-account-key-file={PKI}/{name}" for name in ("sa.pub", "front-proxy-ca.key")]
@@ -155,6 +160,7 @@ def test_a_signer_or_an_issuer_has_to_be_known_to_all(cluster):
     assert (result["outcome"], "the one on node1 issues" in result["message"]) == ("refused", True), result
 
 
+@pytest.mark.slow
 def test_encryption_is_turned_on_and_rotated_by_the_recipes(cluster):
     first, second, _ = nodes = cluster.nodes
     write, add, promote, store = BLOCKS["Encrypt secrets"]

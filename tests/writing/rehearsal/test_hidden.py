@@ -40,11 +40,13 @@ def with_kubeconfig(node, name, user, *flags):
 
 @pytest.fixture(scope="module")
 def token(node):
+    """The sample has the accounts of kube-system, and not this one."""
+
     def kubectl(*words):
-        return control_plane.kubectl(node, "-n", "kube-system", "create", *words).stdout.strip()
+        return control_plane.kubectl(node, "create", *words).stdout.strip()
 
     kubectl("serviceaccount", "own")
-    kubectl("clusterrolebinding", "own", "--clusterrole=cluster-admin", "--serviceaccount=kube-system:own")
+    kubectl("clusterrolebinding", "own", "--clusterrole=cluster-admin", "--serviceaccount=default:own")
     return kubectl("token", "own")
 
 
