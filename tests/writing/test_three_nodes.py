@@ -73,11 +73,13 @@ def started_until(node, words, *arguments):
 
 
 @pytest.mark.slow
-def test_a_change_on_all_at_once_is_a_roll_that_fails_no_request(cluster):
+def test_a_change_on_all_at_once_is_a_roll_that_cuts_no_request_short(cluster):
+    """One that is sent just as the server closes its idle connection is lost, whatever stops that server."""
     with cluster.traffic() as lines:
         results = cluster.at_once("set", "etcd", fresh_flag(), "-y")
     assert [result["outcome"] for result in results] == ["healthy"] * 3, results
-    assert ([line for line in lines if line[2] != "ok"], cluster.lost_writes(lines)) == ([], set())
+    failed = [line for line in lines if line[2] != "ok" and (line[2] != "RemoteDisconnected" or float(line[3]) > 1)]
+    assert (failed, cluster.lost_writes(lines)) == ([], set())
 
 
 def test_a_bad_change_on_all_at_once_touches_one_node(cluster):
