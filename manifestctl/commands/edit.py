@@ -10,6 +10,7 @@ from manifestctl.errors import ManifestctlError, describe
 from manifestctl.findings import Finding
 from manifestctl.kubelet.leftovers import RECOVERY_FILE
 from manifestctl.node.discovery.site import same_place
+from manifestctl.status.checks.model import CheckResult
 from manifestctl.store.drafts import Draft, left_drafts, new_draft
 from manifestctl.store.lock import active_guards
 from manifestctl.store.managed_file import Conflict, ManagedFile
@@ -18,7 +19,6 @@ from manifestctl.store.revisions import digest
 from manifestctl.store.state import is_host_file
 from manifestctl.writing.model import Content, Ending, FileRequest, Operator, Request, Result, Workspace
 from manifestctl.writing.plan import idle_plan, make_plan
-from manifestctl.writing.rehearsal.model import RehearsalResult
 from manifestctl.writing.transaction import run_request
 
 
@@ -135,7 +135,7 @@ def _rounds(
             detail = "nothing was changed" if content == original else "the draft is empty, so the edit is cancelled"
             return Result(idle_plan(workspace, name, Action.EDIT), Ending(Outcome.UNCHANGED, detail, Content.PREVIOUS))
         result = run_request(workspace, _replacement(workspace, name, original, content), operator)
-        has_failed = result.plan.refusal and result.plan.rehearsal.result is RehearsalResult.FAILED
+        has_failed = result.plan.refusal and result.plan.rehearsal.result is CheckResult.FAILED
         if has_failed and operator.ask(f"{result.plan.refusal}. Edit again?", default=True):
             line = None
             continue

@@ -4,6 +4,7 @@ from contextlib import ExitStack, suppress
 
 from manifestctl.node.cri import RuntimeUnavailable
 from manifestctl.node.node import Node
+from manifestctl.status.checks.model import CheckResult
 from manifestctl.store.lock import Busy, active_guards, locked
 from manifestctl.store.managed_file import Conflict
 from manifestctl.store.outcomes import Outcome
@@ -16,7 +17,6 @@ from manifestctl.writing.outage import OutageMeter
 from manifestctl.writing.plan import make_plan
 from manifestctl.writing.recovery import recover, unfinished
 from manifestctl.writing.rehearsal.images import remove_leftovers
-from manifestctl.writing.rehearsal.model import RehearsalResult
 from manifestctl.writing.rehearsal.step import rehearsed
 from manifestctl.writing.safeguards import snapshot_for
 from manifestctl.writing.turn import NoTurn, Turn
@@ -89,7 +89,7 @@ def carry_out(
             if plan.refusal or plan.is_idle:
                 return _show_unwritten(workspace, plan, operator)
             # What was confirmed or rehearsed is what is written.
-            is_fixed = is_shown or first.rehearsal.result is not RehearsalResult.SKIPPED
+            is_fixed = is_shown or first.rehearsal.result is not CheckResult.SKIPPED
             if is_fixed and plan.transaction != first.transaction:
                 raise Conflict(store.directory / plan.main.name)
             if not is_shown:

@@ -10,15 +10,14 @@ from functools import cached_property
 from threading import Event, Thread
 
 from manifestctl.errors import ManifestctlError
-from manifestctl.node.cri import RuntimeUnavailable
 from manifestctl.node.turns import Change, QueueUnavailable, Ticket, TurnQueue, Turns
 from manifestctl.rules import kube_vip, load_balancers
 from manifestctl.status.cluster import ClusterState, cluster_state
 from manifestctl.store.outcomes import Outcome
 from manifestctl.store.process import timestamp, user_name
 from manifestctl.writing.model import Ending, FileChange, Transaction, Workspace
-from manifestctl.writing.observer import PodObserver
 from manifestctl.writing.safeguards import safeguards_of
+from manifestctl.writing.safeguards.base import is_repair
 
 POLL_SECONDS = 0.5
 # Longer than an election. A cluster that is silent for so long has no quorum.
@@ -72,7 +71,7 @@ class Turn:
     def take(self, transactions: Iterable[Transaction], takes_over: bool = False) -> None:
         """Returns once it is our turn, or at once where none is needed. Raises NoTurn."""
         stops = [(one.action, change) for one in transactions for change in one.rollouts if self._counts(change)]
-        if not (stops and self._is_shared) or all(self._is_repair(change) for _, change in stops):
+        if not (stops and self._is_shared) or all(is_repair(self._workspace, change) for _, change in stops):
             return
         what = f"{stops[0][0]} of {', '.join(dict.fromkeys(change.name for _, change in stops))}"
         change = Change(self._workspace.site.node_name, user_name(), what, timestamp(time.time()))
@@ -121,11 +120,6 @@ class Turn:
         old = [effect.old for effect in change.effects if effect.old]
         is_in_front = any(any(kube_vip.instances(pod)) or load_balancers.runs_in(pod) for pod in old)
         return is_in_front or any(safeguard.old for safeguard in safeguards_of(self._workspace, change))
-
-    def _is_repair(self, change: FileChange) -> bool:
-        with suppress(RuntimeUnavailable):
-            return bool((node := self._workspace.node) and PodObserver(node, change).old_trouble())
-        return False
 
     def _queue_up(self, change: Change, takes_over: bool) -> None:
         while True:

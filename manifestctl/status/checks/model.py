@@ -20,6 +20,8 @@ class Access(IntEnum):
 
 
 class CheckResult(StrEnum):
+    """Of one check, or of a whole rehearsal."""
+
     PASSED = "passed"
     FAILED = "failed"
     SKIPPED = "skipped"

@@ -10,7 +10,7 @@ from manifestctl.status.checks.cluster import Cluster
 from manifestctl.status.checks.model import Access, Check, CheckResult, Fails, Skips
 from manifestctl.status.checks.run import Comparison, in_order, rules_for, skipped_checks
 from manifestctl.status.checks.sample import put_sample
-from manifestctl.writing.rehearsal.model import CheckSetup, Rehearsal, RehearsalResult, RehearsalSetup, reader
+from manifestctl.writing.rehearsal.model import CheckSetup, Rehearsal, RehearsalSetup, reader
 
 
 class ScratchChecks:
@@ -37,8 +37,8 @@ class ScratchChecks:
         """Starts the followers of a pod that has come up, and makes the checks."""
         self.fill(self._setup.pod)
         for pod in () if self._obstacle else self._setup.followers:
-            if (follower := start(pod)).result is not RehearsalResult.PASSED:
-                kind = Fails if follower.result is RehearsalResult.FAILED else Skips
+            if (follower := start(pod)).result is not CheckResult.PASSED:
+                kind = Fails if follower.result is CheckResult.FAILED else Skips
                 self._obstacle = kind(f"a scratch {pod['metadata']['name']} does not come up on it: {follower.reason}")
         if isinstance(self._obstacle, Fails) and WRITE_RULE not in self._checks.ignore:
             failure = Check(WRITE_RULE, CheckResult.FAILED, str(self._obstacle), is_regression=True)

@@ -11,9 +11,10 @@ from manifestctl.node import proc
 from manifestctl.node.logs.fatal_line import fatal_line
 from manifestctl.node.probes.run import ProbeResult
 from manifestctl.pod.command_line import read_command_line
+from manifestctl.status.checks.model import CheckResult
 from manifestctl.writing.rehearsal.containers import ScratchContainer
 from manifestctl.writing.rehearsal.hidden import UNAUTHORIZED, Hidden
-from manifestctl.writing.rehearsal.model import Rehearsal, RehearsalResult, skipped
+from manifestctl.writing.rehearsal.model import Rehearsal, skipped
 from manifestctl.writing.rehearsal.monitor import Monitor
 from manifestctl.writing.rehearsal.namespaces import listening_ports
 
@@ -81,7 +82,7 @@ class Judge:
         code, log = container.exit_code or 0, container.log()
         if error := container.start_error():
             if NO_PROGRAM.search(error) and not (self._doubts or self._hidden.doubts(container.spec)):
-                return Rehearsal(RehearsalResult.FAILED, f"the container {container.name} cannot start: {error}")
+                return Rehearsal(CheckResult.FAILED, f"the container {container.name} cannot start: {error}")
             return skipped(f"{container.runtime.name} cannot start it: {error}")
         if code < 0 or code == 128 + signal.SIGKILL:
             return skipped(f"the container {container.name} was killed, perhaps for want of memory")
@@ -101,7 +102,7 @@ class Judge:
 
     def leaves_out(self, container: ScratchContainer, ended: Rehearsal) -> bool:
         """Tells whether the pod can be tried without an init container that has failed, and remembers that."""
-        if ended.result is RehearsalResult.SKIPPED and self._hidden.is_dispensable(container.spec):
+        if ended.result is CheckResult.SKIPPED and self._hidden.is_dispensable(container.spec):
             self._left_out = f"it ran without its init container {container.name}"
             return True
         return False
@@ -159,7 +160,7 @@ class Judge:
         if shortage := self._monitor.shortage():
             return skipped(shortage)
         lines = tuple(line[:SHOWN_WIDTH] for line in container.log()[-SHOWN_LINES:])
-        return Rehearsal(RehearsalResult.FAILED, trouble, lines)
+        return Rehearsal(CheckResult.FAILED, trouble, lines)
 
 
 def _is_known(container: ScratchContainer) -> bool:

@@ -5,11 +5,10 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 from manifestctl.components.component import ReadFile
-from manifestctl.enums import StrEnum
 from manifestctl.findings import Json
 from manifestctl.node.discovery.kubelet import Kubelet
 from manifestctl.node.files import read_bytes
-from manifestctl.status.checks.model import Baseline, Check
+from manifestctl.status.checks.model import Baseline, Check, CheckResult
 from manifestctl.store.managed_file import FileMetadata
 
 # The new content by host path. None stands for no file.
@@ -20,16 +19,10 @@ def reader(files: Files) -> ReadFile:
     return lambda path: files.get(os.path.realpath(path), read_bytes(path))
 
 
-class RehearsalResult(StrEnum):
-    PASSED = "passed"
-    FAILED = "failed"
-    SKIPPED = "skipped"
-
-
 class Rehearsal(NamedTuple):
     """`log` holds the last lines of a container that failed."""
 
-    result: RehearsalResult
+    result: CheckResult
     reason: str
     log: tuple[str, ...] = ()
     checks: tuple[Check, ...] = ()
@@ -37,7 +30,7 @@ class Rehearsal(NamedTuple):
 
 
 def skipped(reason: str) -> Rehearsal:
-    return Rehearsal(RehearsalResult.SKIPPED, reason)
+    return Rehearsal(CheckResult.SKIPPED, reason)
 
 
 NOT_REHEARSED = skipped("the change did not get that far")

@@ -9,13 +9,14 @@ from typing import NoReturn
 from manifestctl.errors import ManifestctlError, describe
 from manifestctl.findings import Json
 from manifestctl.pod.containers import containers_of
+from manifestctl.status.checks.model import CheckResult
 from manifestctl.writing.helpers import CommandPipe
 from manifestctl.writing.rehearsal.checks import ScratchChecks
 from manifestctl.writing.rehearsal.containers import NodeParts, withheld
 from manifestctl.writing.rehearsal.hidden import Hidden
 from manifestctl.writing.rehearsal.images import running_containers, unpacked_image
 from manifestctl.writing.rehearsal.judge import Judge
-from manifestctl.writing.rehearsal.model import CannotRehearse, Rehearsal, RehearsalResult, RehearsalSetup, skipped
+from manifestctl.writing.rehearsal.model import CannotRehearse, Rehearsal, RehearsalSetup, skipped
 from manifestctl.writing.rehearsal.monitor import Monitor
 from manifestctl.writing.rehearsal.namespaces import enter_namespaces, host_network, isolate
 from manifestctl.writing.rehearsal.oci_runtime import find_oci_runtime
@@ -74,14 +75,14 @@ def _rehearse(setup: RehearsalSetup, monitor: Monitor, tell: Callable[[str], Non
 
     checks = ScratchChecks(setup, setup.checks) if setup.checks else None
     for pod in setup.stand_ins:
-        if (stand_in := start(pod)).result != RehearsalResult.PASSED:
+        if (stand_in := start(pod)).result != CheckResult.PASSED:
             # The pod may still refuse its own flags or files.
             doubts.insert(0, f"the scratch {pod['metadata']['name']} did not come up ({stand_in.reason})")
             break
         if checks:
             checks.fill(pod)
     result = run(setup.pod, doubts)
-    return result._replace(checks=checks.run(start)) if checks and result.result is RehearsalResult.PASSED else result
+    return result._replace(checks=checks.run(start)) if checks and result.result is CheckResult.PASSED else result
 
 
 def _node_parts(setup: RehearsalSetup) -> NodeParts:

@@ -19,7 +19,7 @@ from manifestctl.writing.checks import baseline_of
 from manifestctl.writing.model import Effect, FileChange, Operator, Plan, Workspace, about
 from manifestctl.writing.observer import PodObserver
 from manifestctl.writing.rehearsal.client import rehearse
-from manifestctl.writing.rehearsal.model import CheckSetup, Rehearsal, RehearsalResult, reader, skipped
+from manifestctl.writing.rehearsal.model import CheckSetup, Rehearsal, reader, skipped
 
 # The last change to each file, by a manifest's name or a host file's path.
 Written = Mapping[str, FileChange]
@@ -53,7 +53,7 @@ def rehearsed(workspace: Workspace, plan: Plan, operator: Operator, earlier: Seq
         else:
             result = PodRehearsal(workspace, node, change, effect, before(), tell).run(written)
         results[effect.pod] = result
-        if result.result is not RehearsalResult.FAILED:
+        if result.result is not CheckResult.FAILED:
             tell(f"rehearsal {result.result}: {result.reason}")
         elif options.force:
             tell(f"rehearsal failed, and --force goes on: {result.reason}")
@@ -103,7 +103,7 @@ class PodRehearsal(NamedTuple):
             check if check.rule in passed or not check.blocks else _unproven(check) for check in result.checks
         )
         if lost := next((check for check in checks if check.blocks), None):
-            return Rehearsal(RehearsalResult.FAILED, explained(lost), checks=checks, hint=advice(lost))
+            return Rehearsal(CheckResult.FAILED, explained(lost), checks=checks, hint=advice(lost))
         return result._replace(checks=checks)
 
     def _attempt(self, pod: Json, written: Written) -> Rehearsal:
@@ -125,7 +125,7 @@ class PodRehearsal(NamedTuple):
             setup = setup._replace(no_sample=str(reason))
         result = rehearse(kubelet, pod, files, others, self.tell, metadata=metadata, checks=setup)
         beside = Comparison(planned, (rule for rule in rules if CHECKS[rule].needs_node), held, ignore)
-        if result.result is not RehearsalResult.FAILED:
+        if result.result is not CheckResult.FAILED:
             beside.finish(is_thorough=True)
         unmade = skipped_checks(rules, "the pod did not come up in the rehearsal")
         return result._replace(checks=in_order(unmade, result.checks, beside.checks))
@@ -154,7 +154,7 @@ def _node_pods(workspace: Workspace, written: Written) -> list[Json]:
 
 
 def _worst(results: Mapping[str, Rehearsal]) -> Rehearsal:
-    order = (RehearsalResult.FAILED, RehearsalResult.SKIPPED, RehearsalResult.PASSED)
+    order = (CheckResult.FAILED, CheckResult.SKIPPED, CheckResult.PASSED)
     worst = min(results.values(), key=lambda one: order.index(one.result))
     if len(results) == 1:
         return worst

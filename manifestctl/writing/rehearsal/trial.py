@@ -9,9 +9,10 @@ from manifestctl.findings import Json
 from manifestctl.node.cri import Container, ContainerState, Runtime
 from manifestctl.node.probes.run import KINDS, ProbeResult, pod_address, run_probes
 from manifestctl.pod.containers import containers_of
+from manifestctl.status.checks.model import CheckResult
 from manifestctl.writing.rehearsal.containers import NodeParts, ScratchContainer
 from manifestctl.writing.rehearsal.judge import Judge, refused_connections
-from manifestctl.writing.rehearsal.model import Rehearsal, RehearsalResult, RehearsalSetup, skipped
+from manifestctl.writing.rehearsal.model import Rehearsal, RehearsalSetup, skipped
 from manifestctl.writing.rehearsal.volumes import PodVolumes
 
 POLL_SECONDS = 0.2
@@ -47,7 +48,7 @@ class Trial:
         while (result := self._step()) is None:
             # Probes that come less often let a pod that is stuck be seen as idle.
             time.sleep(max(POLL_SECONDS, min(1.0, (time.monotonic() - self._began) / 30)))
-        if self._left_out and result.result is RehearsalResult.PASSED and self._pod is self._setup.pod:
+        if self._left_out and result.result is CheckResult.PASSED and self._pod is self._setup.pod:
             return skipped(f"{self._left_out}; without that container, {result.reason}")
         return result
 
@@ -60,7 +61,7 @@ class Trial:
             self._start_next()
             return None
         if not self._running:
-            return Rehearsal(RehearsalResult.PASSED, "it ran to completion")
+            return Rehearsal(CheckResult.PASSED, "it ran to completion")
         if failing or self._initial or not all(one.has_started for one in self._running) or self._awaits_lease():
             self._working_since = None
             return self._not_working(container, failing)
@@ -168,4 +169,4 @@ class Trial:
         if not self._leads and any(component.holds_election for component in self._components):
             return skipped("it stayed up, but its log does not show that it leads")
         seen = "it passed its probes" if self._has_probes else "it started, has no probe"
-        return Rehearsal(RehearsalResult.PASSED, f"{seen}{', led' if self._leads else ''} and stayed up")
+        return Rehearsal(CheckResult.PASSED, f"{seen}{', led' if self._leads else ''} and stayed up")

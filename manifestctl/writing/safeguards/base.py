@@ -83,11 +83,7 @@ class Safeguard(Generic[Kind]):
 
     @cached_property
     def is_down(self) -> bool:
-        """Whether the old pod is seen not to work. Nothing holds up its repair."""
-        node = self.workspace.node
-        with suppress(RuntimeUnavailable):
-            return node is not None and PodObserver(node, self.change).old_trouble() is not None
-        return False
+        return is_repair(self.workspace, self.change)
 
     # The plan.
 
@@ -180,6 +176,14 @@ class Safeguard(Generic[Kind]):
 
 
 AnySafeguard = Safeguard[Any]
+
+
+def is_repair(workspace: Workspace, change: FileChange) -> bool:
+    """Tells whether the old pod is seen not to work. Nothing holds up such a change."""
+    node = workspace.node
+    with suppress(RuntimeUnavailable):
+        return node is not None and PodObserver(node, change).old_trouble() is not None
+    return False
 
 
 def restart_cost(change: FileChange) -> str:
