@@ -18,6 +18,7 @@ SECTIONS = {
     "Check": ("validate", "explain", "watch"),
     "Change": ("edit", "apply", "set", "restart", "disable", "enable", "remove", "tidy"),
     "Revisions": ("history", "diff", "rollback", "snapshot", "purge", "export-patches"),
+    "etcd's data": ("backup", "restore"),
     "Inspect the node": ("status", "logs", "doctor"),
     "Set up": ("completion",),
 }

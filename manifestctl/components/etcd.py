@@ -135,6 +135,10 @@ class Etcd(Component):
             written = (data := self.folder("data-dir")) and f"{data}/member/wal"
         return self.mounts.absolute(written) if written else None
 
+    def host_folder(self, name: str) -> str:
+        """Returns where that folder lies on the host. It is empty where that is unknown."""
+        return self.mounts.host_path(self.folder(name) or "")
+
     @property
     def data_directories(self) -> list[str]:
         return [path for name in DATA_FLAGS if (path := self.host_path(name))]

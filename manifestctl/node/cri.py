@@ -145,9 +145,10 @@ class Runtime:
         """Pulls an image. The kubelet's registry credentials are not used."""
         self._call("ImageService/PullImage", "ImageQuery", "Empty", timeout, image={"image": name})
 
-    def kill(self, container_id: str) -> None:
-        """Stops a container without any grace period."""
-        self._call("RuntimeService/StopContainer", "Stop", "Empty", container_id=container_id)
+    def kill(self, container_id: str, grace: int = 0) -> None:
+        """Stops a container, which gets `grace` seconds to end by itself."""
+        request = {"container_id": container_id, "timeout": grace}
+        self._call("RuntimeService/StopContainer", "Stop", "Empty", grace + CALL_SECONDS, **request)
 
     def execute(self, container_id: str, command: Sequence[str], seconds: int) -> tuple[int, bytes]:
         """Runs a command in a container, and returns its exit code and output."""
@@ -156,7 +157,7 @@ class Runtime:
         return answer.exit_code, answer.stdout + answer.stderr
 
     def remove_sandbox(self, sandbox_id: str) -> None:
-        """Removes a sandbox that has ended, with its containers, as the kubelet's collector would."""
+        """Removes a sandbox with its containers, and kills any that runs."""
         self._find("RuntimeService/RemovePodSandbox", "Empty", id=sandbox_id)
 
     def _find(self, method: str, answer: str, /, **fields: object) -> Any:

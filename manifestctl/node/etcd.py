@@ -1,6 +1,5 @@
 """A client for etcd's v3 API. On a live cluster it writes only below /manifestctl/."""
 
-import hashlib
 import json
 import os
 from collections.abc import Callable, Iterator, Sequence
@@ -20,14 +19,13 @@ Answer = TypeVar("Answer")
 CALL_SECONDS = 3.0
 WRITE_SECONDS = 8.0
 PAGE_SECONDS = 30.0
-SNAPSHOT_SECONDS = 600.0
+SNAPSHOT_SECONDS, SLOWEST_BYTES_PER_SECOND = 120.0, 2 << 20
 PAGE_KEYS = 500
 # etcd's own authentication answers so to a certificate that is no user's, or one without the right.
 REFUSED_IDENTITY = ("PERMISSION_DENIED", "UNAUTHENTICATED", "INVALID_ARGUMENT", "FAILED_PRECONDITION")
 NO_ANSWER = ("UNAVAILABLE", "DEADLINE_EXCEEDED")
 ALARMS = {1: "NOSPACE", 2: "CORRUPT"}
 DISARM = 2
-DIGEST_BYTES = hashlib.sha256().digest_size
 
 
 class EtcdUnavailable(ManifestctlError):
@@ -152,6 +150,14 @@ class EtcdClient:
         answer = self._call("Maintenance/Status", "Empty", "EtcdStatus")
         return MemberStatus(answer.header.member_id, *(getattr(answer, field) for field in MemberStatus._fields[1:]))
 
+    @property
+    def url(self) -> str:
+        """The one that answered last."""
+        return self._channels[0][0]
+
+    def revision(self) -> int:
+        return int(self._call("Maintenance/Status", "Empty", "EtcdStatus").header.revision)
+
     def cluster(self) -> EtcdCluster:
         """Asks every member that votes. Only this one has to answer."""
         own, voters = self.status(), [member for member in self.members() if not member.is_learner]
@@ -228,24 +234,18 @@ class EtcdClient:
         """Returns once `successor` leads. Only the leader takes this request."""
         self._call("Maintenance/MoveLeader", "EtcdSuccessor", "Empty", id=successor)
 
-    def snapshot(self, file: BinaryIO) -> None:
-        """Writes what `etcdutl snapshot restore` reads: the database, then its SHA-256, which is checked here."""
+    def snapshot(self, file: BinaryIO, size: int, progress: Callable[[int, int], None]) -> None:
+        """Streams a snapshot into the file. `size` is from `status`, which has also found a member that answers."""
 
-        def save(channel: Channel) -> bool:
+        def save(channel: Channel) -> None:
             file.seek(0)
             file.truncate()
-            digest, tail = hashlib.sha256(), b""
-            for chunk in channel.stream("/etcdserverpb.Maintenance/Snapshot", "EtcdChunk", SNAPSHOT_SECONDS):
+            seconds = SNAPSHOT_SECONDS + size / SLOWEST_BYTES_PER_SECOND
+            for chunk in channel.stream("/etcdserverpb.Maintenance/Snapshot", "EtcdChunk", seconds):
                 file.write(chunk.blob)
-                tail += chunk.blob
-                digest.update(tail[:-DIGEST_BYTES])
-                tail = tail[-DIGEST_BYTES:]
-            return digest.digest() == tail
+                progress(file.tell(), size)
 
-        # This finds a member that answers, without the long timeout of the stream.
-        self.status()
-        if not self._try_each(save):
-            raise EtcdUnavailable(f"the snapshot from etcd at {self._channels[0][0]} does not match its checksum")
+        self._try_each(save)
 
     def heads(self, prefix: bytes, size: int = 256) -> Iterator[tuple[bytes, bytes]]:
         """Yields each key under `prefix` with the first `size` bytes of its value.

@@ -50,7 +50,7 @@ MESSAGES: dict[str, dict[str, tuple[int, str]]] = {
         "log_path": (15, "string"),
     },
     "ContainerAnswer": {"status": (1, "ContainerStatus"), "info": (2, "Pair[]")},
-    "Stop": {"container_id": (1, "string")},
+    "Stop": {"container_id": (1, "string"), "timeout": (2, "int64")},
     "Exec": {"container_id": (1, "string"), "command": (2, "string[]"), "timeout": (3, "int64")},
     "ExecAnswer": {"stdout": (1, "bytes"), "stderr": (2, "bytes"), "exit_code": (3, "int32")},
     "ImageQuery": {"image": (1, "ImageName"), "verbose": (2, "bool")},
@@ -98,7 +98,18 @@ MESSAGES: dict[str, dict[str, tuple[int, str]]] = {
         "value": (5, "bytes"),
         "lease": (6, "int64"),
     },
-    "EtcdPage": {"header": (1, "EtcdHeader"), "entries": (2, "EtcdEntry[]"), "more": (3, "bool")},
+    "EtcdPage": {
+        "header": (1, "EtcdHeader"),
+        "entries": (2, "EtcdEntry[]"),
+        "more": (3, "bool"),
+        "count": (4, "int64"),
+    },
+    # Kubernetes' objects as they are stored. A time is a Number of seconds.
+    "StoredObject": {"content": (2, "bytes")},
+    "StoredMetadata": {"uid": (5, "string"), "created": (8, "Number")},
+    "StoredNamespace": {"metadata": (1, "StoredMetadata")},
+    "StoredLeaseSpec": {"renewed": (4, "Number")},
+    "StoredLease": {"spec": (2, "StoredLeaseSpec")},
 }
 
 

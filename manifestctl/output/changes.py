@@ -11,8 +11,8 @@ from manifestctl.output.findings import finding_json, finding_lines
 from manifestctl.output.style import Style
 from manifestctl.secrets.gate import Gate
 from manifestctl.store.managed_file import ManagedFile
-from manifestctl.store.outcomes import Outcome
-from manifestctl.writing.model import Content, FileChange, Plan, Result, Transaction, Workspace
+from manifestctl.store.outcomes import Action, Outcome
+from manifestctl.writing.model import Content, DataSwap, FileChange, Plan, Result, Transaction, Workspace
 
 NOTHING = "nothing to do"
 
@@ -67,8 +67,10 @@ def result_lines(workspace: Workspace, result: Result, style: Style) -> Iterator
     if ending.log_file:
         yield f"  saved in {style(ending.log_file)}"
     yield f"{style(ending.outcome, colour_of(ending.outcome))}: {style(ending.detail)}"
-    for change in (main, *_other_files(result.plan)):
+    for change in () if result.plan.transaction.action is Action.RESTORE else (main, *_other_files(result.plan)):
         yield f"  {style(workspace.path_of(change.name))} {_content(result, change)}"
+    if (data := result.plan.transaction.data) and result.revisions:
+        yield f"  {style(_data_text(data, ending.content is Content.NEW))}"
     if result.outage:
         yield f"  {style(result.outage.pod)} was away for {result.outage.seconds:g} s"
     yield from (f"  {line}" for line in check_lines(result.checks, style, is_rehearsed=not result.revisions))
@@ -78,9 +80,17 @@ def result_lines(workspace: Workspace, result: Result, style: Style) -> Iterator
         yield f"  {style(ending.hint)}"
 
 
+def _data_text(data: DataSwap, is_new: bool) -> str:
+    if is_new:
+        return f"{data.live.parent} has the restored data; the earlier data is in {data.aside.parent}"
+    unused = f"; the restored data is in {data.aside.parent}" if data.aside.exists() else ""
+    return f"{data.live.parent} has its earlier data{unused}"
+
+
 def written_lines(workspace: Workspace, transactions: Sequence[Transaction]) -> Iterator[str]:
     """Says what each file holds that these transactions have written, for a command that could not finish."""
-    for change in (change for transaction in transactions for change in transaction.changes):
+    yield from (_data_text(one.data, True) for one in transactions if one.data and one.data.is_done)
+    for change in (change for one in transactions for change in one.changes if change.writes or not one.data):
         path = workspace.path_of(change.name)
         try:
             if ManagedFile(workspace.store, change.name).read() != change.after:
@@ -135,6 +145,7 @@ def result_json(workspace: Workspace, result: Result, gate: Gate) -> Json:
         "notices": list(plan.notices),
         "outageSeconds": result.outage.seconds if result.outage else None,
         "etcdSnapshot": result.snapshot,
+        "setAside": str(data.aside.parent) if (data := plan.transaction.data) and data.aside.exists() else None,
         "rehearsal": {
             "result": plan.rehearsal.result,
             "reason": plan.rehearsal.reason,

@@ -7,12 +7,12 @@ QUIET_SECONDS = 0.3
 
 
 class Counter:
-    def __init__(self, stream: TextIO) -> None:
-        self.stream, self.started, self.shown = stream, time.monotonic(), ""
+    def __init__(self, stream: TextIO, text: str = "checked {:,} of {:,} files") -> None:
+        self.stream, self.text, self.started, self.shown = stream, text, time.monotonic(), ""
 
     def __call__(self, done: int, total: int) -> None:
-        if time.monotonic() - self.started > QUIET_SECONDS:
-            self.shown = f"checked {done:,} of {total:,} files"
+        if time.monotonic() - self.started > QUIET_SECONDS and (text := self.text.format(done, total)) != self.shown:
+            self.shown = text
             print(f"\r{self.shown}", end="", file=self.stream, flush=True)
 
     def clear(self) -> None:

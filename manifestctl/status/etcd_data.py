@@ -2,14 +2,13 @@
 
 import os
 import re
-import shlex
 from collections.abc import Sequence
 from contextlib import suppress
 from glob import escape, glob
 from pathlib import Path
 from typing import NamedTuple
 
-from manifestctl.components.etcd import Etcd
+from manifestctl.components.etcd import DATA_FLAGS, Etcd
 from manifestctl.errors import ManifestctlError
 from manifestctl.findings import Finding
 from manifestctl.kubelet.manifest import Manifest
@@ -32,8 +31,11 @@ DAMAGE = re.compile(
 )
 # etcd maps its database into memory, and gets this signal where the file ends too early.
 READ_PAST_THE_END = re.compile(r"^\[signal SIGBUS.*\n(?:.*\n){0,8}?go\.etcd\.io/bbolt", re.MULTILINE)
-# After a restore, the revision must lie above any that a client has cached.
-REVISION_BUMP = 1_000_000_000
+# It names both ways, since the manifest has only the members of the day on which this one joined.
+WAY_OUT = (
+    "do not let etcd start without data. If other members still have quorum, replace this one, as"
+    " `manifestctl explain etcd-data-damaged` shows. Otherwise `manifestctl restore SNAPSHOT`"
+)
 
 
 class Crash(NamedTuple):
@@ -56,9 +58,9 @@ def with_damage(pod: PodStatus, site: Site, store: Store | None) -> PodStatus:
     crash = _failed_start(pod, site, store) if store and pod.state is FileState.DISABLED else _last_crash(pod)
     if not (crash and (sign := damage_in(crash.log))) or _is_replaced(crash):
         return pod
-    folder = _host_folder(crash.member, "data-dir")
+    folder = crash.member.host_folder("data-dir")
     message, effect = "etcd's data is damaged", "the member cannot start, whatever its manifest says"
-    finding = Finding("etcd-data-damaged", "error", message, (), _way_out(crash.member, folder), effect)
+    finding = Finding("etcd-data-damaged", "error", message, (), WAY_OUT, effect)
     evidence = [f"{pod.pod} ended with: {sign}"]
     with suppress(ManifestctlError, OSError):
         evidence += [f"our newest snapshot is {path}" for path in (saved_snapshots(store) if store else [])[-1:]]
@@ -95,13 +97,9 @@ def _failed_start(pod: PodStatus, site: Site, store: Store) -> Crash | None:
     return None
 
 
-def _host_folder(member: Etcd, name: str) -> str:
-    return member.mounts.host_path(member.folder(name) or "")
-
-
 def _is_replaced(crash: Crash) -> bool:
     """Tells whether the files were restored or taken away since. The next start will judge the new ones."""
-    data, wal = (_host_folder(crash.member, name) for name in ("data-dir", "wal-dir"))
+    data, wal = map(crash.member.host_folder, DATA_FLAGS)
     if not (data and wal):
         return False
     try:
@@ -109,22 +107,3 @@ def _is_replaced(crash: Crash) -> bool:
         return any(os.stat(file).st_ctime > crash.time for file in files)
     except OSError as error:
         return isinstance(error, FileNotFoundError)
-
-
-def _way_out(member: Etcd, folder: str) -> str:
-    """Names both ways: the manifest has the members of the day on which this one joined, and there may be more."""
-    name, urls = member.setting("name") or "NAME", member.setting("initial-advertise-peer-urls") or "PEER-URL"
-    flags = {
-        "data-dir": f"{folder}.restored" if folder else "FOLDER",
-        "name": name,
-        "initial-advertise-peer-urls": urls,
-        "initial-cluster": ",".join(f"{name}={url}" for url in urls.split(",")),
-        "bump-revision": REVISION_BUMP,
-    }
-    options = shlex.join(f"--{flag}={value}" for flag, value in flags.items())
-    command = f"with `etcdutl snapshot restore SNAPSHOT {options} --mark-compacted`"
-    restore = "on every member" if len(member.initial_members) > 1 else command
-    return (
-        "keep the damaged data, and do not let etcd start without any. If other members still have quorum, replace"
-        f" this member. Otherwise restore a snapshot {restore}. `manifestctl explain etcd-data-damaged` has the steps"
-    )

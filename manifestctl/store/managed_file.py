@@ -162,9 +162,9 @@ class ManagedFile:
         metadata = metadata_of(self.path)
         try:
             if link := metadata.link:
-                self._install(self.path, expected, lambda staged: staged.symlink_to(link), _exchange)
+                self._install(self.path, expected, lambda staged: staged.symlink_to(link), exchange_paths)
             else:
-                self._install(self.path, expected, lambda staged: _stage(staged, content, metadata), _exchange)
+                self._install(self.path, expected, lambda staged: _stage(staged, content, metadata), exchange_paths)
         except OSError as error:
             if error.errno in NO_EXCHANGE:
                 return False
@@ -239,7 +239,7 @@ def _stage(path: Path, content: bytes, metadata: FileMetadata) -> None:
         os.fsync(file.fileno())
 
 
-def _exchange(staged: Path, live: Path) -> None:
+def exchange_paths(staged: Path, live: Path) -> None:
     """The order matters: the kubelet takes the name given second for deleted."""
     renameat2 = getattr(ctypes.CDLL(None, use_errno=True), "renameat2", None)
     if renameat2 is None:

@@ -15,6 +15,8 @@ class Action(StrEnum):
     REMOVE = "remove"
     TIDY = "tidy"
     ROLLBACK = "rollback"
+    # Its pod was restarted on restored data.
+    RESTORE = "restore"
     # It was recorded as it was, with whether its pod worked.
     SNAPSHOT = "snapshot"
     # The guard restored it after a failure.

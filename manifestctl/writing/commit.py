@@ -9,7 +9,8 @@ from manifestctl.node.node import Node
 from manifestctl.store.managed_file import ManagedFile
 from manifestctl.store.revisions import Revision
 from manifestctl.store.state import Store
-from manifestctl.writing.model import Content, FileChange, Transaction, Workspace, about
+from manifestctl.writing.data import swap_data
+from manifestctl.writing.model import Content, FileChange, Method, Transaction, Workspace, about
 from manifestctl.writing.observer import PodObserver
 from manifestctl.writing.recording import recorded
 from manifestctl.writing.recovery import PLACEHOLDER, Recorded
@@ -47,7 +48,12 @@ def commit(
         with recorded(workspace, transaction) as records:
             started = Commit(transaction, records, known, time.time())
             before_swap(started)
+            if transaction.data and (host := workspace.node):
+                _swap_data(transaction, host, tell)
             for change in written_at_once(transaction) if node else transaction.changes:
+                if change.method is Method.RECREATE:
+                    swaps[change.name] = Swapped(started.time)
+                    continue
                 file = ManagedFile(store, change.name)
                 observer = PodObserver(node, change, known) if node and change.effects else None
                 pod = change.effects[0].pod if change.effects else change.name
@@ -63,8 +69,17 @@ def commit(
     return started._replace(swaps=swaps)
 
 
+def _swap_data(transaction: Transaction, node: Node, tell: Callable[[str], None]) -> None:
+    try:
+        swap_data(transaction, node, tell)
+    except OSError as error:
+        raise ManifestctlError(f"cannot exchange {error.filename}: {describe(error)}; the data is untouched") from None
+
+
 def content_of(store: Store, transaction: Transaction) -> Content:
-    """Returns what the files hold now."""
+    """Returns what the files hold now, or the data."""
+    if transaction.data:
+        return Content.NEW if transaction.data.is_done else Content.PREVIOUS
     held = [(change, ManagedFile(store, change.name).read()) for change in transaction.changes]
     if all(content == change.after for change, content in held):
         return Content.NEW
@@ -73,7 +88,7 @@ def content_of(store: Store, transaction: Transaction) -> Content:
 
 def written_at_once(transaction: Transaction) -> list[FileChange]:
     """Leaves out each pod that only restarts, but the first. The guard restarts those in turn."""
-    waiting = [change for change in transaction.rollouts[1:] if not change.writes]
+    waiting = [change for change in transaction.rollouts[1:] if not (change.writes or transaction.data)]
     return [change for change in transaction.changes if change not in waiting]
 
 

@@ -1,4 +1,4 @@
-"""Starts the processes that work for a command, the guard and the rehearsal, and talks to them.
+"""Starts the processes that work for a command, such as the guard and the rehearsal, and talks to them.
 
 The two ends exchange pickles, and nobody else holds the pipes.
 """
@@ -15,16 +15,17 @@ from typing import IO, Any, NamedTuple
 from manifestctl.writing.model import about
 
 # The search path is handed on, since a self-contained build finds its packages only through it.
-BOOT = "import sys; sys.path[:] = sys.argv[2:]; from manifestctl.writing.{name}.process import main; main()"
+BOOT = "import sys; sys.path[:] = sys.argv[2:]; from manifestctl.{package}.process import main; main()"
 
 
-def start_helper(name: str) -> "subprocess.Popen[bytes]":
-    """Runs `main` of `writing/NAME/process.py` in a session of its own, with pipes for its input and output.
+def start_helper(package: str) -> "subprocess.Popen[bytes]":
+    """Runs `main` of the package's `process.py` in a session of its own, with pipes for its input and output.
 
     It is a new interpreter, because gRPC does not survive a fork.
     """
+    title = f"manifestctl-{package.rpartition('.')[2]}"
     return subprocess.Popen(
-        [sys.executable, "-I", "-c", BOOT.format(name=name), f"manifestctl-{name}", *filter(None, sys.path)],
+        [sys.executable, "-I", "-c", BOOT.format(package=package), title, *filter(None, sys.path)],
         stdin=subprocess.PIPE,
         stdout=subprocess.PIPE,
         stderr=subprocess.DEVNULL,

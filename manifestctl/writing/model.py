@@ -2,6 +2,8 @@
 
 import os
 from collections.abc import Callable, Mapping
+from contextlib import suppress
+from pathlib import Path
 from typing import NamedTuple, Protocol
 
 from manifestctl.checking.file import CheckSettings
@@ -111,6 +113,8 @@ class Request(NamedTuple):
     converges: bool = True
     # What the requests before it in the same run will have written, by a file's name.
     earlier: Mapping[str, bytes | None] = {}
+    # Takes the place of `make_plan` and the rehearsal, for a request that is not about files.
+    plan: "Callable[[Workspace], Plan] | None" = None
 
 
 class Effect(NamedTuple):
@@ -127,6 +131,8 @@ class Effect(NamedTuple):
 class Method(StrEnum):
     RENAME = "rename"
     EXCHANGE = "exchange"
+    # The file is left alone. The pod's sandbox is removed, and the kubelet makes a new one.
+    RECREATE = "recreate"
 
 
 class FileChange(NamedTuple):
@@ -192,12 +198,40 @@ class FileChange(NamedTuple):
         return min(rising, key=lambda effect: effect.file != self.name, default=None)
 
 
+class DataSwap(NamedTuple):
+    """Exchanges the directory `live`, in which a pod keeps its data, with `aside`.
+
+    `database` is the file inside that the program locks, and `inode` is that of the new one. The new data is `staged`
+    elsewhere until the last moment, so that clearing up after a failure can never delete the old.
+    """
+
+    live: Path
+    aside: Path
+    database: str
+    inode: int
+    staged: Path | None = None
+
+    @property
+    def is_done(self) -> bool:
+        with suppress(OSError):
+            return (self.live / self.database).stat().st_ino == self.inode
+        return False
+
+
 class Transaction(NamedTuple):
-    """The files that change together, in the order in which they are written. None of `changes` is idle."""
+    """The files that change together, in the order in which they are written. None of `changes` is idle.
+
+    `data` is that of the first change's pod, and is exchanged while none of the pods runs.
+    """
 
     action: Action
     message: str
     changes: tuple[FileChange, ...]
+    data: DataSwap | None = None
+
+    def with_data(self, data: DataSwap) -> "Transaction":
+        changes = (one if one.writes else one._replace(method=Method.RECREATE, pauses=None) for one in self.changes)
+        return self._replace(changes=tuple(changes), data=data)
 
     @property
     def effects(self) -> list[Effect]:

@@ -9,7 +9,7 @@ from manifestctl.node.health.judge import UP, HealthState, pod_health
 from manifestctl.node.health.observe import observe_patiently
 from manifestctl.node.logs.container import last_lines
 from manifestctl.node.node import Node
-from manifestctl.writing.model import FileChange
+from manifestctl.writing.model import FileChange, Method
 from manifestctl.writing.timing import RELEASE_SECONDS
 
 POLL_SECONDS = 0.1
@@ -87,7 +87,8 @@ class PodObserver:
 
     def _is_new(self, instance: PodInstance, since: float) -> bool:
         sandbox = instance.sandbox
-        is_fresh = sandbox.id not in self.known and sandbox.seen >= since
+        is_read_anew = sandbox.seen >= since or self.change.method is Method.RECREATE
+        is_fresh = sandbox.id not in self.known and is_read_anew
         return (is_fresh or sandbox.id == self.adopted) and self.node.pod_of(instance) == self._starting
 
     def wait(self, condition: Callable[[], bool], seconds: float) -> bool:

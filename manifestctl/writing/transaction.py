@@ -48,6 +48,10 @@ def _run(workspace: Workspace, request: Request, operator: Operator, turn: Turn)
     return carry_out(workspace, request, plan, operator, turn, is_shown=not options.yes)
 
 
+def _plan(workspace: Workspace, request: Request) -> Plan:
+    return request.plan(workspace) if request.plan else make_plan(workspace, request)
+
+
 def refused(plan: Plan, error: NoTurn) -> Plan:
     return plan._replace(refusal=str(error), hint=error.hint)
 
@@ -60,7 +64,7 @@ def first_plan(workspace: Workspace, request: Request, operator: Operator, turn:
             recover(store)
     if kubelet := workspace.site.owner:
         remove_leftovers(kubelet)
-    plan = make_plan(workspace, request)
+    plan = _plan(workspace, request)
     try:
         while plan.is_held_up and not options.dry_run:
             # The other change may have ended between our plan and our look at the queue.
@@ -71,7 +75,7 @@ def first_plan(workspace: Workspace, request: Request, operator: Operator, turn:
         return refused(plan, error)
     if options.pull and not options.dry_run and _needs_images(plan):
         refusal = _pull_images(workspace, plan, operator)
-        return plan._replace(refusal=refusal) if refusal else make_plan(workspace, request)
+        return plan._replace(refusal=refusal) if refusal else _plan(workspace, request)
     return plan
 
 
@@ -85,7 +89,7 @@ def carry_out(
         with locked(store, f"{request.action} {first.main.name}"):
             recover(store)
             workspace = workspace.refreshed()
-            plan = make_plan(workspace, request)._replace(rehearsal=first.rehearsal)
+            plan = _plan(workspace, request)._replace(rehearsal=first.rehearsal)
             if plan.refusal or plan.is_idle:
                 return _show_unwritten(workspace, plan, operator)
             # What was confirmed or rehearsed is what is written.

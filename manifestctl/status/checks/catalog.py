@@ -14,6 +14,7 @@ from manifestctl.status.checks.model import Check
 
 ETCD, SERVER, MANAGER, SCHEDULER = (kind.program for kind in (Etcd, ApiServer, ControllerManager, Scheduler))
 IDENTITY_RULE, QUOTA_RULE, WRITE_RULE = "cluster-identity", "etcd-quota", "cluster-write"
+SECRETS_RULE = "secrets-readable"
 # What a finding names in place of a file.
 PLACE = "the cluster"
 COMPACT = "`etcdctl compact REVISION` and `etcdctl defrag` on each member"
@@ -70,7 +71,7 @@ CHECKS = {
         "keep etcd's --max-request-bytes at 1572864 or more, and look at the admission plugins",
         is_vital=True,
     ),
-    "secrets-readable": ClusterCheck(
+    SECRETS_RULE: ClusterCheck(
         storage.can_read_secrets,
         (ETCD, SERVER),
         "no pod that needs a secret can start",

@@ -109,6 +109,11 @@ class Cluster:
             return etcd_of_member(self.etcd, self.server)
         return etcd_of_api_server(needed(self.server, "this node has neither etcd nor an API server"))
 
+    def scratch_etcd(self) -> EtcdClient:
+        """A socket in the file system would lead out of a rehearsal's network."""
+        member = etcd_of_member(needed(self.etcd, f"{Etcd.program} is no pod of this node"), self.server)
+        return EtcdClient([url for url in member.urls if url.startswith("http")], member.identities)
+
     def send(self, kubeconfig: Kubeconfig, request: ApiRequest, seconds: float = SECONDS) -> ApiAnswer:
         """Goes past any load balancer. Raises ApiUnreachable."""
         return api_call(kubeconfig, request, seconds, self.server.address if self.server else None)

@@ -4,8 +4,7 @@ from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
 
 from manifestctl.components.api_server import ApiServer
-from manifestctl.components.etcd import Etcd
-from manifestctl.node.etcd import EtcdClient, EtcdUnavailable, etcd_of_api_server, etcd_of_member
+from manifestctl.node.etcd import EtcdUnavailable, etcd_of_api_server
 from manifestctl.status.checks.cluster import NO_SERVER, Cluster, needed
 from manifestctl.status.checks.model import Fails, Skips
 
@@ -58,9 +57,7 @@ def take_sample(cluster: Cluster) -> Sample:
 
 def put_sample(cluster: Cluster, sample: Sample) -> None:
     """Fills the scratch etcd of a rehearsal. Raises Fails where it refuses."""
-    member = etcd_of_member(needed(cluster.etcd, f"{Etcd.program} is no pod of this node"), cluster.server)
-    # A socket in the file system would lead out of the rehearsal's network.
-    with EtcdClient([url for url in member.urls if url.startswith("http")], member.identities) as etcd:
+    with cluster.scratch_etcd() as etcd:
         try:
             if etcd.values(b"/", 1):
                 raise Skips("the scratch etcd is not empty")

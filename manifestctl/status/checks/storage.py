@@ -28,10 +28,14 @@ def same_cluster(cluster: Cluster) -> str:
     before, now = needed(cluster.earlier.identity), identity(cluster)
     if now == before:
         return "kube-system has the same uid"
-    # An API server that finds no data founds a cluster. The way back from that is a repair.
-    if now.created < before.created > cluster.node.clock.time() - ACCIDENT_SECONDS:
+    if is_accident(before, now, cluster.node.clock.time()):
         raise Skips("it returns to an older cluster, from one that was founded within a day")
     raise Fails("it is another cluster: the namespace kube-system has another uid", patience=0)
+
+
+def is_accident(present: Identity, other: Identity, now: float) -> bool:
+    """An API server that finds no data founds a cluster. The way back from that, to `other`, is a repair."""
+    return other.created < present.created > now - ACCIDENT_SECONDS
 
 
 def no_alarm(cluster: Cluster) -> str:

@@ -54,7 +54,7 @@ class Guard:
     ) -> None:
         self._ticket = ticket
         self._workspace, self._transaction, self._node, self._operator = workspace, transaction, node, operator
-        self._child = start_helper("guard")
+        self._child = start_helper("writing.guard")
         self._input, self._output = cast(IO[bytes], self._child.stdin), cast(IO[bytes], self._child.stdout)
         self._process = process_of(self._child.pid)
         self._before = baseline_of(workspace, node, transaction, Access.WRITE)

@@ -22,7 +22,7 @@ from manifestctl.node.logs.fatal_line import SEARCHED_LINES, fatal_entry
 from manifestctl.node.probes.run import ProbeResult
 from manifestctl.pod.containers import lasting_containers
 from manifestctl.store.outcomes import Outcome
-from manifestctl.writing.model import Verdict
+from manifestctl.writing.model import Method, Verdict
 from manifestctl.writing.observer import SAVED_LINES, PodObserver, running_log
 from manifestctl.writing.safeguards.base import Clearance, Obstacle
 
@@ -114,6 +114,9 @@ class HealthTracker:
         clearance = self.check_activity(instance)
         if isinstance(clearance, Obstacle):
             return self._judge_obstacle(clearance, has_passed, instance)
+        if self._has_run_long(health) and has_passed and not untried:
+            seen = f"the new pod has run for {STEADY_SECONDS:g} s, and passes its probes"
+            return self._conclude(instance, None, seen, clearance)
         if untried:
             self.tell(f"it runs, but its {untried.kind} cannot be tried; watching for {STEADY_SECONDS:g} s")
         elif has_passed:
@@ -122,7 +125,13 @@ class HealthTracker:
             self.tell(f"it runs, and has no probe; watching for {STEADY_SECONDS:g} s")
         if not self._has_lasted(STEADY_SECONDS, "up", ids, bool(untried), clearance.has_lease):
             return Verdict(Outcome.UNKNOWN, "the new pod had only just come up")
-        return self._conclude(instance, untried, has_passed, clearance)
+        passed = f"the new pod has passed its probes for {STEADY_SECONDS:g} s" if has_passed else None
+        return self._conclude(instance, untried, passed, clearance)
+
+    def _has_run_long(self, health: PodHealth) -> bool:
+        """Pods that were recreated together, from the same files, need not each be watched for as long."""
+        started = max((one.latest.started for one in health.containers if one.latest), default=float("inf"))
+        return self.observer.change.method is Method.RECREATE and self.observer.clock.time() - started >= STEADY_SECONDS
 
     def _judge_obstacle(self, obstacle: Obstacle, has_passed: bool, instance: PodInstance) -> Verdict:
         detail = f"{'its probes pass' if has_passed else 'it runs'}, but {obstacle.detail}"
@@ -133,7 +142,7 @@ class HealthTracker:
         return Verdict(obstacle.outcome, detail, is_final, running_log(instance))
 
     def _conclude(
-        self, instance: PodInstance, untried: ProbeResult | None, has_passed: bool, clearance: Clearance
+        self, instance: PodInstance, untried: ProbeResult | None, passed: str | None, clearance: Clearance
     ) -> Verdict:
         if other := {"image", "command"} & differing(self.pod, instance, self.observer.node.runtime):
             return Verdict(Outcome.UNKNOWN, f"a new pod runs, but with another {min(other)} than this manifest's", True)
@@ -143,9 +152,9 @@ class HealthTracker:
         remark = "".join(
             f"; {text}" for text in (clearance.remark, *map(unseen_hook, lasting_containers(self.pod))) if text
         )
-        if has_passed:
+        if passed:
             outcome = Outcome.HEALTHY if clearance.is_proven else Outcome.RUNNING
-            return Verdict(outcome, f"the new pod has passed its probes for {STEADY_SECONDS:g} s{remark}", True)
+            return Verdict(outcome, passed + remark, True)
         detail = f"the new pod has run for {STEADY_SECONDS:g} s{remark or '; no probe tells if it works'}"
         return Verdict(Outcome.RUNNING, detail, True)
 

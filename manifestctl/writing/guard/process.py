@@ -16,6 +16,7 @@ from manifestctl.store.outcomes import Action, Outcome
 from manifestctl.store.revisions import GOOD, History
 from manifestctl.writing.checks import LiveChecks
 from manifestctl.writing.commit import Commit, commit, content_of, written_at_once
+from manifestctl.writing.data import stop_pods
 from manifestctl.writing.effects import arrange
 from manifestctl.writing.guard.client import Handover
 from manifestctl.writing.guard.clients import Client
@@ -76,6 +77,8 @@ class Verification:
         """`finished` is None where the command died before it could say how the swap went."""
         try:
             self.ownership.take_charge(is_orphaned=finished is None)
+            if finished is None and self.commit.transaction.data:
+                self._finish_data_swap()
             ending = self._verify_or_restore(finished or _with_assumed_swaps(self.commit))
         except (Overtaken, Conflict) as error:
             ending = self._unfinished(str(error))._replace(content=Content.OTHER)
@@ -90,10 +93,19 @@ class Verification:
         self.ownership.release(Outcome.UNKNOWN if is_restore else ending.outcome, ending.detail, is_stalled)
         return self._with_log(ending._replace(checks=self._failure.verdict.checks) if self._failure else ending)
 
+    def _finish_data_swap(self) -> None:
+        """The command has died. What it has not exchanged stays as it is."""
+        transaction = self.commit.transaction
+        if content_of(self.store, transaction) is Content.PREVIOUS:
+            self.ownership.withdraw([change.name for change in transaction.changes])
+            raise Overtaken("the change was withdrawn")
+        stop_pods(transaction, self.node)
+
     def _verify_or_restore(self, written: Commit) -> Ending:
         verified = list(self._verify(self.workspace, written))
         verdict = _overall(verified)
-        if spared := [change.name for change in written.transaction.rollouts[len(verified) :] if not change.writes]:
+        rest = written.transaction.rollouts[len(verified) :]
+        if spared := [change.name for change in rest if not change.writes and change.method is not Method.RECREATE]:
             self.ownership.withdraw(spared)
             verdict = verdict._replace(detail=f"{verdict.detail} ({', '.join(spared)} not restarted)")
         if verdict.outcome is not Outcome.FAILED:
@@ -213,7 +225,10 @@ class Verification:
         """Yields the reasons not to restore the earlier files."""
         if not self.workspace.options.rollback:
             yield "--no-rollback was given"
-        if not any(change.writes for change in self.commit.transaction.changes):
+        transaction = self.commit.transaction
+        if transaction.data and (transaction.changes[0].writes or transaction.changes[0].name in self.failing):
+            yield "its pod did not run on the earlier data either"
+        if not (transaction.data or any(change.writes for change in transaction.changes)):
             yield "the manifest did not change"
         failed = verified[-1].change
         if failed.before is not None and read_manifest(failed.before, self.workspace.policy).verdict != "accepted":
@@ -225,6 +240,8 @@ class Verification:
                 yield from safeguard.rollback_objections(has_run, has_served)
 
     def _advice(self, failure: PodVerdict) -> str:
+        if self.commit.transaction.data:
+            return "manifestctl status shows what does not work"
         name = failure.change.name
         earlier = History(self.store, name).revisions()[:-1]
         content = self.commit.revision_of(name).sha256
@@ -246,7 +263,7 @@ class Verification:
         undone = [
             change if failure.is_ignored and change == tried[-1] else change.reversed()
             for change in self.commit.transaction.changes
-            if change.writes or change in tried
+            if change.writes or change in tried or change.method is Method.RECREATE
         ]
         # The turn runs out while a node is cut off, and another may have it by now.
         with suppress(NoTurn):
@@ -255,6 +272,8 @@ class Verification:
         with self.ownership.locked():
             message = f"revision {self.commit.revision_of(tried[-1].name).number} failed"
             transaction = Transaction(Action.AUTO_ROLLBACK, message, arrange(workspace, self._with_metadata(undone)))
+            if data := self.commit.transaction.data:
+                transaction = transaction.with_data(data._replace(staged=None))
             restored = commit(workspace, transaction, self.node, lambda _: None)
             self.ownership.close(Outcome.ROLLED_BACK, failure.detail)
             self.ownership.adopt(restored)

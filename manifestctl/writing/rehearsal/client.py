@@ -5,7 +5,7 @@ import pickle
 import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from typing import IO, cast
+from typing import IO, Any, cast
 
 from manifestctl.components.component import Component, Isolated
 from manifestctl.components.programs import COMPONENTS, components_of
@@ -66,30 +66,33 @@ def rehearse(
         return skipped(f"the node is short of memory: {available >> 20} MiB are available, of {needed >> 20} needed")
     address = node_address(kubelet)
     setup = RehearsalSetup(kubelet, address, pods[own], tuple(pods[:own]), files, metadata, data, tuple(doubts), limits)
+    setup = setup._replace(followers=tuple(pods[own + 1 :]), checks=checks)
+    result: Rehearsal = run_isolated("writing.rehearsal", setup, setup, len(pods) + 2 * bool(checks), tell)
+    return result
+
+
+def run_isolated(package: str, job: object, setup: RehearsalSetup, stages: int, tell: Callable[[str], None]) -> Any:
+    """Returns the answer of the package's process, or a skipped Rehearsal. Each stage has the time of `setup`."""
     try:
-        return _run(setup._replace(followers=tuple(pods[own + 1 :]), checks=checks), tell)
+        child = start_helper(package)
     except OSError as error:
         return skipped(f"its process did not start: {describe(error)}")
-
-
-def _run(setup: RehearsalSetup, tell: Callable[[str], None]) -> Rehearsal:
-    """The process ends when its input closes, so it cannot outlive us. Leaving the block waits for that end."""
-    with start_helper("rehearsal") as child:
+    # The process ends when its input closes, so it cannot outlive us. Leaving the block waits for that end.
+    with child:
         requests, answers = cast(IO[bytes], child.stdin), cast(IO[bytes], child.stdout)
         # The process keeps its own time. This is for one that hangs in a system call, or was stopped.
-        stages = len(setup.stand_ins) + 1 + len(setup.followers) + 2 * bool(setup.checks)
         timer = threading.Timer(SETUP_SECONDS + setup.limits.seconds * stages, child.kill)
         timer.daemon = True
         timer.start()
         try:
             with suppress(BrokenPipeError):
-                requests.write(pickle.dumps(setup))
+                requests.write(pickle.dumps((job, setup.limits)))
                 requests.flush()
             while isinstance(answer := receive(answers), str):
                 tell(answer)
         finally:
             timer.cancel()
-    if isinstance(answer, Rehearsal):
+    if answer is not None:
         return answer
     remove_leftovers(setup.kubelet)
     return skipped("its process was ended before it had a result")

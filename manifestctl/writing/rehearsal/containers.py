@@ -51,14 +51,22 @@ class NodeParts(NamedTuple):
 class ScratchContainer:
     """Starts when it is made, and ends with the rehearsal."""
 
-    def __init__(self, pod: Json, spec: Json, volumes: PodVolumes, parts: NodeParts, setup: RehearsalSetup) -> None:
+    def __init__(
+        self,
+        pod: Json,
+        spec: Json,
+        volumes: PodVolumes,
+        parts: NodeParts,
+        setup: RehearsalSetup,
+        further_binds: Sequence[tuple[Path, str, bool]] = (),
+    ) -> None:
         self.spec, self.name, self._home = spec, str(spec["name"]), new_directory()
         image, root = parts.images[spec["image"]], self._home / "root"
         root.mkdir()
         overlay(image.layers, root)
         variables = variables_of(pod, spec, setup, parts.services)
         process = {"args": arguments_of(spec, variables, image.config), "env": environment_of(variables, image.config)}
-        config = bundle_config(pod, spec, image, root, process, volumes.binds(spec, variables))
+        config = bundle_config(pod, spec, image, root, process, [*volumes.binds(spec, variables), *further_binds])
         (self._home / "config.json").write_text(json.dumps(config))
         self.runtime = parts.runtime
         self._command = [self.runtime.path, *self.runtime.options, f"--root={self._home}/state"]

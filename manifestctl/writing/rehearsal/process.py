@@ -4,7 +4,7 @@ import os
 import resource
 import threading
 from collections.abc import Callable, Sequence
-from typing import NoReturn
+from typing import Any, NoReturn
 
 from manifestctl.errors import ManifestctlError, describe
 from manifestctl.findings import Json
@@ -25,17 +25,23 @@ from manifestctl.writing.rehearsal.volumes import HostCopy, host_paths, replaced
 
 
 def main() -> None:
+    serve(_rehearse)
+
+
+def serve(work: Callable[[Any, Monitor, Callable[[str], None]], object]) -> None:
+    """Does the job that `run_isolated` sends. Where that cannot be done, the answer is a skipped Rehearsal."""
     pipe, turn = CommandPipe(), threading.Lock()
 
-    def finish(rehearsal: Rehearsal) -> NoReturn:
+    def finish(answer: object) -> NoReturn:
         turn.acquire()
-        pipe.send(rehearsal)
+        pipe.send(answer)
         os._exit(0)
 
-    if not (setup := pipe.receive()):
+    if not (received := pipe.receive()):
         return
+    job, limits = received
     try:
-        finish(_rehearse(setup, Monitor(setup.limits, finish), pipe.tell))
+        finish(work(job, Monitor(limits, finish), pipe.tell))
     except (CannotRehearse, ManifestctlError) as error:
         finish(skipped(str(error)))
     except OSError as error:
@@ -45,33 +51,40 @@ def main() -> None:
         finish(skipped(f"it broke off with {error!r}"))
 
 
-def _rehearse(setup: RehearsalSetup, monitor: Monitor, tell: Callable[[str], None]) -> Rehearsal:
-    network, pods = host_network(), setup.pods
-    if not setup.pod["spec"].get("hostNetwork"):
-        # In a network of its own, a runtime may let any user bind any port.
-        network.sysctls.update({name: "0" for name in network.sysctls if name.endswith("port_start")})
-    enter_namespaces()
-    parts = _node_parts(setup)
-    isolate(network, setup.address)
-    threading.Thread(target=monitor.run, daemon=True).start()
-    host = HostCopy(setup.live_data)
-    host.add([path for pod in pods for path in host_paths(pod)])
-    for pod in pods:
-        host.put(replaced_files(pod, setup.live_data), {})
-    host.put(setup.files, setup.metadata)
-    # Containers inherit these from us, and from the runtime they would get more than a shell has.
-    # New folders were made above with the command's umask, as they will be on the node.
-    os.umask(0o022)
-    resource.setrlimit(resource.RLIMIT_NOFILE, (resource.getrlimit(resource.RLIMIT_NOFILE)[1],) * 2)
-    doubts = [*setup.doubts, *withheld(setup.pod)]
+class Isolation:
+    """Making one cuts this process off from the host, and gives it copies of the paths that the pods mount."""
 
-    def run(pod: Json, doubts: Sequence[str]) -> Rehearsal:
-        judge = Judge(monitor, doubts, Hidden(pod, host.doubts, setup), network.listening)
-        return Trial(pod, parts, setup, judge).run()
+    def __init__(self, setup: RehearsalSetup, monitor: Monitor) -> None:
+        self._setup, self._monitor, self._network = setup, monitor, host_network()
+        if not setup.pod["spec"].get("hostNetwork"):
+            # In a network of its own, a runtime may let any user bind any port.
+            self._network.sysctls.update({name: "0" for name in self._network.sysctls if name.endswith("port_start")})
+        enter_namespaces()
+        self.parts = _node_parts(setup)
+        isolate(self._network, setup.address)
+        threading.Thread(target=monitor.run, daemon=True).start()
+        self._host = HostCopy(setup.live_data)
+        self._host.add([path for pod in setup.pods for path in host_paths(pod)])
+        for pod in setup.pods:
+            self._host.put(replaced_files(pod, setup.live_data), {})
+        self._host.put(setup.files, setup.metadata)
+        # Containers inherit these from us, and from the runtime they would get more than a shell has.
+        # New folders were made above with the command's umask, as they will be on the node.
+        os.umask(0o022)
+        resource.setrlimit(resource.RLIMIT_NOFILE, (resource.getrlimit(resource.RLIMIT_NOFILE)[1],) * 2)
+
+    def run(self, pod: Json, doubts: Sequence[str] = ()) -> Rehearsal:
+        """Starts a pod, which goes on running, and says whether it came up."""
+        judge = Judge(self._monitor, doubts, Hidden(pod, self._host.doubts, self._setup), self._network.listening)
+        return Trial(pod, self.parts, self._setup, judge).run()
+
+
+def _rehearse(setup: RehearsalSetup, monitor: Monitor, tell: Callable[[str], None]) -> Rehearsal:
+    isolation, doubts = Isolation(setup, monitor), [*setup.doubts, *withheld(setup.pod)]
 
     def start(pod: Json) -> Rehearsal:
         tell(f"starting a scratch {pod['metadata']['name']}")
-        return run(pod, ())
+        return isolation.run(pod)
 
     checks = ScratchChecks(setup, setup.checks) if setup.checks else None
     for pod in setup.stand_ins:
@@ -81,7 +94,7 @@ def _rehearse(setup: RehearsalSetup, monitor: Monitor, tell: Callable[[str], Non
             break
         if checks:
             checks.fill(pod)
-    result = run(setup.pod, doubts)
+    result = isolation.run(setup.pod, doubts)
     return result._replace(checks=checks.run(start)) if checks and result.result is CheckResult.PASSED else result
 
 

@@ -28,7 +28,7 @@ Written = Mapping[str, FileChange]
 def rehearsed(workspace: Workspace, plan: Plan, operator: Operator, earlier: Sequence[FileChange] = ()) -> Plan:
     """Returns the plan with its rehearsal. `earlier` is what the plans before it in the same run will write."""
     options = workspace.options
-    if plan.refusal or plan.is_idle:
+    if plan.refusal or plan.is_idle or plan.transaction.data:
         return plan
     if options.rehearse is False or (options.dry_run and not options.rehearse):
         return plan._replace(

@@ -1,20 +1,14 @@
 """Saves a snapshot of etcd before a change that a rollback of files cannot undo."""
 
-import os
-import shutil
 import time
 from collections.abc import Callable
-from pathlib import Path
 
 from manifestctl.errors import ManifestctlError, describe
 from manifestctl.node.etcd import EtcdClient, EtcdUnavailable
-from manifestctl.store.files import PARTIAL, create, discard, sync_directory
+from manifestctl.node.snapshot_file import BadSnapshot, save
+from manifestctl.store.files import discard
 from manifestctl.store.snapshots import FOLDER, KEPT, all_but_newest
 from manifestctl.writing.model import Workspace
-
-MIB = 1 << 20
-# etcd may keep its data on the same disk, and stops when that is full.
-SPARE_BYTES = 256 * MIB
 
 
 class EtcdSnapshot:
@@ -34,11 +28,13 @@ class EtcdSnapshot:
     def save(self, tell: Callable[[str], None]) -> str | None:
         """Returns the snapshot's path, or None where a repair or --force goes on without one. Needs the lock."""
         try:
+            path = self._workspace.store.folder(FOLDER) / time.strftime("%Y%m%dT%H%M%SZ.db", time.gmtime())
             with self._etcd as etcd:
-                path = _save(etcd, etcd.status().size, self._workspace.store.folder(FOLDER))
-        except (EtcdUnavailable, OSError) as error:
+                save(etcd, path)
+        except (EtcdUnavailable, BadSnapshot, OSError) as error:
             is_disk = isinstance(error, OSError)
             reason = describe(error) if isinstance(error, OSError) else str(error)
+            reason = f"what etcd sent {reason}" if isinstance(error, BadSnapshot) else reason
             message = f"no snapshot of etcd could be saved in {self._folder}: {reason}"
             if not (self._workspace.options.force or (not is_disk and self._is_repair())):
                 way = "make room, choose another --state-dir," if is_disk else "bring etcd within reach,"
@@ -51,20 +47,3 @@ class EtcdSnapshot:
         for outdated in self._outdated:
             discard(outdated)
         return str(path)
-
-
-def _save(etcd: EtcdClient, size: int, folder: Path) -> Path:
-    partial = folder / PARTIAL
-    create(partial, b"")
-    try:
-        if (free := shutil.disk_usage(folder).free) < size + SPARE_BYTES:
-            raise OSError(f"it needs {(size + SPARE_BYTES) // MIB + 1} MiB, and {free // MIB} are free")
-        with partial.open("wb") as file:
-            etcd.snapshot(file)
-            file.flush()
-            os.fsync(file.fileno())
-        path = partial.replace(folder / time.strftime("%Y%m%dT%H%M%SZ.db", time.gmtime()))
-    finally:
-        discard(partial)
-    sync_directory(folder)
-    return path
