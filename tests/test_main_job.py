@@ -7,6 +7,7 @@ import pytest
 
 from tests.lab import machine
 from tests.lab.control_plane import is_ready, kubectl, with_flag
+from tests.lab.etcd_data import damage_etcd
 from tests.support import wait_until
 from tests.writing.tools import apply_on, on_node
 
@@ -35,6 +36,7 @@ def test_the_main_job(start_node, suite):
     a_good_change_stays(node, API, "--event-ttl=2h")
     an_api_server_that_turns_tokens_away_is_rolled_back(node)
     rollback_undoes_the_good_change(node, before)
+    damaged_data_is_back_from_a_backup(node, suite)
 
     kubectl(node, "get", "configmap", "from-the-start").check_returncode()
 
@@ -93,3 +95,11 @@ def rollback_undoes_the_good_change(node, before):
     result = on_node(node, "rollback", API, "--to=1", "-y")
     assert (result["exit"], result["outcome"]) == (0, "healthy"), result
     assert (manifest(node, API), "--event-ttl=2h" in process(node, API)[1], is_ready(node)) == (before, False, True)
+
+
+def damaged_data_is_back_from_a_backup(node, suite):
+    assert on_node(node, "backup", "/root/etcd.db")["exit"] == 0
+    damage_etcd(node)
+    # The tool of etcd 3.4 cannot raise the revision.
+    result = on_node(node, "restore", "/root/etcd.db", "-y", *["--force"] * (suite == machine.OLDER_SUITE))
+    assert (result["exit"], result["outcome"], result["rehearsal"]["result"]) == (0, "healthy", "passed"), result

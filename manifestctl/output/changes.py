@@ -1,6 +1,7 @@
 """A change to one pod or several, and its outcome, as text and as JSON."""
 
 from collections.abc import Iterator, Sequence
+from itertools import groupby
 
 from manifestctl.errors import Exit, ManifestctlError
 from manifestctl.findings import Json
@@ -52,7 +53,8 @@ def _forecast(workspace: Workspace, transaction: Transaction) -> str:
     reloads = [
         f"{one.pod} will reload by itself, without a restart." for one in effects if one.action is PodAction.RELOAD
     ]
-    actions = " and ".join(f"{one.action} {one.pod}" for one in effects if one.action is not PodAction.RELOAD)
+    groups = groupby((one for one in effects if one.action is not PodAction.RELOAD), key=lambda one: one.action)
+    actions = " and ".join(f"{action} {', '.join(one.pod for one in group)}" for action, group in groups)
     if reloads and not actions:
         return " ".join(reloads)
     kubelet = "The kubelet will" if site.is_live else f"A kubelet ({site.release}, {site.release_origin}) would"

@@ -34,7 +34,7 @@ READ_PAST_THE_END = re.compile(r"^\[signal SIGBUS.*\n(?:.*\n){0,8}?go\.etcd\.io/
 # It names both ways, since the manifest has only the members of the day on which this one joined.
 WAY_OUT = (
     "do not let etcd start without data. If other members still have quorum, replace this one, as"
-    " `manifestctl explain etcd-data-damaged` shows. Otherwise `manifestctl restore SNAPSHOT`"
+    " docs/etcd.md in the manual shows. Otherwise `manifestctl restore SNAPSHOT`"
 )
 
 

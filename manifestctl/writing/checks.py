@@ -26,9 +26,8 @@ def baseline_of(workspace: Workspace, node: Node, transaction: Transaction, acce
     pods = [effect.old for effect in transaction.effects if effect.old]
     pods += [file.pod for file in workspace.manifests().running.values()]
     cluster = Cluster(node, pods, access, programs)
-    # Other data has other tokens and resources.
-    compares = not (transaction.data or _undoes_failure(workspace, transaction))
-    return take_baseline(cluster, workspace.policy.ignore, compares)
+    before = take_baseline(cluster, workspace.policy.ignore, not _undoes_failure(workspace, transaction))
+    return before.for_other_data() if transaction.data else before
 
 
 def _undoes_failure(workspace: Workspace, transaction: Transaction) -> bool:

@@ -82,6 +82,8 @@ class Turn:
             if self._cluster_now().works_here and not (error.is_full or self._workspace.options.force):
                 raise NoTurn(f"no turn can be taken among the nodes ({error}); only --force overrides that") from None
             self._tell(f"going on without a turn: {error}")
+            self._is_over.set()
+            self.ticket = None
 
     def begin(self) -> None:
         """Notes that a pod is about to stop. Raises NoTurn if the turn has run out meanwhile."""

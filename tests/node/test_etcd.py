@@ -114,7 +114,7 @@ def test_the_oldest_has_the_turn_and_keeps_it_through_a_takeover(server):
 
 def test_a_snapshot_ends_in_its_checksum(server, tmp_path):
     server.put([(b"kept", b"in the snapshot")])
-    server.evaluate(f"etcd_of_member(member).snapshot(open('{tmp_path}/db', 'wb', 0))")
+    server.evaluate(f"etcd_of_member(member).snapshot(open('{tmp_path}/db', 'wb', 0), 0, lambda *_: None)")
     content = (tmp_path / "db").read_bytes()
     assert b"in the snapshot" in content
     assert hashlib.sha256(content[:-32]).digest() == content[-32:]

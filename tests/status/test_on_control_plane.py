@@ -141,10 +141,7 @@ def test_damaged_etcd_data(plane):
     wait_until(is_named, 120)
     assert NO_WAY_OUT.search(advice(plane)) is None
 
-    restore = command_in(faults(plane)["etcd-data-damaged"]["fix"], "etcdutl")
-    assert plane.manifestctl("disable", "etcd", "-y", "--force").returncode == 0
-    plane.run(*(word.replace("SNAPSHOT", "/root/good.db") for word in restore), check=True)
-    plane.run("sh", "-ec", "cd /var/lib; mv etcd/member etcd.damaged; mv etcd.restored/member etcd/", check=True)
-    assert faults(plane) == {}
-    assert plane.manifestctl("enable", "etcd", "-y").returncode == 0
-    wait_until(lambda: kubectl(plane, "get", "configmap", "kept").returncode == 0 or time.sleep(2), 400)
+    assert "`manifestctl restore SNAPSHOT`" in faults(plane)["etcd-data-damaged"]["fix"]
+    restored = plane.manifestctl("restore", "/root/good.db", "-y")
+    assert (restored.returncode, faults(plane)) == (0, {}), restored.stdout
+    kubectl(plane, "get", "configmap", "kept").check_returncode()

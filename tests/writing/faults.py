@@ -1,6 +1,8 @@
 """Runs manifestctl with one fault at the Nth call that can change a file: a kill, or an error from the system.
 
 python -m tests.writing.faults N KILL|ENOSPC|EIO ARGUMENT...
+
+FAULT_WITHIN may name the only functions whose calls count, separated by commas.
 """
 
 import errno
@@ -15,7 +17,8 @@ from manifestctl import __main__
 from manifestctl.cli import apply, disable, enable, history, main, tidy  # noqa: F401 (loaded once, for every fork)
 
 CALLS = {"open", "write", "flush", "fsync", "replace", "unlink", "mkdir", "chmod", "fchmod", "chown", "setxattr"}
-CALLS |= {"symlink", "utime", "flock"}
+CALLS |= {"symlink", "utime", "flock", "rename", "link"}
+WITHIN = set(filter(None, os.environ.get("FAULT_WITHIN", "").split(",")))
 NOT_REACHED = 99
 
 
@@ -25,7 +28,7 @@ def run_with_fault(step, fault, arguments, entry=__main__.main):
 
     def watch(frame, event, function):
         nonlocal left
-        if event == "c_call" and _is_step(function) and "manifestctl.node" not in frame.f_globals["__name__"]:
+        if event == "c_call" and _is_step(function) and _counts(frame):
             left -= 1
             if left == 0 and fault == "KILL":
                 os.kill(os.getpid(), signal.SIGKILL)
@@ -42,9 +45,15 @@ def run_with_fault(step, fault, arguments, entry=__main__.main):
         sys.setprofile(None)
 
 
+def _counts(frame):
+    if WITHIN:
+        return any(one.f_code.co_name in WITHIN for one, _ in traceback.walk_stack(frame))
+    return "manifestctl.node" not in frame.f_globals["__name__"]
+
+
 def _is_step(function):
     owner = type(function.__self__).__name__
-    is_system = owner == "BufferedWriter" or function.__module__ in ("posix", "fcntl")
+    is_system = owner in ("BufferedWriter", "BufferedRandom") or function.__module__ in ("posix", "fcntl")
     return is_system and function.__name__ in CALLS
 
 

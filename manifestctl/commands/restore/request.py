@@ -54,7 +54,7 @@ STAGING, ASIDE = ".manifestctl-restore", "aside-%Y%m%dT%H%M%SZ"
 DATABASE = "snap/db"
 # A slow disk is no reason to give up.
 SLOWEST_BYTES_PER_SECOND = 2 << 20
-RECIPES = "`manifestctl explain etcd-data-damaged`"
+RECIPES = "docs/etcd.md in the manual"
 
 
 class Refusal(ManifestctlError):

@@ -107,6 +107,12 @@ class Baseline(NamedTuple):
     admitted: frozenset[str] | None = None
     advertises_own_address: bool | None = None
     checks: tuple[Check, ...] = ()
+    # Why a fact is None.
+    gap: str = "it could not be tried before the change"
+
+    def for_other_data(self) -> "Baseline":
+        """Leaves out what follows from the stored objects, and not from the programs' settings."""
+        return self._replace(identity=None, tokens=None, served=None, admitted=None, gap="the data is another now")
 
     def rules(self, result: CheckResult) -> frozenset[str]:
         return frozenset(check.rule for check in self.checks if check.result is result)

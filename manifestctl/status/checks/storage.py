@@ -25,7 +25,7 @@ def identity(cluster: Cluster) -> Identity:
 
 
 def same_cluster(cluster: Cluster) -> str:
-    before, now = needed(cluster.earlier.identity), identity(cluster)
+    before, now = needed(cluster.earlier.identity, cluster.earlier.gap), identity(cluster)
     if now == before:
         return "kube-system has the same uid"
     if is_accident(before, now, cluster.node.clock.time()):

@@ -49,7 +49,7 @@ def issued_tokens(cluster: Cluster) -> Tokens:
 
 
 def accepts_old_token(cluster: Cluster) -> str:
-    tokens = needed(cluster.earlier.tokens)
+    tokens = needed(cluster.earlier.tokens, cluster.earlier.gap)
     if tokens.own.expires < cluster.node.clock.time() + 60:
         raise Skips("the token from before the change has run out")
     if cluster.earlier.identity not in (None, identity(cluster)):

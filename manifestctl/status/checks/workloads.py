@@ -77,7 +77,7 @@ def _is_stable(name: str) -> bool:
 
 
 def serves_apis(cluster: Cluster) -> str:
-    before, now = needed(cluster.earlier.served), _discovered(cluster)
+    before, now = needed(cluster.earlier.served, cluster.earlier.gap), _discovered(cluster)
     if now.minor < before.minor:
         raise Skips("an older release serves less")
     in_any_version = {tuple(name.split("/")[::2]) for name in now.resources}

@@ -108,6 +108,9 @@ class Verification:
         if spared := [change.name for change in rest if not change.writes and change.method is not Method.RECREATE]:
             self.ownership.withdraw(spared)
             verdict = verdict._replace(detail=f"{verdict.detail} ({', '.join(spared)} not restarted)")
+        if written.transaction.data and verdict.outcome is Outcome.HEALTHY:
+            names = ", ".join(one.change.effects[0].pod.removeprefix("kube-system/") for one in verified)
+            verdict = verdict._replace(detail=f"seen to work on the restored data: {names}")
         if verdict.outcome is not Outcome.FAILED:
             ending = Ending(verdict.outcome, verdict.detail, hint=verdict.hint, also_restarted=verdict.also_restarted)
             return ending._replace(checks=in_order(*(one.verdict.checks for one in verified)))

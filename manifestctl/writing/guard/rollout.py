@@ -18,7 +18,7 @@ from manifestctl.rules.against_node import host_paths
 from manifestctl.store.outcomes import Outcome
 from manifestctl.writing.guard.health import HealthTracker, differing
 from manifestctl.writing.helpers import CommandPipe
-from manifestctl.writing.model import Effect, Verdict, Workspace
+from manifestctl.writing.model import Effect, Method, Verdict, Workspace
 from manifestctl.writing.observer import POLL_SECONDS, Instances, PodObserver
 from manifestctl.writing.safeguards import safeguards_of
 from manifestctl.writing.safeguards.base import Clearance, GuardContext, Obstacle
@@ -127,6 +127,11 @@ class Rollout:
         return next((answer for answer in answers if answer != Clearance()), Clearance())
 
     @property
+    def _is_recreated(self) -> bool:
+        """Such a pod has stopped and started long before its turn to be watched."""
+        return self.change.method is Method.RECREATE
+
+    @property
     def _is_handing_over(self) -> bool:
         return not self._has_sandbox and (self.swapped.needs_add_event or self.swapped.folders is not None)
 
@@ -147,7 +152,7 @@ class Rollout:
             return self._await_stop(found)
         if self._old_stopped_at is None:
             self._old_stopped_at = self.clock.monotonic()
-            if any(effect.old for effect in self.change.effects):
+            if any(effect.old for effect in self.change.effects) and not self._is_recreated:
                 self.pipe.tell("the old pod has stopped")
         if effect is None:
             return Verdict(Outcome.STOPPED, f"{self.change.effects[0].pod} no longer runs", True)
@@ -158,7 +163,8 @@ class Rollout:
             self._announce_again(HOUSEKEEPING_SECONDS)
         if found.new and not self._has_sandbox:
             self._has_sandbox, self._old_stopped_at = True, self.clock.monotonic()
-            self.pipe.tell("the new pod is starting")
+            if not self._is_recreated:
+                self.pipe.tell("the new pod is starting")
         return (found.new and self.health.judge(found.new)) or self._no_container(effect, found)
 
     def _look(self) -> Instances:
