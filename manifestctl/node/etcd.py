@@ -20,7 +20,7 @@ CALL_SECONDS = 3.0
 WRITE_SECONDS = 8.0
 PAGE_SECONDS = 30.0
 SNAPSHOT_SECONDS, SLOWEST_BYTES_PER_SECOND = 120.0, 2 << 20
-PAGE_KEYS = 500
+PAGE_KEYS, PAGE_VALUES = 1000, 16
 # etcd's own authentication answers so to a certificate that is no user's, or one without the right.
 REFUSED_IDENTITY = ("PERMISSION_DENIED", "UNAUTHENTICATED", "INVALID_ARGUMENT", "FAILED_PRECONDITION")
 NO_ANSWER = ("UNAVAILABLE", "DEADLINE_EXCEEDED")
@@ -250,23 +250,18 @@ class EtcdClient:
     def heads(self, prefix: bytes, size: int = 256) -> Iterator[tuple[bytes, bytes]]:
         """Yields each key under `prefix` with the first `size` bytes of its value.
 
-        Each page is as of its own moment, since an earlier revision may be compacted away meanwhile.
+        Each page is as of its own moment, since an earlier revision may be compacted away meanwhile. etcd cannot
+        limit a page's bytes, and counts all keys to the end of a range. So the keys come first, then a few values.
         """
-        key, end, limit = prefix or b"\0", _end_of(prefix), PAGE_KEYS
-        while True:
-            query = {"key": key, "end": end, "limit": limit}
-            try:
-                page = self._call("KV/Range", "EtcdRange", "EtcdPage", PAGE_SECONDS, **query)
-            except EtcdUnavailable as error:
-                if error.code != "RESOURCE_EXHAUSTED" or limit == 1:
-                    raise
-                # The values are too large for so many in one message.
-                limit = max(limit // 8, 1)
-                continue
-            yield from ((entry.key, entry.value[:size]) for entry in page.entries)
-            if not page.more:
-                return
-            key = page.entries[-1].key + b"\0"
+
+        def entries(**query: object) -> Any:
+            return self._call("KV/Range", "EtcdRange", "EtcdPage", PAGE_SECONDS, **query).entries
+
+        start, end = prefix or b"\0", _end_of(prefix)
+        while keys := [entry.key for entry in entries(key=start, end=end, limit=PAGE_KEYS, keys_only=True)]:
+            for last in (*keys[PAGE_VALUES - 1 : -1 : PAGE_VALUES], keys[-1]):
+                yield from ((entry.key, entry.value[:size]) for entry in entries(key=start, end=last + b"\0"))
+                start = last + b"\0"
 
     def _call(self, method: str, request: str, answer: str, timeout: float = CALL_SECONDS, /, **fields: object) -> Any:
         return self._try_each(

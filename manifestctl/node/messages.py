@@ -83,7 +83,13 @@ MESSAGES: dict[str, dict[str, tuple[int, str]]] = {
     },
     "EtcdSuccessor": {"id": (1, "uint64")},
     "EtcdChunk": {"blob": (3, "bytes")},
-    "EtcdRange": {"key": (1, "bytes"), "end": (2, "bytes"), "limit": (3, "int64"), "is_local": (7, "bool")},
+    "EtcdRange": {
+        "key": (1, "bytes"),
+        "end": (2, "bytes"),
+        "limit": (3, "int64"),
+        "is_local": (7, "bool"),
+        "keys_only": (8, "bool"),
+    },
     "EtcdPut": {"key": (1, "bytes"), "value": (2, "bytes"), "lease": (3, "int64")},
     "EtcdGrant": {"seconds": (1, "int64")},
     "EtcdLeaseName": {"id": (1, "int64")},
@@ -101,7 +107,6 @@ MESSAGES: dict[str, dict[str, tuple[int, str]]] = {
     "EtcdPage": {
         "header": (1, "EtcdHeader"),
         "entries": (2, "EtcdEntry[]"),
-        "more": (3, "bool"),
         "count": (4, "int64"),
     },
     # Kubernetes' objects as they are stored. A time is a Number of seconds.
