@@ -180,6 +180,14 @@ def test_it_works_with_a_kubelet_that_has_never_heard_from_the_api_server(plane)
     assert_restored(plane, path)
 
 
+def test_it_does_not_wait_for_the_back_off_of_a_long_crash_loop(plane):
+    path = saved(plane)
+    damage_etcd(plane)
+    wait_until(lambda: "back-off 1m20s restarting failed container=etcd" in plane.log.read_text() or time.sleep(2), 300)
+    for _ in range(3):
+        assert_restored(plane, path, "--timeout=40", "--no-rehearse")
+
+
 def test_it_enables_a_disabled_etcd_whose_data_is_gone(plane):
     path = saved(plane)
     assert on_node(plane, "disable", "etcd", "-y", "--force")["exit"] == 0
@@ -221,6 +229,8 @@ def test_a_fault_at_any_step_leaves_the_old_data_or_the_new(plane, fault):
     path, seen = saved(plane), set()
     content = path.read_bytes()
     for step in itertools.count(1):
+        # The kubelet would wait for minutes before it starts a container that has ended so often.
+        plane.call("kubelet", "restart")
         mark(plane, old := f"before step {step}")
         plane.run("sh", "-c", "rm -rf /var/lib/etcd/aside-*", check=True)
         within = "_staging,_unpack,hand_over,swap_data"
