@@ -211,3 +211,13 @@ def test_a_range_is_held_against_what_is_allocated(plane, new, allocations, expe
     found = list(change_advice(subject(pod(""), host=plane.host), subject(pod(new), host=plane.host)))
     assert [(one.severity, one.rule) for one in found] == [(severity, "range-moved") for severity in expected]
     assert not any("extra" in one.message for one in found)
+
+
+def test_a_lost_address_comes_with_the_files_that_hold_it(plane):
+    plane.host.has = {"192.0.2.20"}
+    plane.put("../../var/lib/kubelet/kubeadm-flags.env", f"KUBELET_KUBEADM_ARGS=--node-ip={ADDRESS}\n")
+    plane.put("other.conf", f"server: https://{ADDRESS}0:6443\n")
+    (fix,) = {one.fix for one in plane.findings()}
+    names = {path.rpartition("/")[2] for path in fix.split(", ")}
+    assert {"etcd.yaml", "kube-apiserver.yaml", "scheduler.conf", "apiserver.crt", "kubeadm-flags.env"} <= names
+    assert names.isdisjoint({"other.conf", "kube-scheduler.yaml", "ca.crt"})

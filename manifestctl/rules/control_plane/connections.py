@@ -6,13 +6,13 @@ from manifestctl.components import forms
 from manifestctl.components.addresses import EVERYWHERE, canonical, is_loopback
 from manifestctl.components.api_server import ApiServer
 from manifestctl.findings import ChangeProbe, FieldPath, Finding
+from manifestctl.rules.control_plane.address_holders import files_with_address
 from manifestctl.rules.control_plane.inspection import Inspection
 from manifestctl.rules.control_plane.probes import port_number
 from manifestctl.rules.endpoints import ClientEndpoint, Endpoint, ServerEndpoint
 from manifestctl.rules.host import Host
 
 PROBES = ("startupProbe", "livenessProbe", "readinessProbe")
-MOVED = "give the node that address again, or change it in every manifest, kubeconfig and certificate"
 
 
 def endpoints_of(inspection: Inspection) -> Iterator[Endpoint]:
@@ -64,19 +64,24 @@ def absent_addresses(inspection: Inspection) -> Iterator[Finding]:
         if flag and is_absent(address) and not _may_bind_any(host, address):
             reported.add(address)
             message = f"--{flag.name} binds {address}, which no interface of this node has; {has}"
-            yield inspection.fatal("address-absent", message, flag.value_field, MOVED)
+            yield inspection.fatal("address-absent", message, flag.value_field, _way_out(host, address))
     advertised = canonical(line.value("advertise-address") or "")
     if is_absent(advertised) and advertised not in reported and (flag := line.flag("advertise-address")):
         reported.add(advertised)
         message = f"--advertise-address is {advertised}, which no interface of this node has; {has}"
         effect = "clients and probes that use it miss the server, unless it is translated to this node"
-        yield Finding("address-absent", "warning", message, flag.value_field, MOVED, effect)
+        yield Finding("address-absent", "warning", message, flag.value_field, _way_out(host, advertised), effect)
     for field, address in _probed_hosts(inspection):
         if is_absent(address) and address not in reported:
             reported.add(address)
             message = f"{field[3]} asks {address}, which no interface of this node has; {has}"
             effect = f"the kubelet judges {line.program} by another server, and kills it when that does not answer"
             yield Finding("address-absent", "warning", message, field, "probe an address of the node", effect)
+
+
+def _way_out(host: Host, address: str) -> str:
+    files = ", ".join(files_with_address(host, address)) or "every manifest, kubeconfig and certificate"
+    return f"give the node that address again, or change it in {files}"
 
 
 def _may_bind_any(host: Host, address: str) -> bool:
