@@ -1,11 +1,12 @@
 import click
 
 from manifestctl.cli import writing
+from manifestctl.cli.help import GroupedCommand
 from manifestctl.cli.options import put_option
 from manifestctl.commands.apply import apply_requests, find_sources
 
 
-@click.command("apply")
+@click.command("apply", cls=GroupedCommand)
 @click.option(
     "-f",
     "--filename",

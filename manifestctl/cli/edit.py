@@ -1,10 +1,11 @@
 import click
 
 from manifestctl.cli import options, writing
+from manifestctl.cli.help import GroupedCommand
 from manifestctl.commands.edit import edit
 
 
-@click.command("edit")
+@click.command("edit", cls=GroupedCommand)
 @options.pod_name
 @options.option(
     "--resume/--no-resume", default=None, help="Go on with an earlier draft, or start afresh. Default: ask."

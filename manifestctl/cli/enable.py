@@ -1,10 +1,11 @@
 import click
 
 from manifestctl.cli import options, writing
+from manifestctl.cli.help import GroupedCommand
 from manifestctl.commands.disable import enable_request
 
 
-@click.command("enable")
+@click.command("enable", cls=GroupedCommand)
 @options.pod_name
 @writing.session
 def command(session: writing.WriteSession, name: str) -> int:

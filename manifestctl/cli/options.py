@@ -81,6 +81,11 @@ def pod_name(function: Function) -> Function:
     return click.argument("name", shell_complete=complete_pod_name)(function)
 
 
+def optional_pod_name(function: Function) -> Function:
+    """The same for a command that covers the whole node without it."""
+    return click.argument("name", required=False, shell_complete=complete_pod_name)(function)
+
+
 def complete_pod_name(context: click.Context, _parameter: click.Parameter, typed: str) -> list[str]:
     from manifestctl.commands.completion import pod_names
 

@@ -1,10 +1,11 @@
 import click
 
 from manifestctl.cli import options, writing
+from manifestctl.cli.help import GroupedCommand
 from manifestctl.commands.restart import restart_requests
 
 
-@click.command("restart")
+@click.command("restart", cls=GroupedCommand)
 @click.argument("names", nargs=-1, metavar="[NAME]...", shell_complete=options.complete_pod_name)
 @click.option(
     "--stale",

@@ -5,9 +5,10 @@ import click
 
 from manifestctl.cli import options, writing
 from manifestctl.cli.console import current_gate
+from manifestctl.cli.help import GroupedCommand
 from manifestctl.cli.options import put_option
 from manifestctl.commands.set import request
-from manifestctl.commands.set.command import set_values
+from manifestctl.commands.set.command import set_in_each, set_values
 from manifestctl.errors import UsageError
 
 
@@ -30,8 +31,8 @@ def change(
     return click.option(name, key, metavar=form, multiple=True, callback=parsed, help=text)
 
 
-@click.command("set")
-@options.pod_name
+@click.command("set", cls=GroupedCommand)
+@click.argument("names", nargs=-1, required=True, metavar="NAME...", shell_complete=options.complete_pod_name)
 @change("--flag", "flags", "NAME=VALUE", request.parse_flag, "Set a flag. Name it twice for a flag that may repeat.")
 @change("--unset-flag", "unset_flags", "NAME", request.parse_flag_name, "Remove a flag.")
 @change("--add-to-flag", "additions", "NAME=ITEMS", request.parse_flag_items, "Add to a flag's comma-separated list.")
@@ -44,11 +45,14 @@ def change(
 @change("--container", "container", "NAME", request.parse_text, "The container, among several.", multiple=False)
 @put_option
 @writing.session
-def command(session: writing.WriteSession, name: str, puts: list[tuple[str, str]], **changes: Any) -> int:
+def command(session: writing.WriteSession, names: tuple[str, ...], puts: list[tuple[str, str]], **changes: Any) -> int:
     """Change flags, variables, mounts or the image with one command and one restart.
 
     Only the lines concerned change: comments, order, quotes, indentation and line ends stay. The result is checked,
     installed and verified like an edit. A second run does nothing. Options can be repeated and combined.
+
+    Several pods are all checked and rehearsed first. They then change one at a time (etcd, the API server, the rest)
+    until one fails.
 
     \b
     Examples:
@@ -58,8 +62,10 @@ def command(session: writing.WriteSession, name: str, puts: list[tuple[str, str]
         --mount /etc/kubernetes/audit.yaml --mount /var/log/kubernetes:rw
       manifestctl set kube-apiserver --add-to-flag enable-admission-plugins=AlwaysPullImages
       manifestctl set kube-scheduler --flag v=4 --unset-flag profiling --dry-run
+      manifestctl set kube-scheduler kube-controller-manager --flag profiling=false
       manifestctl set haproxy --container proxy --image haproxy:3.2 --env TZ=UTC
     """
-    return session.report(
-        set_values(session.workspace, name, request.SetRequest(**changes).checked(bool(puts)), puts, session.terminal)
-    )
+    wanted = request.SetRequest(**changes).checked(bool(puts))
+    if len(names) == 1:
+        return session.report(set_values(session.workspace, names[0], wanted, puts, session.terminal))
+    return session.report_series(set_in_each(session.workspace, names, wanted, puts, session.terminal))

@@ -20,13 +20,14 @@ def command(
 ) -> int:
     """Record every manifest and the files that it reads, with whether its pod works.
 
-    After a later edit by hand, or a deletion, rollback returns to this state. It restarts nothing, and records
-    nothing twice. Of a private key it keeps only a digest. The exit code is 3 if a file could not be recorded.
+    After a later edit by hand, or a deletion, diff shows it, and rollback --all returns to this state. It restarts
+    nothing, and records nothing twice. Of a private key it keeps only a digest. The exit code is 3 if a file could
+    not be recorded.
 
     \b
     Examples:
       manifestctl snapshot -m "before the maintenance"
-      manifestctl rollback kube-apiserver
+      manifestctl rollback --all
     """
     site = find_site(directory, version, node_name)
     console = console_for(site, state_dir)

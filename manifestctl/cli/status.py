@@ -25,7 +25,8 @@ def command(
     """Show what runs, and why not.
 
     For each pod: the file that wins, its state, restarts and age, whether what runs matches the file, and how the
-    last change ended. It asks the container runtime and runs the manifest's probes, so it needs no API server.
+    last change ended, or when another program changed its files. It asks the container runtime and runs the
+    manifest's probes, so it needs no API server.
     The exit code is 1 if the kubelet or a pod is down, a pod differs from its file, or it reports an error such as an
     expired certificate or a cluster check that fails.
 

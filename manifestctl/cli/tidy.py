@@ -1,12 +1,13 @@
 import click
 
 from manifestctl.cli import options, writing
+from manifestctl.cli.help import GroupedCommand
 from manifestctl.commands.tidy import find_strays, take_out
 from manifestctl.output.changes import result_lines, tidy_json
 from manifestctl.writing.model import Result
 
 
-@click.command("tidy")
+@click.command("tidy", cls=GroupedCommand)
 @options.option("--keep-running", is_flag=True, help="Where a stray is what runs, give its content to the manifest.")
 @writing.session
 def command(session: writing.WriteSession, keep_running: bool) -> int:

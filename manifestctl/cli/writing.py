@@ -2,7 +2,7 @@
 
 import math
 import shlex
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import wraps
 from typing import Any
 
@@ -122,10 +122,13 @@ class WriteSession:
 
     def run_series(self, requests: Sequence[Request], left: Sequence[tuple[str, str]] = ()) -> int:
         """Does the same for several pods. `left` pairs the inputs that are passed over with the reason."""
+        return self.report_series(run_series(self.workspace, requests, self.terminal), left)
+
+    def report_series(self, series: Iterable[Result], left: Sequence[tuple[str, str]] = ()) -> int:
         terminal, results = self.terminal, []
         if not terminal.is_json:
             terminal.write(left_lines(left, terminal.style))
-        for result in run_series(self.workspace, requests, terminal):
+        for result in series:
             results.append(result)
             terminal.learn(result.plan)
             if result.was_tried and not terminal.is_json:

@@ -5,15 +5,13 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from manifestctl.checking.file import read_manifest
-from manifestctl.checking.hosts import PlannedHost
 from manifestctl.checking.names import contents, file_of_pod, require_file_name
-from manifestctl.checking.pod_files import paths_read_by
 from manifestctl.errors import ManifestctlError, UsageError, describe
 from manifestctl.kubelet.leftovers import EXTENSIONS
 from manifestctl.store.outcomes import Action
 from manifestctl.store.reading import is_visible
 from manifestctl.writing.model import FileRequest, Request, Workspace
-from manifestctl.writing.series import in_order, pod_of
+from manifestctl.writing.series import with_host_files
 from manifestctl.writing.sources import holding, put_requests, read_source
 
 
@@ -50,7 +48,7 @@ def apply_requests(
     manifests = {source: read_source(source) for source in sources}
     _require_directory(workspace)
     requests = [Request(Action.APPLY, (file,)) for file in _named(workspace, manifests, file_name)]
-    return _with_host_files(workspace, in_order(workspace, requests), files)
+    return with_host_files(workspace, requests, files)
 
 
 def _in_directory(folder: str) -> Sources:
@@ -78,16 +76,6 @@ def _named(workspace: Workspace, manifests: dict[str, bytes], file_name: str | N
         if by_name.setdefault(require_file_name(name), source) != source:
             raise UsageError(f"{by_name[name]} and {source} would both become {name}", "rename one of them")
     return [holding(name, manifests[source]) for name, source in by_name.items()]
-
-
-def _with_host_files(workspace: Workspace, requests: list[Request], files: Sequence[FileRequest]) -> list[Request]:
-    """Adds each host file to the first request whose pod reads it, or else to the very first."""
-    host = PlannedHost(workspace.policy.host, {file.name: file.rewrite(None) for file in files})
-    read = [paths_read_by(pod_of(workspace, request), host) for request in requests] if files else []
-    for file in files:
-        index = next((index for index, paths in enumerate(read) if file.name in paths), 0)
-        requests[index] = requests[index]._replace(files=(*requests[index].files, file))
-    return requests
 
 
 def _require_directory(workspace: Workspace) -> None:

@@ -3,11 +3,13 @@
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from manifestctl.checking.file import CheckSettings
+from manifestctl.checking.file import CheckSettings, read_manifest
 from manifestctl.checking.pod_files import files_of
+from manifestctl.pod import difference
+from manifestctl.status.outside_changes import OutsideChange, node_changes
 from manifestctl.store.managed_file import ManagedFile
 from manifestctl.store.revisions import History, NoHistory, Revision, Timeline, digest
-from manifestctl.store.state import is_host_file
+from manifestctl.store.state import Store, is_host_file
 
 
 class FileComparison(NamedTuple):
@@ -24,6 +26,41 @@ class RevisionDiff(NamedTuple):
 
     old_number: int
     files: list[FileComparison]
+
+
+class PodDiff(NamedTuple):
+    """`files` has one comparison for each file of the change."""
+
+    change: OutsideChange
+    files: list[FileComparison]
+    differences: list[difference.Difference]
+
+
+class NodeDiff(NamedTuple):
+    """`unknown` pairs each manifest that could not be compared with the reason."""
+
+    pods: list[PodDiff]
+    unknown: list[tuple[str, str]]
+
+
+def compare_node(store: Store, policy: CheckSettings) -> NodeDiff:
+    """Holds every pod against the last revision that we wrote or snapshotted."""
+    changes, unknown = node_changes(store)
+    pods = []
+    for change in changes:
+        files = [
+            _file(store, one.name, one.recorded, digest(one.content), {one.name: one.content}) for one in change.files
+        ]
+        pods.append(PodDiff(change, files, pod_differences(files[0], policy)))
+    return NodeDiff(pods, unknown)
+
+
+def pod_differences(file: FileComparison, policy: CheckSettings) -> list[difference.Difference]:
+    """Returns the flags and fields that differ. There are none unless the kubelet accepts both sides."""
+    if is_host_file(file.name) or file.old is None or file.new is None:
+        return []
+    old, new = read_manifest(file.old, policy), read_manifest(file.new, policy)
+    return difference.compare(old.pod, new.pod) if old.verdict == new.verdict == "accepted" else []
 
 
 def compare(timeline: Timeline, policy: CheckSettings, old: int | None, new: int | None) -> RevisionDiff:
@@ -49,7 +86,9 @@ def compare(timeline: Timeline, policy: CheckSettings, old: int | None, new: int
     if not older.is_private:
         timeline.history.content(older)
     changed = [path for path in after if path == name or before.get(path, after[path]) != after[path]]
-    return RevisionDiff(old, [_file(timeline, path, before[path], after[path], present) for path in changed])
+    return RevisionDiff(
+        old, [_file(timeline.history.store, path, before[path], after[path], present) for path in changed]
+    )
 
 
 def _digests(name: str, revision: Revision) -> dict[str, str | None]:
@@ -61,9 +100,9 @@ def _differs(before: Mapping[str, str | None], after: Mapping[str, str | None]) 
 
 
 def _file(
-    timeline: Timeline, path: str, before: str | None, after: str | None, present: Mapping[str, bytes | None]
+    store: Store, path: str, before: str | None, after: str | None, present: Mapping[str, bytes | None]
 ) -> FileComparison:
-    history = History(timeline.history.store, path)
+    history = History(store, path)
     old = history.content_with(before) if before else None
     new = present[path] if path in present else history.content_with(after) if after else None
     if before == after:

@@ -1,21 +1,25 @@
 """`snapshot`: records every manifest and its files as they are, with whether the pod works."""
 
 import os
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
 from manifestctl.checking.directory import check_site
 from manifestctl.checking.file import policy_for
+from manifestctl.checking.names import contents
 from manifestctl.checking.pod_files import files_of
 from manifestctl.errors import ManifestctlError
 from manifestctl.node.discovery.site import Site
+from manifestctl.status.outside_changes import last_accepted
 from manifestctl.status.overview import overview_of
 from manifestctl.status.pod_status import PodStatus
 from manifestctl.store.lock import locked
 from manifestctl.store.managed_file import ManagedFile
+from manifestctl.store.node_snapshot import NodeSnapshot, save_snapshot
 from manifestctl.store.outcomes import Action
 from manifestctl.store.process import timestamp, user_name
-from manifestctl.store.revisions import History, Revision
+from manifestctl.store.revisions import History, Revision, removed_manifests
 from manifestctl.store.state import Store
 from manifestctl.writing.recording import mark_files_working, outcome_seen, record_manifest
 from manifestctl.writing.recovery import recover
@@ -39,11 +43,33 @@ def snapshot(site: Site, store: Store, message: str) -> list[PodSnapshot]:
     probed = {report.name: _files(site, store, report.name) for report in reports}
     pods = overview_of(site, reports).pods
     with locked(store, "snapshot"):
-        return [
+        recorded = [
             _record(site, store, pod, pod.file, message, probed[pod.file] == _files(site, store, pod.file))
             for pod in pods
             if pod.file and os.path.lexists(store.directory / pod.file)
         ]
+        deletions = list(_record_deletions(store, message))
+        save_snapshot(store, NodeSnapshot(timestamp(), user_name(), message, _numbers(store, recorded)))
+    return [*recorded, *deletions]
+
+
+def _record_deletions(store: Store, message: str) -> Iterator[PodSnapshot]:
+    """Accepts that another program has deleted a manifest, as it accepts an edit."""
+    for name in removed_manifests(store):
+        history = History(store, name)
+        if (last := last_accepted(history.revisions())) and last.sha256 and not last.is_pending:
+            gone = Revision(0, timestamp(), Action.SNAPSHOT, user_name(), message, detail="it has been deleted")
+            yield PodSnapshot(name, None, history.add(gone, None), is_new=True)
+
+
+def _numbers(store: Store, pods: Sequence[PodSnapshot]) -> dict[str, int | None]:
+    numbers: dict[str, int | None] = {name: None for name, _ in contents(str(store.directory))}
+    for pod in pods:
+        if pod.revision:
+            numbers[pod.file] = pod.revision.number
+            latest = {path: History(store, path).latest() for path in pod.revision.files}
+            numbers |= {path: revision.number for path, revision in latest.items() if revision}
+    return numbers
 
 
 def _files(site: Site, store: Store, name: str) -> dict[str, bytes | None]:

@@ -1,4 +1,4 @@
-"""Shows what runs on the node and why not, together with how our last change to each pod ended."""
+"""Shows what runs on the node and why not, with how our last change to each pod ended, and what others changed."""
 
 from collections.abc import Collection
 from contextlib import suppress
@@ -6,6 +6,7 @@ from contextlib import suppress
 from manifestctl.checking.directory import check_site
 from manifestctl.errors import ManifestctlError
 from manifestctl.node.discovery.site import Site
+from manifestctl.status.outside_changes import last_accepted, outside_change
 from manifestctl.status.overview import Overview, node_overview
 from manifestctl.status.pod_status import PodStatus
 from manifestctl.store.outcomes import Action
@@ -37,6 +38,16 @@ def _about_snapshots(store: Store) -> list[str]:
 
 
 def _with_changes(pod: PodStatus, store: Store) -> PodStatus:
-    """Adds our last change, and before it the one that it rolled back."""
-    ours = [one for one in History(store, pod.file).revisions() if not one.is_observed] if pod.file else []
-    return pod._replace(changes=tuple(ours[-2:] if ours and ours[-1].action is Action.AUTO_ROLLBACK else ours[-1:]))
+    """Adds our last change, and before it the one that it rolled back, and what other programs have changed since."""
+    if not pod.file:
+        return pod
+    revisions = History(store, pod.file).revisions()
+    # A file that cannot be read has a state that says so.
+    with suppress(ManifestctlError):
+        pod = pod._replace(outside=outside_change(store, pod.file))
+    if not (ours := [one for one in revisions if not one.is_observed]):
+        return pod
+    last, accepted = ours[-1], last_accepted(revisions) or ours[-1]
+    is_same = accepted.sha256 == last.sha256 and last.files.items() <= accepted.files.items()
+    changes = ours[-2:] if last.action is Action.AUTO_ROLLBACK else [last]
+    return pod._replace(changes=tuple(changes), is_superseded=pod.outside is not None or not is_same)

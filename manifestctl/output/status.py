@@ -126,8 +126,14 @@ def _row(pod: PodStatus, now: float) -> tuple[str, ...]:
         str(pod.restarts) if pod.sandbox else "-",
         _age(now - pod.sandbox.created) if pod.sandbox else "-",
         _matches(pod),
-        f"{pod.changes[0].action}: {pod.changes[0].state}" if pod.changes else "-",
+        _last_change(pod),
     )
+
+
+def _last_change(pod: PodStatus) -> str:
+    if pod.outside:
+        return f"outside: {pod.outside.time or 'deleted'}"
+    return f"{pod.changes[0].action}: {pod.changes[0].state}" if pod.changes and not pod.is_superseded else "-"
 
 
 def _matches(pod: PodStatus) -> str:
@@ -163,6 +169,8 @@ def _remarks(pod: PodStatus) -> Iterator[str]:
         yield f"{pod.instances} versions of it run side by side; see manifestctl doctor"
     if pod.shadowed:
         yield f"this file wins over {', '.join(pod.shadowed)}; see manifestctl tidy"
+    if pod.outside:
+        yield f"changed outside manifestctl: {', '.join(file.name for file in pod.outside.files)}; see manifestctl diff"
     if pod.changes and pod.changes[0].state not in (*GOOD, Outcome.INSTALLED, Outcome.STOPPED):
         yield from map(_change_text, pod.changes)
 
@@ -220,7 +228,9 @@ def _pod_json(pod: PodStatus) -> Json:
         "nearestExpiry": {"time": _time(pod.expiry.time), "path": pod.expiry.path} if pod.expiry else None,
         "loopbackExpiry": {"time": _time(pod.loopback.time), "due": pod.loopback.is_due} if pod.loopback else None,
         "containers": [_container_json(container) for container in pod.containers],
-        "lastChange": _change_json(*pod.changes) if pod.changes else None,
+        "lastChange": _change_json(*pod.changes) | {"superseded": pod.is_superseded} if pod.changes else None,
+        "changedOutside": pod.outside is not None,
+        "outsideChange": pod.outside and {"time": pod.outside.time, "files": [one.name for one in pod.outside.files]},
     }
 
 

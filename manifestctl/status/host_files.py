@@ -38,7 +38,7 @@ def _is_stale(pod: Json, file: HostFile, container: Container, node: Node | None
     try:
         if file.is_mounted_alone and (differs := _differs_from_mounted(file, container)) is not None:
             return differs
-        if not (_last_written(file.path) > container.started or (node and _is_backdated(file.path, container, node))):
+        if not (last_written(file.path) > container.started or (node and _is_backdated(file.path, container, node))):
             return False
         return _is_read_once(pod, file) or (node is not None and _was_refused(pod, file, node))
     except (OSError, ValueError):
@@ -80,7 +80,7 @@ def _is_read_once(pod: Json, file: HostFile) -> bool:
     return not is_reread(pod, file)
 
 
-def _last_written(path: str) -> float:
+def last_written(path: str) -> float:
     """A file that was moved into place keeps its old mtime. Unlike chmod, the move also stamps the directory."""
     status, folder = os.stat(path), os.stat(os.path.dirname(os.path.realpath(path)))
     was_moved = folder.st_mtime > status.st_ctime - SAME_MOMENT
@@ -111,7 +111,7 @@ def loopback_certificate(pod: Json, containers: Iterable[Container], host: Host)
 
     ends = server.loopback_expiry(container.started)
     serving = next(iter(certificates(server.file("tls-cert-file") or b"")), None)
-    is_renewed = serving is not None and _last_written(server.host_path("tls-cert-file")) > container.started
+    is_renewed = serving is not None and last_written(server.host_path("tls-cert-file")) > container.started
     is_overtaken = serving is not None and is_renewed and serving.ends > ends
     return Loopback(ends, is_overtaken or ends - host.now() < WARNING_DAYS * 86400)
 

@@ -16,7 +16,6 @@ from manifestctl.node.discovery.address import is_this_node
 from manifestctl.node.discovery.site import Site
 from manifestctl.pod.command_line import programs_of
 from manifestctl.status.pod_status import FileState, PodStatus
-from manifestctl.store.outcomes import Action
 from manifestctl.store.revisions import History, Revision, removed_manifests
 from manifestctl.store.state import Store
 
@@ -66,7 +65,7 @@ def _runs_elsewhere(site: Site, program: str, present: Mapping[str, Json]) -> bo
 def _evidence(site: Site, program: str, present: Mapping[str, Json], last: Revision | None) -> str:
     """Says why the program belongs here, or returns an empty string."""
     # A file that we took out ourselves was meant to go, unless the other manifests need it.
-    if last and (last.sha256 or last.action is Action.FOUND):
+    if last and (last.sha256 or last.is_observed):
         return "and manifestctl did not take it out"
     if site.owner and site.owner.distribution != "kubeadm":
         return ""

@@ -19,6 +19,7 @@ from manifestctl.node.node import Node
 from manifestctl.pod.containers import containers_of
 from manifestctl.rules import against_node
 from manifestctl.status.host_files import Expiry, Loopback, loopback_certificate, stale_paths
+from manifestctl.status.outside_changes import OutsideChange
 from manifestctl.store.revisions import Revision
 
 AFTER_LOST_LEASE = (
@@ -50,6 +51,7 @@ class PodStatus(NamedTuple):
 
     `differences` is None where not all could be compared. `instances` counts the versions of the pod that run side
     by side. `caused_by` names what this pod is down for want of, and `fault` is one that keeps it down.
+    `changes` are our last, and `is_superseded` is set where the files are no longer as those left them.
     """
 
     pod: str | None
@@ -70,6 +72,8 @@ class PodStatus(NamedTuple):
     expiry: Expiry | None = None
     loopback: Loopback | None = None
     fault: Fault | None = None
+    outside: OutsideChange | None = None
+    is_superseded: bool = False
 
     @property
     def restarts(self) -> int:

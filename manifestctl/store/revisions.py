@@ -15,6 +15,7 @@ from manifestctl.errors import ManifestctlError, UsageError
 from manifestctl.findings import Json
 from manifestctl.store.files import discard, has_shape, read_record, visible_names, write_record, write_whole
 from manifestctl.store.managed_file import FileMetadata, ManagedFile
+from manifestctl.store.node_snapshot import last_snapshot
 from manifestctl.store.outcomes import Action, Outcome
 from manifestctl.store.process import Process
 from manifestctl.store.reading import read_entry
@@ -186,10 +187,11 @@ class History:
             discard(self.path(number, kind))
 
     def prune(self) -> None:
-        """Keeps the first revision, the newest ones, and the last that was seen to work."""
+        """Keeps the first revision, the newest ones, the last that was seen to work, and that of the last snapshot."""
         if older := self.numbers()[1:-KEPT]:
             good = [revision.number for revision in self.revisions() if revision.outcome in GOOD]
-            for number in set(older) - set(good[-1:]):
+            snapshot = last_snapshot(self.store)
+            for number in set(older) - {*good[-1:], snapshot.revisions.get(self.name) if snapshot else None}:
                 self.drop(number)
 
     def numbers(self) -> list[int]:

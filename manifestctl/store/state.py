@@ -8,6 +8,7 @@ from manifestctl.store.files import discard, make_private, require_private, visi
 
 NAME = ".manifestctl"
 OWNER = ".manifest-directory"
+NODE_SNAPSHOT = "snapshot.json"
 
 
 def is_host_file(name: str) -> bool:
@@ -72,7 +73,8 @@ class Store:
 
 
 def _has_other_uses(folder: Path) -> bool:
-    return not set(visible_names(folder)) <= {"history", "files", "drafts", "disabled", "etcd-snapshots", "errors.log"}
+    ours = {"history", "files", "drafts", "disabled", "etcd-snapshots", "errors.log", NODE_SNAPSHOT}
+    return not set(visible_names(folder)) <= ours
 
 
 def _hide_from_git(folder: Path) -> None:

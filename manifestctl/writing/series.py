@@ -3,6 +3,8 @@
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
+from manifestctl.checking.hosts import PlannedHost
+from manifestctl.checking.pod_files import paths_read_by
 from manifestctl.components.programs import start_order
 from manifestctl.errors import ManifestctlError
 from manifestctl.findings import Json
@@ -12,7 +14,7 @@ from manifestctl.store.outcomes import Outcome
 from manifestctl.store.state import is_host_file
 from manifestctl.writing.commit import content_of
 from manifestctl.writing.effects import accepted_pod
-from manifestctl.writing.model import Content, Ending, Operator, Plan, Request, Result, Workspace
+from manifestctl.writing.model import Content, Ending, FileRequest, Operator, Plan, Request, Result, Workspace
 from manifestctl.writing.rehearsal.step import rehearsed
 from manifestctl.writing.transaction import carry_out, confirm, first_plan, refused, require_no_guard, unwritten
 from manifestctl.writing.turn import NoTurn, Turn
@@ -31,23 +33,23 @@ def run_series(workspace: Workspace, requests: Sequence[Request], operator: Oper
 
 
 def _run(workspace: Workspace, requests: Sequence[Request], operator: Operator, turn: Turn) -> Iterator[Result]:
-    options, steps = workspace.options, _planned(workspace, in_order(workspace, requests), operator, turn)
+    options, steps = workspace.options, _planned(workspace, _in_order(workspace, requests), operator, turn)
     for step in steps:
         operator.show(step.plan)
-    objection = _objection(steps)
+    objection = _objection([step.plan for step in steps])
     if not (objection or options.dry_run or all(step.plan.is_idle for step in steps)):
         require_no_guard(workspace, requests[0])
         if not options.yes and (refusal := confirm(operator)):
             yield from (unwritten(workspace, step.plan._replace(refusal=refusal)) for step in steps)
             return
         try:
-            turn.take([step.plan.transaction for step in steps], takes_over=options.force)
+            turn.take([step.plan.transaction for step in steps], takes_over=options.force or requests[0].goes_back)
         except NoTurn as error:
             yield from (unwritten(workspace, refused(step.plan, error)) for step in steps)
             return
     if not objection:
         steps = _rehearsed(workspace, steps, operator)
-        objection = _objection(steps)
+        objection = _objection([step.plan for step in steps])
     if objection:
         yield from (_left(workspace, step.plan, objection) for step in steps)
     elif options.dry_run:
@@ -56,16 +58,27 @@ def _run(workspace: Workspace, requests: Sequence[Request], operator: Operator, 
         yield from _one_at_a_time(workspace, steps, operator, turn)
 
 
-def in_order(workspace: Workspace, requests: Sequence[Request]) -> list[Request]:
+def _in_order(workspace: Workspace, requests: Sequence[Request]) -> list[Request]:
     """Puts each pod after those that it needs."""
-    return sorted(requests, key=lambda request: start_order(pod_of(workspace, request)))
+    return sorted(requests, key=lambda request: start_order(_pod_of(workspace, request)))
 
 
-def pod_of(workspace: Workspace, request: Request) -> Json:
+def _pod_of(workspace: Workspace, request: Request) -> Json:
     """Returns the pod that the request's first file will define. It is empty where there is none."""
     file = request.files[0]
     content = None if is_host_file(file.name) else file.rewrite(ManagedFile(workspace.store, file.name).read())
     return accepted_pod(workspace, content)
+
+
+def with_host_files(workspace: Workspace, requests: Sequence[Request], files: Sequence[FileRequest]) -> list[Request]:
+    """Orders the requests, and adds each host file to the first whose pod reads it, or else to the very first."""
+    requests = _in_order(workspace, requests)
+    host = PlannedHost(workspace.policy.host, {file.name: file.rewrite(None) for file in files})
+    read = [paths_read_by(_pod_of(workspace, request), host) for request in requests] if files else []
+    for file in files:
+        index = next((index for index, paths in enumerate(read) if file.name in paths), 0)
+        requests[index] = requests[index]._replace(files=(*requests[index].files, file))
+    return requests
 
 
 def _planned(workspace: Workspace, requests: Sequence[Request], operator: Operator, turn: Turn) -> list[Step]:
@@ -89,8 +102,16 @@ def _rehearsed(workspace: Workspace, steps: Sequence[Step], operator: Operator) 
     return done
 
 
-def _objection(steps: Sequence[Step]) -> str:
-    return next((f"not tried, since {step.plan.main.name} was refused" for step in steps if step.plan.refusal), "")
+def refuse_series(workspace: Workspace, plans: Sequence[Plan]) -> Iterator[Result]:
+    """Yields the results of a run that ends before it is planned, since some of these idle plans have a refusal."""
+    reason = _objection(plans)
+    for plan in plans:
+        untried = Result(plan, Ending(Outcome.REFUSED, reason, Content.PREVIOUS), was_tried=False)
+        yield unwritten(workspace, plan) if plan.refusal else untried
+
+
+def _objection(plans: Sequence[Plan]) -> str:
+    return next((f"not tried, since {plan.main.name} was refused" for plan in plans if plan.refusal), "")
 
 
 def _one_at_a_time(workspace: Workspace, steps: Sequence[Step], operator: Operator, turn: Turn) -> Iterator[Result]:

@@ -67,7 +67,7 @@ def files_to_restore(
     """
     contents, uncopied = differing_files(timeline, target, with_later_writes=True)
     edited = [path for path in contents if _is_edited_outside(timeline, path)]
-    credentials = _credentials(workspace, timeline, target, contents)
+    credentials = credential_files(workspace, timeline, target, contents)
     staying: dict[str, str] = {}
     if target.sha256 != digest(timeline.content) or len(edited) < len(contents):
         for path in contents:
@@ -89,7 +89,7 @@ def _has_credential_mark(content: bytes | None) -> bool:
     return any(mark in (content or b"") for mark in CREDENTIAL_MARKS)
 
 
-def _credentials(
+def credential_files(
     workspace: Workspace, timeline: Timeline, target: Revision, contents: dict[str, bytes | None]
 ) -> set[str]:
     host, pod = workspace.policy.host, accepted_pod(workspace, timeline.history.content(target))

@@ -1,7 +1,7 @@
 """Turns a request of `set` into a manifest's new content, and runs that as one change."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 from manifestctl.checking.names import NotFound, resolve
@@ -10,41 +10,79 @@ from manifestctl.commands.set.container import TargetContainer
 from manifestctl.commands.set.request import SetRequest
 from manifestctl.document.editing import Uneditable
 from manifestctl.kubelet.releases import Release
-from manifestctl.store.outcomes import Action, Outcome
-from manifestctl.writing.model import Content, Ending, FileRequest, Operator, Request, Result, Workspace
+from manifestctl.store.outcomes import Action
+from manifestctl.writing.model import FileRequest, Operator, Plan, Request, Result, Workspace
 from manifestctl.writing.plan import idle_plan
+from manifestctl.writing.series import refuse_series, run_series, with_host_files
 from manifestctl.writing.sources import put_requests
-from manifestctl.writing.transaction import run_request
+from manifestctl.writing.transaction import run_request, unwritten
 
 
 def set_values(
     workspace: Workspace, name: str, request: SetRequest, puts: Sequence[tuple[str, str]], operator: Operator
 ) -> Result:
-    file, on_node = resolve(workspace.site, name), workspace.site.owner is not None
-    path = workspace.path_of(file)
+    file, host_files = resolve(workspace.site, name), put_requests(workspace, puts)
     notes: list[str] = []
-    files = put_requests(workspace, puts)
-    summary = ", ".join(filter(None, (_summary(request), *(f"put {file.name}" for file in files))))
-    written = {file.name for file in files}
+
+    def note(text: str) -> None:
+        if text not in notes:
+            notes.append(text)
+            operator.tell(f"note: {text}")
+
+    change = _request(workspace, file, request, host_files, note)
+    try:
+        result = run_request(workspace, change._replace(files=(*change.files, *host_files)), operator)
+    except Uneditable as error:
+        return unwritten(workspace, _refusal(workspace, file, error))
+    return result._replace(plan=result.plan._replace(notices=(*notes, *result.plan.notices)))
+
+
+def set_in_each(
+    workspace: Workspace, names: Sequence[str], request: SetRequest, puts: Sequence[tuple[str, str]], operator: Operator
+) -> Iterator[Result]:
+    """Makes the same change to several pods. If the text of one cannot take it, none is changed."""
+    files = list(dict.fromkeys(resolve(workspace.site, name) for name in names))
+    host_files = put_requests(workspace, puts)
+    changes, plans = [], []
+    for file in files:
+        notes: list[str] = []
+        change = _request(workspace, file, request, host_files, notes.append)
+        plan = idle_plan(workspace, file, Action.SET)
+        try:
+            change.files[0].rewrite(plan.main.before)
+        except Uneditable as error:
+            plan = _refusal(workspace, file, error)
+        for note in notes:
+            operator.tell(f"note: {file}: {note}")
+        changes.append(change)
+        plans.append(plan)
+    if any(plan.refusal for plan in plans):
+        return refuse_series(workspace, plans)
+    return run_series(workspace, with_host_files(workspace, changes, host_files), operator)
+
+
+def _request(
+    workspace: Workspace, file: str, request: SetRequest, puts: Sequence[FileRequest], note: Callable[[str], None]
+) -> Request:
+    """Returns the request for the manifest alone. `puts` are the host files that the same command writes."""
+    summary = ", ".join(filter(None, (_summary(request), *(f"put {put.name}" for put in puts))))
+    written = {put.name for put in puts}
     mounts = [mount._replace(is_put=os.path.realpath(mount.host) in written) for mount in request.mounts]
     request = request._replace(mounts=mounts)
 
     def rewritten(current: bytes | None) -> bytes:
         if current is None:
-            raise NotFound(f"{path} has gone; nothing was changed")
-        result = rewrite(current, request, workspace.site.release, on_node)
-        for note in result.notes:
-            if note not in notes:
-                notes.append(note)
-                operator.tell(f"note: {note}")
+            raise NotFound(f"{workspace.path_of(file)} has gone; nothing was changed")
+        result = rewrite(current, request, workspace.site.release, workspace.site.owner is not None)
+        for text in result.notes:
+            note(text)
         return result.content
 
-    try:
-        result = run_request(workspace, Request(Action.SET, (FileRequest(file, rewritten), *files), summary), operator)
-    except Uneditable as error:
-        plan = idle_plan(workspace, file, Action.SET)._replace(refusal=str(error))
-        return Result(plan, Ending(Outcome.REFUSED, str(error), Content.PREVIOUS, error.hint))
-    return result._replace(plan=result.plan._replace(notices=(*notes, *result.plan.notices)))
+    return Request(Action.SET, (FileRequest(file, rewritten),), summary)
+
+
+def _refusal(workspace: Workspace, file: str, error: Uneditable) -> Plan:
+    return idle_plan(workspace, file, Action.SET)._replace(refusal=str(error), hint=error.hint)
 
 
 def _summary(request: SetRequest) -> str:

@@ -1,0 +1,132 @@
+"""`rollback --all`: builds the requests that return every pod and its files to the last snapshot."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import NamedTuple
+
+from manifestctl.checking.file import read_manifest
+from manifestctl.commands.rollback.host_files import credential_files, differing_files
+from manifestctl.components.programs import start_order
+from manifestctl.errors import ManifestctlError
+from manifestctl.store.node_snapshot import NodeSnapshot, last_snapshot, snapshot_path
+from manifestctl.store.outcomes import Action, Outcome
+from manifestctl.store.revisions import BAD, GOOD, History, Revision, Timeline, timeline_of
+from manifestctl.store.state import is_host_file
+from manifestctl.writing.effects import accepted_pod
+from manifestctl.writing.model import FileRequest, Request, Workspace
+
+
+class NodeRollback(NamedTuple):
+    """`left` pairs each file that stays as it is with the reason."""
+
+    snapshot: NodeSnapshot
+    requests: list[Request]
+    left: list[tuple[str, str]]
+
+
+class Restore(NamedTuple):
+    """What some files go back to, with None for no file. `pods` are those that they define, before or after."""
+
+    contents: Mapping[str, bytes | None]
+    pods: frozenset[str]
+    notices: tuple[str, ...] = ()
+
+
+def node_rollback(workspace: Workspace) -> NodeRollback:
+    """Pods that are new go last, since the others may need them until they are back."""
+    snapshot, present = _snapshot(workspace), workspace.files()
+    restores, left = list[Restore](), dict[str, str]()
+    for name, number in snapshot.revisions.items():
+        if is_host_file(name):
+            continue
+        if number is None:
+            left[name] = "the snapshot did not record it"
+        elif restore := _restore(workspace, timeline_of(workspace.store, name), number, left):
+            restores.append(restore)
+    added = [name for name in present if name not in snapshot.revisions]
+    added.sort(key=lambda name: -start_order(accepted_pod(workspace, present[name])))
+    restores += [
+        Restore({name: None}, _pods(workspace, present[name]), (f"{name} was not there at the snapshot",))
+        for name in added
+    ]
+    requests = [_request(workspace, snapshot, restore) for restore in _joined(restores)]
+    return NodeRollback(snapshot, requests, list(left.items()))
+
+
+def _snapshot(workspace: Workspace) -> NodeSnapshot:
+    if snapshot := last_snapshot(workspace.store):
+        return snapshot
+    path = snapshot_path(workspace.store)
+    fault = f"{path} is not a valid record" if path.exists() else "no snapshot of the whole node is on record"
+    hint = "manifestctl history lists what there is, and manifestctl rollback NAME takes one pod back"
+    raise ManifestctlError(f"{fault}; nothing was changed", hint)
+
+
+def _restore(workspace: Workspace, timeline: Timeline, number: int, left: dict[str, str]) -> Restore | None:
+    """Returns None where there is nothing to do. Adds to `left` what cannot go back."""
+    name, history = timeline.history.name, timeline.history
+    if not (target := history.get(number)):
+        message = f"revision {number} of {name}, which the snapshot needs, is purged or damaged; nothing was changed"
+        raise ManifestctlError(message, "manifestctl rollback NAME takes one pod back")
+    files, uncopied = differing_files(timeline, target, with_later_writes=True)
+    left |= dict.fromkeys(uncopied, "it has changed, but there is no copy of it, or of a key that may belong to it")
+    content = history.content(target)
+    if content == timeline.content and not files and not _is_unfinished(timeline):
+        return None
+    if read_manifest(content or b"", workspace.policy).verdict != "accepted":
+        left[name] = "no pod could run from what it held at the snapshot"
+        return None
+    notices = tuple(_notices(workspace, timeline, target, files))
+    return Restore({name: content, **files}, _pods(workspace, content, timeline.content), notices)
+
+
+def _is_unfinished(timeline: Timeline) -> bool:
+    """Whether an earlier run put the files back, but did not see the pod work with them."""
+    last = timeline.current
+    return last is not None and last.action is Action.ROLLBACK and last.state not in (*GOOD, Outcome.INSTALLED)
+
+
+def _notices(
+    workspace: Workspace, timeline: Timeline, target: Revision, files: dict[str, bytes | None]
+) -> Iterator[str]:
+    yield f"{timeline.history.name} goes back to revision {target.number}"
+    if target.outcome in BAD:
+        yield f"its pod did not work then: {target.detail}"
+    for path in sorted(credential_files(workspace, timeline, target, files)):
+        yield f"{path} goes back too, which could let a retired credential in again"
+
+
+def _pods(workspace: Workspace, *contents: bytes | None) -> frozenset[str]:
+    return frozenset(filter(None, (read_manifest(content or b"", workspace.policy).name for content in contents)))
+
+
+def _joined(restores: Sequence[Restore]) -> list[Restore]:
+    """Joins those that share a pod or a host file. Apart, one would hide the other's manifest, or mix old and new."""
+    groups: list[Restore] = []
+    for restore in restores:
+        group = restore
+        for other in list(groups):
+            if other.pods & restore.pods or other.contents.keys() & restore.contents.keys():
+                groups.remove(other)
+                notices = tuple(dict.fromkeys((*other.notices, *group.notices)))
+                group = Restore({**other.contents, **group.contents}, other.pods | group.pods, notices)
+        groups.append(group)
+    return groups
+
+
+def _request(workspace: Workspace, snapshot: NodeSnapshot, restore: Restore) -> Request:
+    def rank(name: str) -> tuple[bool, bool, int]:
+        content = None if is_host_file(name) else restore.contents[name]
+        return is_host_file(name), content is None, start_order(accepted_pod(workspace, content))
+
+    files = (
+        _file(History(workspace.store, name), restore.contents[name]) for name in sorted(restore.contents, key=rank)
+    )
+    note = f"back to the snapshot of {snapshot.time}"
+    return Request(Action.ROLLBACK, tuple(files), note, goes_back=True, notices=restore.notices)
+
+
+def _file(history: History, content: bytes | None) -> FileRequest:
+    """A manifest that has been enabled since is disabled again."""
+    absences = [one.action for one in history.revisions() if one.sha256 is None]
+    disables = content is None and absences[-1:] == [Action.DISABLE]
+    return FileRequest(history.name, lambda _: content, disable=disables, metadata=history.last_metadata())
