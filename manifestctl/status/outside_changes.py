@@ -59,8 +59,9 @@ def outside_change(store: Store, name: str) -> OutsideChange | None:
     """Returns None where nothing differs, and where there is no record to differ from."""
     timeline = timeline_of(store, name)
     revision = last_accepted(timeline.revisions)
-    # In the middle of a change of ours, a file may hold the old content, the new, or a placeholder.
-    if revision is None or any(one.outcome != one.state or one.is_pending for one in timeline.history.revisions(1)):
+    latest = timeline.history.latest()
+    # During a change of ours the files may be old or new, and a removal that was cut off may leave a placeholder.
+    if not (revision and latest) or latest.is_pending or (latest.is_unfinished and latest.sha256 is None):
         return None
     files = list(_host_files(store, revision))
     if digest(timeline.content) != revision.sha256:

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from manifestctl.checking.file import read_manifest
+from manifestctl.checking.pod_files import files_of
 from manifestctl.commands.rollback.host_files import credential_files, differing_files
 from manifestctl.components.programs import start_order
 from manifestctl.errors import ManifestctlError
@@ -24,30 +25,46 @@ class NodeRollback(NamedTuple):
 
 
 class Restore(NamedTuple):
-    """What some files go back to, with None for no file. `pods` are those that they define, before or after."""
+    """What some files go back to, with None for no file.
+
+    `pods` are those that they define, before or after, and `reads` the host files that these pods read now.
+    """
 
     contents: Mapping[str, bytes | None]
     pods: frozenset[str]
-    notices: tuple[str, ...] = ()
+    reads: frozenset[str]
+    notices: tuple[str, ...]
+
+    def overlaps(self, other: "Restore") -> bool:
+        shared = self.contents.keys() & {*other.contents, *other.reads} or self.reads & other.contents.keys()
+        return bool(shared or self.pods & other.pods)
 
 
 def node_rollback(workspace: Workspace) -> NodeRollback:
     """Pods that are new go last, since the others may need them until they are back."""
     snapshot, present = _snapshot(workspace), workspace.files()
-    restores, left = list[Restore](), dict[str, str]()
-    for name, number in snapshot.revisions.items():
-        if is_host_file(name):
+    left = {name: "the snapshot did not record it" for name, number in snapshot.revisions.items() if number is None}
+    targets = list(_targets(workspace, snapshot))
+    differing = [differing_files(timeline, target, with_later_writes=True) for timeline, target in targets]
+    uncopied = (path for files in differing for path in files.uncopied)
+    left |= dict.fromkeys(uncopied, "it has changed, but there is no copy of it, or of a key that may belong to it")
+    restores = []
+    for (timeline, target), (contents, _) in zip(targets, differing, strict=True):
+        # A file that only another pod read at the snapshot goes back with that one.
+        own = (path for path in contents if path in target.files or path not in snapshot.revisions)
+        files = {path: contents[path] for path in own if path not in left}
+        name, content = timeline.history.name, timeline.history.content(target)
+        if content == timeline.content and not files and not _is_unfinished(timeline):
             continue
-        if number is None:
-            left[name] = "the snapshot did not record it"
-        elif restore := _restore(workspace, timeline_of(workspace.store, name), number, left):
-            restores.append(restore)
+        if read_manifest(content or b"", workspace.policy).verdict == "accepted":
+            notices = tuple(_notices(workspace, timeline, target, files))
+            restores.append(_restore(workspace, name, timeline.content, {name: content, **files}, notices))
+        else:
+            left[name] = "no pod could run from what it held at the snapshot"
     added = [name for name in present if name not in snapshot.revisions]
-    added.sort(key=lambda name: -start_order(accepted_pod(workspace, present[name])))
-    restores += [
-        Restore({name: None}, _pods(workspace, present[name]), (f"{name} was not there at the snapshot",))
-        for name in added
-    ]
+    for name in sorted(added, key=lambda name: -start_order(accepted_pod(workspace, present[name]))):
+        notices = (f"{name} was not there at the snapshot",)
+        restores.append(_restore(workspace, name, present[name], {name: None}, notices))
     requests = [_request(workspace, snapshot, restore) for restore in _joined(restores)]
     return NodeRollback(snapshot, requests, list(left.items()))
 
@@ -61,22 +78,23 @@ def _snapshot(workspace: Workspace) -> NodeSnapshot:
     raise ManifestctlError(f"{fault}; nothing was changed", hint)
 
 
-def _restore(workspace: Workspace, timeline: Timeline, number: int, left: dict[str, str]) -> Restore | None:
-    """Returns None where there is nothing to do. Adds to `left` what cannot go back."""
-    name, history = timeline.history.name, timeline.history
-    if not (target := history.get(number)):
-        message = f"revision {number} of {name}, which the snapshot needs, is purged or damaged; nothing was changed"
-        raise ManifestctlError(message, "manifestctl rollback NAME takes one pod back")
-    files, uncopied = differing_files(timeline, target, with_later_writes=True)
-    left |= dict.fromkeys(uncopied, "it has changed, but there is no copy of it, or of a key that may belong to it")
-    content = history.content(target)
-    if content == timeline.content and not files and not _is_unfinished(timeline):
-        return None
-    if read_manifest(content or b"", workspace.policy).verdict != "accepted":
-        left[name] = "no pod could run from what it held at the snapshot"
-        return None
-    notices = tuple(_notices(workspace, timeline, target, files))
-    return Restore({name: content, **files}, _pods(workspace, content, timeline.content), notices)
+def _targets(workspace: Workspace, snapshot: NodeSnapshot) -> Iterator[tuple[Timeline, Revision]]:
+    """Yields each manifest's history with the revision that the snapshot has of it."""
+    for name, number in snapshot.revisions.items():
+        if number is None or is_host_file(name):
+            continue
+        timeline = timeline_of(workspace.store, name)
+        if not (target := timeline.history.get(number)):
+            message = f"the snapshot's revision {number} of {name} is purged or damaged; nothing was changed"
+            raise ManifestctlError(message, "manifestctl rollback NAME takes one pod back")
+        yield timeline, target
+
+
+def _restore(
+    workspace: Workspace, name: str, present: bytes | None, contents: dict[str, bytes | None], notices: tuple[str, ...]
+) -> Restore:
+    pods = (read_manifest(content or b"", workspace.policy).name for content in (present, contents[name]))
+    return Restore(contents, frozenset(filter(None, pods)), frozenset(files_of(present, workspace.policy)), notices)
 
 
 def _is_unfinished(timeline: Timeline) -> bool:
@@ -95,21 +113,18 @@ def _notices(
         yield f"{path} goes back too, which could let a retired credential in again"
 
 
-def _pods(workspace: Workspace, *contents: bytes | None) -> frozenset[str]:
-    return frozenset(filter(None, (read_manifest(content or b"", workspace.policy).name for content in contents)))
-
-
 def _joined(restores: Sequence[Restore]) -> list[Restore]:
     """Joins those that share a pod or a host file. Apart, one would hide the other's manifest, or mix old and new."""
     groups: list[Restore] = []
     for restore in restores:
-        group = restore
-        for other in list(groups):
-            if other.pods & restore.pods or other.contents.keys() & restore.contents.keys():
-                groups.remove(other)
-                notices = tuple(dict.fromkeys((*other.notices, *group.notices)))
-                group = Restore({**other.contents, **group.contents}, other.pods | group.pods, notices)
-        groups.append(group)
+        parts = [*(group for group in groups if group.overlaps(restore)), restore]
+        joined = Restore(
+            {name: content for part in parts for name, content in part.contents.items()},
+            frozenset(pod for part in parts for pod in part.pods),
+            frozenset(path for part in parts for path in part.reads),
+            tuple(dict.fromkeys(notice for part in parts for notice in part.notices)),
+        )
+        groups = [*(group for group in groups if group not in parts), joined]
     return groups
 
 
