@@ -246,7 +246,8 @@ def test_on_a_node_pods_go_back_with_the_files_that_they_share(node):
     assert outside(on_node(node, "status")) == {}
     config.write_text("three\n")
     assert outside(on_node(node, "status")) == {"db.yaml": [str(config)], "web.yaml": [str(config)]}
-    assert node.manifestctl("diff").stdout.count("-two\n+three\n") == 1
+    assert "three" not in node.manifestctl("diff").stdout
+    assert node.manifestctl("diff", "--show-secrets").stdout.count("-two\n+three\n") == 1
 
     node.put("web.yaml", CRASHING)
     (node.manifests / "db.yaml").unlink()

@@ -10,12 +10,15 @@ from pathlib import Path
 import pytest
 
 from tests.lab.control_plane import ADDRESS, ask_etcd, is_ready, kubectl, with_flag
+from tests.status.test_on_control_plane import expire
 from tests.support import ROOT, wait_until
-from tests.writing.tools import on_node, state_of
+from tests.writing.tools import on_node, restart_command, state_of
 
 PREAMBLE, *SECTIONS = re.split(r"^## ", (ROOT / "docs/recipes.md").read_text(), flags=re.MULTILINE)
 # Nothing listens at this port of the lab node.
 PLACEHOLDERS = {"ISSUER-URL": "https://localhost:9443", "CLIENT-ID": "kubernetes", "NEXT-RELEASE": "1.35"}
+PLACEHOLDERS |= {"NODE-NAME": "node1", "NEW-NAME": "api.example.org", "BUSYBOX-IMAGE": "lab.local/busybox:1"}
+PLACEHOLDERS |= {"OLD-ADDRESS": ADDRESS, "NEW-ADDRESS": "192.0.2.77"}
 KEYS = "kubernetes/encryption/config.yaml"
 
 
@@ -138,6 +141,70 @@ def mend_the_api_server(node, survey, look, go_back):
     assert (manifest.read_text(), is_ready(node)) == (good, True)
 
 
+def renew_what_has_expired(node, renew_kubelet):
+    kubeconfigs = [path.name for path in (node.folder / "kubernetes").glob("*.conf")]
+    expire(node, *kubeconfigs, "pki/apiserver.crt", "pki/apiserver-kubelet-client.crt")
+    expire(
+        node, "pki/apiserver-etcd-client.crt", *(f"pki/etcd/{name}.crt" for name in ("server", "peer")), ca="etcd/ca"
+    )
+    expire(node, "pki/front-proxy-client.crt", ca="front-proxy-ca")
+    wait_until(lambda: not is_ready(node))
+    rules = {one["rule"] for one in on_node(node, "status")["findings"]}
+    assert {"certificate-expired", "kubelet-certificate-expired"} <= rules
+    paste(node, *BLOCKS["Renew certificates"])
+    paste(node, renew_kubelet)
+    wait_until_well(node)
+    assert (on_node(node, "status")["findings"], is_ready(node)) == ([], True)
+    assert kubectl(node, "--kubeconfig=/etc/kubernetes/kubelet.conf", "get", "node", "node1").returncode == 0
+
+
+def add_a_name(node, change):
+    def answers_to(name):
+        return kubectl(node, f"--tls-server-name={name}", "get", "--raw=/readyz").returncode == 0
+
+    assert not answers_to(PLACEHOLDERS["NEW-NAME"])
+    paste(node, change)
+    assert all(map(answers_to, (PLACEHOLDERS["NEW-NAME"], ADDRESS, "10.96.0.1", "kubernetes.default")))
+    paste(node, "kubeadm certs renew apiserver")
+    assert PLACEHOLDERS["NEW-NAME"] in paste(node, "openssl x509 -in /etc/kubernetes/pki/apiserver.crt -noout -text")
+
+
+def move_the_node(node, move, tell_etcd):
+    def holders():
+        fixes = {one["fix"] for one in on_node(node, "doctor")["findings"] if one["rule"] == "address-absent"}
+        return {name for fix in fixes for name in re.findall(r"/etc/kubernetes/([\w/.-]+)", fix)}
+
+    new = PLACEHOLDERS["NEW-ADDRESS"]
+    kubectl(node, "create", "configmap", "kept")
+    # As after a reboot that brought another address: nothing runs, and the kubelet has not heard from the API server.
+    node.call("kubelet", "stop")
+    paste(node, "for task in $(ctr -n k8s.io tasks ls -q); do ctr -n k8s.io tasks kill -s KILL $task || true; done")
+    paste(node, f"ip address add {new}/32 dev lo; ip route replace default dev lo src {new}")
+    paste(node, f"ip address del {ADDRESS}/32 dev lo")
+    (node.folder / "ip").write_text(new)
+    node.call("kubelet", "start")
+    assert holders() == {
+        *(f"{name}.conf" for name in ("admin", "super-admin", "kubelet", "scheduler", "controller-manager")),
+        *(f"manifests/{name}.yaml" for name in ("etcd", "kube-apiserver")),
+        *(f"pki/{name}.crt" for name in ("apiserver", "etcd/server", "etcd/peer")),
+    }
+    paste(node, move)
+    wait_until_well(node)
+    paste(node, tell_etcd)
+    assert [member["peerURLs"] for member in ask_etcd(node, "cluster/member/list")["members"]] == [
+        [f"https://{new}:2380"]
+    ]
+    assert (holders(), kubectl(node, "get", "configmap", "kept").returncode) == (set(), 0)
+
+
+def run_a_pod(node, start):
+    assert "healthy" in paste(node, start)
+    assert paste(node, "curl -s --noproxy '*' http://127.0.0.1:8080/") == "hello\n"
+    paste(node, start.replace("-h, /srv/hello", "-h, /srv/absent"), exit_code=4)
+    assert paste(node, "curl -s --noproxy '*' http://127.0.0.1:8080/") == "hello\n"
+
+
+# Each of these builds on those before it.
 RECIPES = {
     "Turn on audit": turn_on_audit,
     "Encrypt secrets": encrypt_secrets,
@@ -147,21 +214,46 @@ RECIPES = {
     "Prepare an upgrade": prepare_an_upgrade,
     "The API server is down": mend_the_api_server,
 }
+LONE_RECIPES = {
+    "Every certificate has expired": renew_what_has_expired,
+    "Add a name to the certificate": add_a_name,
+    "The node's address has changed": move_the_node,
+    "A pod of your own": run_a_pod,
+}
 
 
 def test_every_block_of_the_page_is_run_and_every_placeholder_filled():
     assert {title: len(blocks) for title, blocks in BLOCKS.items()} == {
-        title: recipe.__code__.co_argcount - 1 for title, recipe in RECIPES.items()
+        title: recipe.__code__.co_argcount - 1 for title, recipe in (RECIPES | LONE_RECIPES).items()
     }
     assert set(re.findall(r"\b[A-Z]+(?:-[A-Z]+)+\b", json.dumps(BLOCKS))) == PLACEHOLDERS.keys()
 
 
-@pytest.mark.slow
-def test_the_recipes_work_as_written(node):
+def set_up(node):
     node.call("control-plane")
     (node.folder / "home").mkdir()
     # kubeadm makes this binding in a phase that the lab leaves out.
     kubectl(node, "create", "clusterrolebinding", "a", "--clusterrole=cluster-admin", "--group=kubeadm:cluster-admins")
+    # The lab has no systemd, and starts its kubelet by a script.
+    systemctl = node.folder / "systemctl"
+    systemctl.write_text(
+        f'#!/bin/sh\ncase "$*" in "restart kubelet"*) exec {restart_command(node)[1]};; esac\nexit 1\n'
+    )
+    systemctl.chmod(0o755)
+    node.run("ln", "-sf", systemctl, "/usr/local/bin/", check=True)
+
+
+@pytest.mark.slow
+def test_the_recipes_work_as_written(node):
+    set_up(node)
     for title, recipe in RECIPES.items():
         wait_until_well(node)
         recipe(node, *BLOCKS[title])
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("title", LONE_RECIPES, ids=[recipe.__name__ for recipe in LONE_RECIPES.values()])
+def test_a_recipe_works_as_written_on_a_fresh_node(node, title):
+    set_up(node)
+    wait_until_well(node)
+    LONE_RECIPES[title](node, *BLOCKS[title])

@@ -117,3 +117,11 @@ def test_a_draft_is_resumed(site, tmp_path, name, text):
     env = editor(tmp_path, "save(text.replace('name: Main', 'name: main'))")
     assert site.run("edit", name, "--resume", "-y", env=env)["outcome"] == "installed"
     assert site.holds(name)[0] == text
+
+
+def test_the_views_of_the_whole_node_read_it_and_raise_no_false_alarm(site):
+    files = {revision["file"] for revision in site.run("history")["revisions"]}
+    assert files == {name for name in REVISIONS if not name.startswith("/")}
+    assert site.run("diff")["pods"] == []
+    site.path(CONFIG).write_text("workers = 9\n")
+    assert [(pod["file"], pod["files"]) for pod in site.run("diff")["pods"]] == [("web.yaml", [CONFIG])]

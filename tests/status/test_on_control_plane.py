@@ -48,10 +48,10 @@ def command_in(fix, program):
     return shlex.split(re.search(f"`({program} [^`]* --[^`]*)`", fix)[1])
 
 
-def expire(node, *names):
+def expire(node, *names, ca="ca"):
     """Signs each certificate again, with an end that has passed."""
     folder, now = node.folder / "kubernetes", datetime.now(timezone.utc)
-    key = serialization.load_pem_private_key((folder / "pki/ca.key").read_bytes(), None)
+    key = serialization.load_pem_private_key((folder / f"pki/{ca}.key").read_bytes(), None)
 
     def ended(pem):
         old, period = x509.load_pem_x509_certificate(pem), (now - timedelta(days=365), now - timedelta(days=1))
