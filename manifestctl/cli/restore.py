@@ -1,10 +1,11 @@
 import click
 
 from manifestctl.cli import writing
+from manifestctl.cli.help import GroupedCommand
 from manifestctl.commands.restore.request import restore
 
 
-@click.command("restore")
+@click.command("restore", cls=GroupedCommand)
 @click.argument("file", type=click.Path(readable=False))
 @click.option(
     "--alone",

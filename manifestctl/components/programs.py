@@ -23,6 +23,11 @@ def components_of(pod: Json, read: ReadFile = no_files) -> list[Component]:
     return [kind(pod, lines[program], read) for program, kind in COMPONENTS.items() if program in lines]
 
 
+def programs_in(*pods: Json) -> frozenset[str]:
+    """Names the components that these pods run."""
+    return frozenset(program for pod in pods for program in programs_of(pod) if program in COMPONENTS)
+
+
 def start_order(pod: Json) -> int:
     """Ranks pods so that each starts after those that it needs. One that nothing needs comes last."""
     needed = [kind.program for kind in dict.fromkeys(kind.needs for kind in COMPONENTS.values()) if kind]

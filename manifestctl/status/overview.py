@@ -12,7 +12,7 @@ from typing import NamedTuple
 from manifestctl.checking.file import FileReport
 from manifestctl.checking.hosts import NodeHost
 from manifestctl.components.api_server import ApiServer
-from manifestctl.components.programs import components_of
+from manifestctl.components.programs import programs_in
 from manifestctl.errors import Exit, ManifestctlError
 from manifestctl.findings import Json
 from manifestctl.kubelet.manifest import Manifest
@@ -178,7 +178,7 @@ def node_overview(
 def _about_cluster(
     node: Node, pods: Sequence[Json], ignore: Collection[str]
 ) -> tuple[Sequence[Check], ClusterState | None]:
-    if not (programs := frozenset(component.program for pod in pods for component in components_of(pod))):
+    if not (programs := programs_in(*pods)):
         return (), None
     with ThreadPoolExecutor() as pool:
         state = pool.submit(cluster_state, Peers(node.kubelet, pods))

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable
 
-from manifestctl.components.programs import components_of
+from manifestctl.components.programs import programs_in
 from manifestctl.node.node import Node
 from manifestctl.status.checks.catalog import CHECKS, advice, explained
 from manifestctl.status.checks.cluster import Cluster
@@ -13,15 +13,15 @@ from manifestctl.store.revisions import History
 from manifestctl.writing.model import FileChange, Transaction, Verdict, Workspace
 
 
-def programs_in(changes: Iterable[FileChange]) -> frozenset[str]:
+def _started_by(changes: Iterable[FileChange]) -> frozenset[str]:
     """Names the components that these changes start or reload."""
     effects = (one.starting for change in changes for one in (change, change.pauses) if one)
-    return frozenset(one.program for effect in effects if effect for one in components_of(effect.new))
+    return programs_in(*(effect.new for effect in effects if effect))
 
 
 def baseline_of(workspace: Workspace, node: Node, transaction: Transaction, access: Access) -> Baseline:
     """Asks the cluster before any file is written."""
-    if not (programs := programs_in(transaction.rollouts)):
+    if not (programs := _started_by(transaction.rollouts)):
         return Baseline()
     pods = [effect.old for effect in transaction.effects if effect.old]
     pods += [file.pod for file in workspace.manifests().running.values()]
@@ -43,7 +43,7 @@ class LiveChecks:
     """Holds the cluster to `before` once a change has been written. The new pod has started after `since`."""
 
     def __init__(self, workspace: Workspace, node: Node, change: FileChange, before: Baseline, since: float) -> None:
-        programs = programs_in([change._replace(pauses=None)]) if before.checks else frozenset()
+        programs = _started_by([change._replace(pauses=None)]) if before.checks else frozenset()
         pods = [effect.new for effect in change.effects if effect.new]
         pods += [file.pod for file in workspace.manifests().running.values()] if programs else []
         cluster = Cluster(node, pods, Access.WRITE, programs, before, since=since)

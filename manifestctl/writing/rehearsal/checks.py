@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from manifestctl.components.programs import components_of
+from manifestctl.components.programs import components_of, programs_in
 from manifestctl.findings import Json
 from manifestctl.node.node import Node
 from manifestctl.status.checks.catalog import CHECKS, WRITE_RULE
@@ -16,7 +16,7 @@ from manifestctl.writing.rehearsal.model import CheckSetup, Rehearsal, Rehearsal
 class ScratchChecks:
     def __init__(self, setup: RehearsalSetup, checks: CheckSetup) -> None:
         self._setup, self._checks = setup, checks
-        programs = frozenset(one.program for one in components_of(setup.pod))
+        programs = programs_in(setup.pod)
         pods = (setup.pod, *setup.stand_ins, *setup.followers, *checks.pods)
         self._cluster = Cluster(Node(setup.kubelet), pods, Access.SCRATCH, programs, checks.before, reader(setup.files))
         self._rules = [rule for rule in rules_for(programs) if not CHECKS[rule].needs_node]

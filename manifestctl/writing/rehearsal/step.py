@@ -5,7 +5,7 @@ from contextlib import suppress
 from functools import cache
 from typing import NamedTuple
 
-from manifestctl.components.programs import components_of
+from manifestctl.components.programs import components_of, programs_in
 from manifestctl.findings import Json
 from manifestctl.node.cri import RuntimeUnavailable
 from manifestctl.node.node import Node
@@ -110,7 +110,7 @@ class PodRehearsal(NamedTuple):
         files = {name: one.after for name, one in written.items() if not one.is_manifest}
         metadata = {name: one.metadata for name, one in written.items() if one.metadata and name in files}
         others, kubelet = _node_pods(self.workspace, written), self.node.kubelet
-        programs = frozenset(one.program for one in components_of(pod))
+        programs = programs_in(pod)
         rules, ignore = rules_for(programs), self.workspace.policy.ignore
         if all(rule in ignore for rule in rules):
             result = rehearse(kubelet, pod, files, others, self.tell, metadata=metadata)
