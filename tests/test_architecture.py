@@ -19,6 +19,7 @@ LAYERS = [
     "checking",
     "repository",
     "status",
+    "upgrades",
     "writing",
     "commands",
     "output",

@@ -3,6 +3,8 @@ import click
 from manifestctl.cli import writing
 from manifestctl.cli.options import put_option
 from manifestctl.commands.apply import apply_requests, find_sources
+from manifestctl.commands.lost_edits import lost_edit_requests
+from manifestctl.errors import UsageError
 
 
 @click.command("apply")
@@ -16,10 +18,17 @@ from manifestctl.commands.apply import apply_requests, find_sources
     help="A manifest to install, or a directory of them; - reads standard input. Repeatable.",
 )
 @click.option("--name", "file_name", metavar="FILENAME", help="The name that it gets in the directory.")
+@click.option(
+    "--lost-edits", is_flag=True, help="Put back the edits that a kubeadm upgrade has dropped, as doctor names them."
+)
 @put_option
 @writing.session
 def command(
-    session: writing.WriteSession, given: tuple[str, ...], file_name: str | None, puts: list[tuple[str, str]]
+    session: writing.WriteSession,
+    given: tuple[str, ...],
+    file_name: str | None,
+    lost_edits: bool,
+    puts: list[tuple[str, str]],
 ) -> int:
     """Install manifests from files: checked, atomic and verified.
 
@@ -35,8 +44,13 @@ def command(
       manifestctl apply -f new.yaml --name etcd.yaml --dry-run
       manifestctl apply -f manifests/ -f haproxy.yaml
       manifestctl apply --put /etc/kubernetes/audit.yaml=new-policy.yaml
+      manifestctl apply --lost-edits
       render-manifest | manifestctl apply -f - --yes -o json
     """
+    if lost_edits:
+        if given or file_name or puts:
+            raise UsageError("--lost-edits goes with none of -f, --name and --put")
+        return session.run_series(lost_edit_requests(session.workspace))
     files, left = find_sources(given)
     requests = apply_requests(session.workspace, files, file_name, puts)
     if len(given) < 2 and files == list(given):

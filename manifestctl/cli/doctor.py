@@ -43,8 +43,8 @@ def command(
     """Explain why static pods will not start.
 
     It checks this node: the kubelet and its settings, the directory, the runtime, the API server's release and
-    the plugins' sockets. With --log it reads a kubelet's log from anywhere: klog, journald or JSON, gzipped or
-    not, also in UTF-16. It changes nothing.
+    the plugins' sockets. It names the edits that a kubeadm upgrade will drop, or has dropped. With --log it reads a
+    kubelet's log from anywhere: klog, journald or JSON, gzipped or not, also in UTF-16. It changes nothing.
 
     \b
     Examples:
@@ -58,11 +58,13 @@ def command(
             raise UsageError("a Windows node cannot be checked", "give the kubelet's log with --log FILE")
         # Only this half needs POSIX.
         from manifestctl.commands.doctor.node import examine_node
+        from manifestctl.commands.doctor.upgrades import with_upgrades
         from manifestctl.node.discovery.site import find_site
 
         site = find_site(directory, version, node_name)
         console = console_for(site, state_dir)
-        examination = examine_node(site, root_dir, state_dir, silenced).without(silenced)
+        examination = examine_node(site, root_dir, state_dir, silenced)
+        examination = with_upgrades(examination, site, state_dir, silenced).without(silenced)
     else:
         console = console_for(None)
         examination = examine_log(log).without(silenced)

@@ -11,6 +11,7 @@ from manifestctl.errors import Exit
 from manifestctl.node.discovery.site import find_site
 from manifestctl.output.patches import patches_json, patches_lines
 from manifestctl.store.reading import read_entry
+from manifestctl.upgrades.survey import Survey
 from manifestctl.writing.recovery import open_store
 
 PATH = click.Path(readable=False)
@@ -25,7 +26,8 @@ PATH = click.Path(readable=False)
     multiple=True,
     type=PATH,
     metavar="FILE",
-    help="A pod's manifest as kubeadm wrote it. Repeatable. Default: its first recorded revision.",
+    help="A pod's manifest as kubeadm wrote it. Repeatable. "
+    "Default: what this node's kubeadm writes, else the first recorded revision.",
 )
 @click.option("--force", is_flag=True, help="Replace or delete the outdated files of an earlier export.")
 @options.site
@@ -45,8 +47,8 @@ def command(
 ) -> int:
     """Turn edits into kubeadm patches, so that an upgrade keeps them.
 
-    The patches hold only what differs from the baseline, and neither the image nor the release's other flags.
-    Without NAME, every pod of kubeadm's that has a history or a --base is exported. Notes say what a patch cannot keep.
+    The patches hold only what differs from what kubeadm writes with the cluster's configuration, and neither the image
+    nor the release's other flags. Without NAME, every pod of kubeadm's is exported. Notes say what a patch cannot keep.
 
     \b
     Examples:
@@ -57,8 +59,9 @@ def command(
     site = find_site(directory_of(name or "", directory), version, node_name)
     console = console_for(site, state_dir)
     console.gate.learn(lambda: [(False, read_entry(path).content) for path in bases if os.access(path, os.R_OK)])
-    exports = export(site, policy_for(site), open_store(site.directory, state_dir), name, bases)
-    deleted = write_folder(exports, folder, site, force) if folder else []
+    survey = Survey(site, policy_for(site), open_store(site.directory, state_dir))
+    exports = export(survey, name, bases, folder)
+    deleted = write_folder(exports, folder, survey, force) if folder else []
     if output == "json":
         console.print_json(patches_json(exports, folder, deleted, console.gate))
     else:

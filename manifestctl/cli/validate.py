@@ -33,9 +33,11 @@ from manifestctl.repository.settings import find_config, load_config
 @options.option(
     "--upgrade-to",
     metavar="RELEASE",
-    help="Judge flags, feature gates and config files as that release's programs would, whatever the images say.",
+    help="Judge flags, feature gates and config files as that release's programs would, whatever the images say. "
+    "On a kubeadm node, also name the edits that the upgrade drops.",
 )
 @options.node_name
+@options.state_dir
 @options.checks
 @options.option("--strict/--no-strict", default=None, help="Fail on warnings too.")
 @options.option(
@@ -75,6 +77,7 @@ def command(
     upgrade_to: str | None,
     directory: str | None,
     node_name: str | None,
+    state_dir: str | None,
     ignore: tuple[str, ...],
     schemas: tuple[str, ...],
     strict: bool | None,
@@ -115,6 +118,7 @@ def command(
     if root:
         policy = policy._replace(host=RootHost(root))
         paths = paths or (directory or os.path.join(root, DEFAULT_DIRECTORY.lstrip("/")),)
+    own = sites[0]
     sites, policy = for_upgrade(upgrade_to, sites, policy)
     if pre_commit:
         from manifestctl.repository.git import folders_of_deleted_files
@@ -129,6 +133,10 @@ def command(
     validation = _validated(paths, sites, policy, selection)._replace(
         strict=settings.strict if strict is None else strict
     )
+    if upgrade_to and own.kubelet and not root:
+        from manifestctl.upgrades.validation import with_dropped_edits
+
+        validation = with_dropped_edits(validation, own, policy, state_dir)
     if base:
         from manifestctl.repository.base import compared
 

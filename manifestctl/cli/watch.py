@@ -63,7 +63,8 @@ def command(
         lambda: find_site(directory, version, node_name),
         lambda site: policy_for(site, ignore, schemas),
         lambda: bool(alert) or record or _has_reader(),
-        (lambda site: Store(site.directory, state_dir)) if record else None,
+        lambda site: Store(site.directory, state_dir),
+        record,
     )
     signals, console = _on_signals(daemon.stop), console_for(None)
     with ExitStack() as stack:

@@ -20,16 +20,18 @@ class KubeadmPod(NamedTuple):
     fixed_flags: Mapping[str, str]
     # The flags that name a file in the certificates' directory.
     certificates: Mapping[str, str]
-    # The flags whose value or presence depends on the cluster or the release, with spaces between.
-    other_flags: str
     probe_port: int
-
-    def writes_flag(self, name: str) -> bool:
-        return name in self.fixed_flags or name in self.certificates or name in self.other_flags.split()
+    # The keys of its container that every release writes.
+    fixed_fields: tuple[str, ...] = ("livenessProbe", "startupProbe", "resources")
 
 
 # A node that joins with a token reads this without credentials.
 CLUSTER_INFO = "/api/v1/namespaces/kube-public/configmaps/cluster-info"
+CLUSTER_CONFIGURATION = "/api/v1/namespaces/kube-system/configmaps/kubeadm-config"
+HOME = "/etc/kubernetes"
+USUAL_PATCHES = f"{HOME}/patches"
+# Below HOME, the folders into which an upgrade moves the old manifests.
+BACKUPS = "tmp/kubeadm-backup-manifests-*"
 
 PODS = {
     "etcd": KubeadmPod(
@@ -45,9 +47,6 @@ PODS = {
             "peer-key-file": "etcd/peer.key",
             "peer-trusted-ca-file": "etcd/ca.crt",
         },
-        other_flags="""advertise-client-urls data-dir experimental-initial-corrupt-check feature-gates name
-            experimental-watch-progress-notify-interval initial-advertise-peer-urls initial-cluster listen-client-urls
-            initial-cluster-state listen-metrics-urls listen-peer-urls watch-progress-notify-interval""",
         probe_port=2381,
     ),
     "kube-apiserver": KubeadmPod(
@@ -77,9 +76,8 @@ PODS = {
             "tls-cert-file": "apiserver.crt",
             "tls-private-key-file": "apiserver.key",
         },
-        other_flags="""advertise-address etcd-cafile etcd-certfile etcd-keyfile etcd-servers secure-port
-            service-account-issuer service-cluster-ip-range""",
         probe_port=6443,
+        fixed_fields=("livenessProbe", "readinessProbe", "startupProbe", "resources"),
     ),
     "kube-controller-manager": KubeadmPod(
         section="controllerManager",
@@ -99,8 +97,6 @@ PODS = {
             "root-ca-file": "ca.crt",
             "service-account-private-key-file": "sa.key",
         },
-        other_flags="""allocate-node-cidrs authentication-kubeconfig authorization-kubeconfig cluster-cidr cluster-name
-            kubeconfig service-cluster-ip-range""",
         probe_port=10257,
     ),
     "kube-scheduler": KubeadmPod(
@@ -109,7 +105,6 @@ PODS = {
         leftover="scheduler.conf",
         fixed_flags={"bind-address": "127.0.0.1", "leader-elect": "true"},
         certificates={},
-        other_flags="authentication-kubeconfig authorization-kubeconfig kubeconfig",
         probe_port=10259,
     ),
 }
@@ -138,7 +133,38 @@ TRUST_STORES = {
     "usr-share-ca-certificates": "/usr/share/ca-certificates",
     "usr-local-share-ca-certificates": "/usr/local/share/ca-certificates",
 }
-VOLUMES = (*TRUST_STORES, "etcd-certs", "etcd-data", "flexvolume-dir", "k8s-certs", "kubeconfig")
+# The annotations in which it notes the node's address.
+ENDPOINT_ANNOTATIONS = {
+    "etcd": "kubeadm.kubernetes.io/etcd.advertise-client-urls",
+    "kube-apiserver": "kubeadm.kubernetes.io/kube-apiserver.advertise-address.endpoint",
+}
+# The flags that only some releases write.
+RELEASE_FLAGS = {
+    "etcd": {
+        "experimental-initial-corrupt-check": "true",
+        "experimental-watch-progress-notify-interval": "5s",
+        "feature-gates": "InitialCorruptCheck=true",
+        "watch-progress-notify-interval": "5s",
+    }
+}
+# The probes whose path differs between releases.
+PROBE_PATHS = {
+    ("etcd", "livenessProbe"): ("/health?exclude=NOSPACE&serializable=true", "/livez"),
+    ("etcd", "startupProbe"): ("/health?serializable=false", "/readyz"),
+    ("kube-scheduler", "livenessProbe"): ("/healthz", "/livez"),
+    ("kube-scheduler", "startupProbe"): ("/healthz", "/livez"),
+}
+# `kubeadm join` writes these differently from an upgrade. A member that has data does not read them.
+JOIN_FLAGS = ("initial-cluster", "initial-cluster-state")
+# The flags that lead to the cluster's data, or to the keys of what it has stored or signed.
+VITAL_FLAGS = {
+    "etcd": ("data-dir", "wal-dir"),
+    "kube-apiserver": (
+        *("etcd-servers", "etcd-servers-overrides", "etcd-prefix", "encryption-provider-config"),
+        *("service-account-key-file", "service-account-signing-key-file", "service-account-issuer"),
+    ),
+    "kube-controller-manager": ("service-account-private-key-file", "cluster-signing-key-file"),
+}
 # The keys of a user in a kubeconfig.
 CREDENTIALS = ("client-certificate-data", "client-key-data", "token")
 # The lists that a strategic merge patch changes item by item, and the key that names an item. Others are replaced.

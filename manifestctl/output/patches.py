@@ -16,13 +16,15 @@ def patches_lines(
     """Lists each pod's patches and notes. Without a folder, the patches themselves are shown."""
     for patches in exports:
         files = {name: text for name, text in patches.files.items() if text}
-        yield style(f"{patches.pod}: {'edits' if files else 'nothing to export'} since {patches.baseline}", "bold")
+        origin = f"{'since' if patches.fallback else 'compared with'} {patches.baseline}"
+        yield style(f"{patches.pod}: {'edits' if files else 'nothing to export'} {origin}", "bold")
         for name, text in files.items():
             yield f"  {style(os.path.join(folder or '', name), 'cyan')}"
             yield from () if folder else (f"    {style(line)}" for line in _shown(text, style.gate).splitlines())
         yield from (f"  {style('note:', 'yellow')} {style(note)}" for note in patches.notes)
     yield from (style(f"{path} is deleted: an earlier export wrote it, and it is no longer needed") for path in deleted)
-    if any(patches.baseline.startswith("revision ") for patches in exports):
+    if reasons := dict.fromkeys(patches.fallback for patches in exports if patches.fallback):
+        yield style(f"kubeadm gave no baseline: {'; '.join(reasons)}.")
         yield "Edits older than the history are not in these patches; --base FILE counts from kubeadm's own manifest."
     if not any(text for patches in exports for text in patches.files.values()):
         return
@@ -40,6 +42,7 @@ def patches_json(exports: Sequence[Patches], folder: str | None, deleted: Sequen
             "baseline": patches.baseline,
             "files": [{"name": name, "content": _shown(text, gate)} for name, text in patches.files.items() if text],
             "notes": patches.notes,
+            "fallback": patches.fallback or None,
         }
         for patches in exports
     ]

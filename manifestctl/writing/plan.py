@@ -10,6 +10,7 @@ from manifestctl.store.managed_file import ManagedFile
 from manifestctl.store.outcomes import Action, Outcome
 from manifestctl.store.revisions import History
 from manifestctl.store.state import DisabledManifests
+from manifestctl.upgrades.survey import UPGRADE_RULES
 from manifestctl.writing.effects import arrange
 from manifestctl.writing.model import (
     Effect,
@@ -45,7 +46,7 @@ def make_plan(workspace: Workspace, request: Request) -> Plan:
         return plan._replace(refusal=f"{'; '.join(harm.notices)}; only --force overrides that", is_held_up=True)
     about_cluster = (notice for one in assessments for notice in one.notices)
     return plan._replace(
-        notices=(*request.notices, *unfinished, *about_cluster, *_notices(workspace, transaction, request.goes_back))
+        notices=(*request.notices, *unfinished, *about_cluster, *_notices(workspace, plan, request.goes_back))
     )
 
 
@@ -75,8 +76,8 @@ def _successor(workspace: Workspace, change: FileChange) -> tuple[str, bytes] | 
     return workspace.path_of(effect.file), ManagedFile(workspace.store, effect.file).read() or b""
 
 
-def _notices(workspace: Workspace, transaction: Transaction, goes_back: bool) -> Iterator[str]:
-    site = workspace.site
+def _notices(workspace: Workspace, plan: Plan, goes_back: bool) -> Iterator[str]:
+    site, transaction = workspace.site, plan.transaction
     if (
         site.owner
         and site.is_live
@@ -86,6 +87,9 @@ def _notices(workspace: Workspace, transaction: Transaction, goes_back: bool) ->
         yield "the kubelet has not heard from the API server since it started, so it may need a restart to act on this"
     for change in transaction.rollouts:
         yield from _about_change(workspace, change, goes_back)
+        # Those findings say it more exactly.
+        if not any(finding.rule in UPGRADE_RULES for _, finding in plan.findings):
+            yield from _about_regeneration(workspace, change)
     if snapshot := snapshot_for(workspace, transaction):
         yield snapshot.notice
 
@@ -97,6 +101,9 @@ def _about_change(workspace: Workspace, change: FileChange, goes_back: bool) -> 
         yield from stopped[0].cost() if stopped else [restart_cost(change)]
     for safeguard in safeguards if goes_back else ():
         yield from (f"going back may be unsafe: {hazard}" for hazard in safeguard.reversed().hazards())
+
+
+def _about_regeneration(workspace: Workspace, change: FileChange) -> Iterator[str]:
     warnings = [warning for effect in change.effects if (warning := _regenerated(workspace, effect))]
     if warnings and change.writes and change.after is not None and _is_first_edit(workspace, change.name):
         yield from warnings

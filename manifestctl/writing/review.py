@@ -18,6 +18,7 @@ from manifestctl.rules import control_plane
 from manifestctl.rules.config_files.file import check_alone
 from manifestctl.rules.silence import unsilenced
 from manifestctl.store.state import is_host_file
+from manifestctl.upgrades.survey import Survey
 from manifestctl.writing.model import FileChange, Request, Transaction, Workspace
 from manifestctl.writing.observer import PodObserver
 from manifestctl.writing.safeguards import safeguards_of
@@ -47,9 +48,7 @@ def review(
     for change in (change for change in manifests if not change.is_idle):
         path = workspace.path_of(change.name)
         old += [(path, finding) for finding in _node_findings(workspace, policy, change.before, None)]
-        new += [(path, finding) for finding in _change_findings(change, policy, planned)]
-        new += [(path, finding) for finding in _node_findings(workspace, planned, change.after, change.before)]
-        new += [(path, finding) for finding in _live_findings(workspace, change)]
+        new += [(path, finding) for finding in step_findings(workspace, change, planned)]
     for change in transaction.changes:
         if not (change.is_manifest or is_read_by_a_pod(workspace.site.directory, planned, change.name, pending)):
             old += _unread_file_findings(policy, change.name, change.before)
@@ -60,7 +59,29 @@ def review(
     blockers, refusal = _objections(workspace, request, [one for one in after if one.name in changes], added)
     if not (refusal or workspace.options.force):
         blockers, refusal = _fatal_to_running_pod(workspace, transaction, shown)
-    return PlanReview(shown, blockers, refusal)
+    # These refuse nothing, not even an error: only the upgrade does the harm, and an edit is exported once it is made.
+    upgrade = [
+        (workspace.path_of(change.name), finding)
+        for change in manifests
+        for finding in upgrade_findings(workspace, change, is_ours=True)
+    ]
+    return PlanReview((*shown, *upgrade), blockers, refusal)
+
+
+def step_findings(workspace: Workspace, change: FileChange, planned: CheckSettings) -> list[Finding]:
+    """Finds what a manifest does not show by itself: the faults of the step, and those on this node and its cluster."""
+    return [
+        *_change_findings(change, workspace.policy, planned),
+        *_node_findings(workspace, planned, change.after, change.before),
+        *live_findings(workspace, change),
+    ]
+
+
+def upgrade_findings(workspace: Workspace, change: FileChange, is_ours: bool) -> tuple[Finding, ...]:
+    if not change.writes or change.after is None:
+        return ()
+    survey = Survey(workspace.site, workspace.policy, workspace.store)
+    return survey.of_change(change.name, change.before, change.after, is_ours)
 
 
 def _after_earlier(workspace: Workspace, request: Request) -> tuple[Workspace, dict[str, bytes | None]]:
@@ -94,7 +115,7 @@ def _fatal_to_running_pod(
     return (), ""
 
 
-def _live_findings(workspace: Workspace, change: FileChange) -> list[Finding]:
+def live_findings(workspace: Workspace, change: FileChange) -> list[Finding]:
     return [finding for safeguard in safeguards_of(workspace, change) for finding in safeguard.findings()]
 
 

@@ -11,14 +11,10 @@ from pathlib import Path
 import pytest
 import yaml
 
-from manifestctl.checking.file import read_manifest
-from manifestctl.commands.export.baseline import older_edits
-from manifestctl.commands.export.outline import outline_of
 from manifestctl.store.outcomes import Outcome
 from manifestctl.store.revisions import History
 from manifestctl.store.state import Store
 from tests.lab.machine import RELEASES
-from tests.rules.control_plane.manifests import POLICY
 from tests.support import CASES, manifestctl, missing, pod, validated
 
 ADDRESS = "192.0.2.10"
@@ -165,15 +161,11 @@ def text_of(entry):
     return "".join(file["content"] for file in entry["files"])
 
 
-def test_edits_that_an_upgrade_dropped_are_named(directory):
+def test_what_an_upgrade_dropped_is_not_exported(directory):
     recorded(directory, "1.29")
     change(directory, "etcd", "--flag heartbeat-interval=200 --mount /backup:rw")
     recorded(directory, "1.34")
-    entry = export(directory)["etcd"]
-    assert entry["files"] == []
-    assert (
-        "--heartbeat-interval, spec.containers[etcd].volumeMounts[/backup], spec.volumes[backup]" in entry["notes"][0]
-    )
+    assert export(directory)["etcd"]["files"] == []
 
 
 def test_a_rollback_to_before_an_upgrade_has_the_earlier_baseline(directory):
@@ -279,13 +271,15 @@ def test_bad_input(directory, arguments, code, complaint):
     assert (result.returncode, complaint in result.stderr) == (code, True), result.stderr
 
 
-def test_edits_older_than_the_history_are_named(directory):
+def test_a_baseline_from_the_history_is_said_to_lack_older_edits(directory):
     stock = (CASES / "kubeadm/1.34/kube-scheduler.yaml").read_text()
     install(directory, {"kube-scheduler": stock.replace("- --bind-address=127.0.0.1", "- --profiling=false")})
     change(directory, "kube-scheduler", "--flag v=2")
-    (note,) = export(directory)["kube-scheduler"]["notes"]
-    assert "in --profiling, --bind-address. Edits older than the history are not in these patches" in note
-    assert export(directory, "--base", CASES / "kubeadm/1.34/kube-scheduler.yaml")["kube-scheduler"]["notes"] != [note]
+    entry = export(directory)["kube-scheduler"]
+    assert ("--profiling" in text_of(entry), "no node with kubeadm" in entry["fallback"]) == (False, True)
+    assert "Edits older than the history are not" in manifestctl("export-patches", "--dir", directory).stdout
+    entry = export(directory, "--base", CASES / "kubeadm/1.34/kube-scheduler.yaml")["kube-scheduler"]
+    assert ("--profiling" in text_of(entry), entry["fallback"]) == (True, None)
 
 
 def test_a_history_that_begins_with_a_fault(directory):
@@ -294,16 +288,10 @@ def test_a_history_that_begins_with_a_fault(directory):
         directory, {"kube-scheduler": stock.replace("- --leader-elect=true", "- --leader-elect=true\n    - --typo")}
     )
     change(directory, "kube-scheduler", "--unset-flag typo")
-    assert not any("older than the history" in note for note in export(directory)["kube-scheduler"]["notes"])
+    assert not any("did not work" in note for note in export(directory)["kube-scheduler"]["notes"])
     history = History(Store(directory), "kube-scheduler.yaml")
     history.close(history.get(1), Outcome.FAILED, "it exits")
     assert "revision 1 did not work, and its repair is exported too" in export(directory)["kube-scheduler"]["notes"][0]
-
-
-@pytest.mark.parametrize("path", sorted(CASES.glob("kubeadm/*/*.yaml")), ids=lambda path: path.stem)
-def test_what_kubeadm_writes_is_not_taken_for_an_older_edit(path):
-    outline = outline_of(read_manifest(path.read_bytes(), POLICY))
-    assert older_edits(outline, outline, "revision 1") == []
 
 
 CLEAN_EDITS = {

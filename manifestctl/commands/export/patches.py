@@ -12,10 +12,10 @@ from typing import Any, NamedTuple
 from manifestctl.checking.file import CheckSettings, check_content
 from manifestctl.checking.hosts import NO_HOST
 from manifestctl.commands.export.baseline import is_other_release
-from manifestctl.commands.export.outline import Keyed, Outline, plain
 from manifestctl.components.kubeadm import MERGE_KEYS
 from manifestctl.document.spelling import Formatting, block_lines
 from manifestctl.findings import Json
+from manifestctl.upgrades.outline import Keyed, Outline, plain
 
 CONTAINER = "/spec/containers/0"
 NAME_RULES = ("unknown-flag", "unknown-feature-gate", "locked-feature-gate", "unknown-admission-plugin")
@@ -26,12 +26,16 @@ HEADER = "# Written by manifestctl export-patches, for kubeadm's --patches optio
 
 
 class Patches(NamedTuple):
-    """One pod's patches. `files` has both of its file names, with no text for one that is not needed."""
+    """One pod's patches. `files` has both of its file names, with no text for one that is not needed.
+
+    `fallback` says why the baseline is only that of the history, where it is.
+    """
 
     pod: str
     baseline: str
     files: dict[str, str]
     notes: list[str]
+    fallback: str = ""
 
 
 class FlagChanges(NamedTuple):

@@ -32,7 +32,7 @@ KUBELET_DOWN = "the kubelet has stopped, and nothing happens until it is back"
 class Daemon:
     """Runs one session for each kubelet.
 
-    `locate` finds the site afresh, and `is_wanted` ends the watch with False. With `store_for`, changes are recorded.
+    `locate` finds the site afresh, and `is_wanted` ends the watch with False. With `records`, changes are recorded.
     """
 
     def __init__(
@@ -40,11 +40,12 @@ class Daemon:
         locate: Callable[[], Site],
         policy_for: Callable[[Site], CheckSettings],
         is_wanted: Callable[[], bool],
-        store_for: Callable[[Site], Store] | None,
+        store_for: Callable[[Site], Store],
+        records: bool,
     ) -> None:
         self._locate, self._policy_for, self._is_wanted = locate, policy_for, is_wanted
         self._inbox: SimpleQueue[FileEvent | WatchReport | None] = SimpleQueue()
-        self._store_for = store_for
+        self._store_for, self._records = store_for, records
         self._recorder: Recorder | None = None
         self._is_stopping = self._is_kubelet_down = False
         self._searched = time.monotonic()
@@ -71,7 +72,7 @@ class Daemon:
                 site = yield from self._run(session)
 
     def _start_recording(self, session: WatchSession) -> None:
-        if not self._store_for:
+        if not self._records:
             return
         if session.files.is_single:
             raise UsageError(f"--record needs a directory of manifests, and {session.files.path} is a file")
@@ -80,7 +81,7 @@ class Daemon:
 
     def _session(self, site: Site) -> WatchSession:
         self._inbox = SimpleQueue()
-        return WatchSession(site, self._policy_for(site), self._inbox)
+        return WatchSession(site, self._policy_for(site), self._store_for(site), self._inbox)
 
     def _run(self, session: WatchSession) -> Generator[WatchReport, None, Site | None]:
         """Returns the site to go on with, or None at the end."""

@@ -140,6 +140,9 @@ def host_file_report(change: HostFileChange, files: ManifestFiles, details: Chan
     for name in dict.fromkeys(reader.manifest.name for reader in change.readers):
         version = files.check_again(name)
         found = [finding for finding in _findings(version, files) if finding.path == change.path]
+        found += details.review.of_host_file(
+            name, version.entry.content, change.path, change.before.content, change.after.content
+        )
         own |= dict.fromkeys(found, name)
     findings = {finding: name for name, finding in details.findings([])} | own
     # A pod that reads a file in two ways has all of it only after the later one.

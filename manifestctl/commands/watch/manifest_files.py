@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from manifestctl.checking.directory import check_member, read_member, relate
 from manifestctl.checking.file import CheckSettings, FileReport, check_entry, read_manifest
+from manifestctl.commands.watch.review import ChangeReview
 from manifestctl.errors import describe
 from manifestctl.findings import Finding, Json
 from manifestctl.kubelet.directory import Pod, Reading, has_wildcard, name_pattern
@@ -260,8 +261,8 @@ def _checked_parts(entry: Entry) -> object:
 
 
 class ChangeDetails:
-    def __init__(self, files: ManifestFiles) -> None:
-        self._files = files
+    def __init__(self, files: ManifestFiles, review: ChangeReview) -> None:
+        self._files, self.review = files, review
         self.reports: dict[str, FileReport] = {}
         self._last: dict[str, FileVersion] = {}
 
@@ -279,6 +280,17 @@ class ChangeDetails:
         for name, report in self.reports.items():
             old = set(before[name].findings if name in before and name not in named else ())
             found += [(name, finding) for finding in report.findings if finding not in old]
+        return found
+
+    def step_findings(self, names: Sequence[str]) -> list[tuple[str, Finding]]:
+        """Returns what a plan would say of the step from each pod's last version, so it comes before `differences`."""
+        found = []
+        for name in dict.fromkeys(names):
+            version, report = self._files.versions.get(name), self.reports.get(name)
+            if version and report and report.pod and report.verdict == "accepted":
+                last = self._last.get(report.pod)
+                findings = self.review.of_manifest(name, last.entry.content if last else None, version.entry.content)
+                found += [(name, finding) for finding in findings if finding not in report.findings]
         return found
 
     def differences(self, names: Sequence[str]) -> list[tuple[str, Difference]]:

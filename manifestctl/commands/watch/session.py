@@ -11,12 +11,14 @@ from manifestctl.commands.watch.manifest_files import ManifestFiles
 from manifestctl.commands.watch.notifier import OVERDUE, FileEvent, Notifier, Poller, identity_of
 from manifestctl.commands.watch.report import WatchReport
 from manifestctl.commands.watch.rescans import NEVER, RescanSchedule
+from manifestctl.commands.watch.review import ChangeReview
 from manifestctl.commands.watch.saves import USUAL_WAIT, EventBatch, subject_of
 from manifestctl.commands.watch.tracker import Tracker, overview
 from manifestctl.errors import describe
 from manifestctl.kubelet.directory import Operation, WatchState
 from manifestctl.node.discovery.inotify import is_watching
 from manifestctl.node.discovery.site import Site
+from manifestctl.store.state import Store
 
 if TYPE_CHECKING:
     from manifestctl.commands.watch.runtime_check import RuntimeCheck
@@ -31,7 +33,7 @@ Timer = tuple[float, Callable[[float], Iterator[WatchReport]]]
 class WatchSession:
     """Turns events and timers into reports. Times are those of `time.monotonic`."""
 
-    def __init__(self, site: Site, policy: CheckSettings, inbox: "SimpleQueue[Any]") -> None:
+    def __init__(self, site: Site, policy: CheckSettings, store: Store, inbox: "SimpleQueue[Any]") -> None:
         self.site, self.files = site, ManifestFiles(site.directory, policy)
         self._runtime_check = _runtime_check(site, inbox) if site.is_live else None
         self._notifier, self._poller = Notifier(self.files, inbox, report_opens=site.is_live), Poller(self.files)
@@ -42,7 +44,8 @@ class WatchSession:
         self.files.refresh()
         self._host_files = HostFileWatch()
         self._host_files.follow(self.files.versions)
-        self.tracker, self._schedule = Tracker(self.files), RescanSchedule(site.rescan_seconds, site.is_live)
+        self.tracker = Tracker(self.files, ChangeReview(site, policy, store))
+        self._schedule = RescanSchedule(site.rescan_seconds, site.is_live)
         if site.kubelet and site.is_live and is_watching(site.kubelet) is False:
             self.tracker.state.watch_state, self._trouble = WatchState.DEAD, f"the directory {DEAD_WATCH}"
 

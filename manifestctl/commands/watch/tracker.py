@@ -8,6 +8,7 @@ from manifestctl.checking.file import FileReport
 from manifestctl.commands.watch.manifest_files import ChangeDetails, ManifestFiles, WatchedFile
 from manifestctl.commands.watch.notifier import FileEvent
 from manifestctl.commands.watch.report import WatchReport
+from manifestctl.commands.watch.review import ChangeReview
 from manifestctl.commands.watch.saves import (
     REMOVALS,
     prompt_reads,
@@ -26,8 +27,8 @@ MOST_PODS = 6
 class Tracker:
     """Holds the model of the kubelet, which starts as if it had just rescanned."""
 
-    def __init__(self, files: ManifestFiles) -> None:
-        self.files, self.details = files, ChangeDetails(files)
+    def __init__(self, files: ManifestFiles, review: ChangeReview) -> None:
+        self.files, self.details = files, ChangeDetails(files, review)
         self.state = DirectoryState(WatchState.ON if files.exists else WatchState.WAITING)
         self.state.rescan(files.scan())
         self.details.differences(sorted(self.state.pods.values()))
@@ -150,7 +151,7 @@ class Tracker:
     def _tell(self, report: WatchReport, names: Sequence[str], has_event: bool) -> Iterator[WatchReport]:
         """Completes a report whose `message` so far says what happened to the file."""
         subject = report.file or ""
-        findings = self.details.findings(names)
+        findings = self.details.findings(names) + self.details.step_findings(names)
         if subject.startswith(".") and not self.files.is_single and not findings:
             return
         if report.operations:

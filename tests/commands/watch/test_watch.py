@@ -38,6 +38,15 @@ def test_the_first_and_last_lines_agree_with_validate(directory):
     assert watcher.lines[-1]["pods"] == {"default/db": "junk", "default/web": "a.yaml"}
 
 
+def test_a_change_gets_the_findings_of_a_plan(directory):
+    text = (CASES / "kubeadm/1.34/etcd.yaml").read_text()
+    put(directory, "etcd.yaml", text)
+    with Watcher("--dir", directory) as watcher:
+        put(directory, "etcd.yaml", text.replace("  path: /var/lib/etcd\n", "  path: /var/lib/restored\n"))
+        line = watcher.expect(file="etcd.yaml", when="now")
+    assert [(one["rule"], one["severity"]) for one in line["findings"]] == [("etcd-data-moved", "warning")]
+
+
 def test_a_copy_is_named_and_its_findings_are_given(watcher, directory):
     shell("cp web.yaml web.yaml.bak", directory)
     line = watcher.expect(operations=RESTART)

@@ -1,13 +1,19 @@
 """Turns a pod into nested mappings, so that two can be compared whatever the order of their lists."""
 
+import re
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from manifestctl.components.kubeadm import MERGE_KEYS, PODS
-from manifestctl.findings import Json
+from manifestctl.findings import FieldPath, Json
 from manifestctl.kubelet.decode import Decoded
 from manifestctl.kubelet.manifest import Manifest
 from manifestctl.kubelet.schema import pod_shape
 from manifestctl.pod.command_line import CommandLine, Flag, read_command_line
+
+# The way to a value in an outline: its keys in `fields`, or FLAGS and a flag's name.
+Steps = tuple[str | int, ...]
+FLAGS = "flags"
 
 
 class Keyed(dict[Any, Any]):
@@ -25,6 +31,62 @@ class Outline(NamedTuple):
     frame: list[str]
     flags: dict[str, list[str]]
     fields: Json
+
+    @property
+    def repository(self) -> str:
+        """The image without its tag and digest."""
+        return re.sub(r"(:[\w.-]+)?(@.*)?$", "", self.image, count=1)
+
+    @property
+    def pod(self) -> Json:
+        """The pod again, with each flag as one item."""
+        command = [*self.frame, *(word for words in self.flags.values() for word in words)]
+        program = ("spec", "containers", self.target)
+        whole = self.with_values({(*program, "image"): self.image, (*program, "command"): command})
+        return dict(plain(whole.fields))
+
+    def at(self, path: Steps) -> Any:
+        """Returns the value, or None where it is absent."""
+        value: Any = {FLAGS: self.flags, **self.fields}
+        for step in path:
+            value = value.get(step) if isinstance(value, dict) else None
+        return value
+
+    def with_values(self, values: Mapping[Steps, Any]) -> "Outline":
+        """Returns a copy with these values. None takes one out."""
+        tree = {FLAGS: self.flags, **self.fields}
+        for path, value in values.items():
+            tree = _with_value(tree, path, value)
+        return self._replace(flags=tree.pop(FLAGS), fields=tree)
+
+
+def _with_value(tree: Any, path: Steps, value: Any) -> Any:
+    step, copy = path[0], type(tree)(tree)
+    if path[1:]:
+        value = _with_value(tree.get(step, Keyed() if step in MERGE_KEYS else {}), path[1:], value)
+    if value is None or (isinstance(value, Keyed) and not value):
+        copy.pop(step, None)
+    else:
+        copy[step] = value
+    return copy
+
+
+def field_of(pod: Json, path: Steps) -> FieldPath:
+    """Returns where a value of the outline stands in `pod`. An absent item comes after the last of its list."""
+    if path[0] == FLAGS:
+        program = field_of(pod, ("spec", "containers", pod["metadata"]["name"]))
+        line = read_command_line(program, pod["spec"]["containers"][program[-1]])
+        return flag.field if line and (flag := line.flag(str(path[1]))) else (*program, "command")
+    field: FieldPath = ()
+    value: Any = pod
+    for step in path:
+        if field and (key := MERGE_KEYS.get(str(field[-1]))):
+            keys = [item.get(key) for item in value or ()]
+            index = keys.index(step) if step in keys else len(keys)
+            field, value = (*field, index), value[index] if step in keys else None
+        else:
+            field, value = (*field, step), (value or {}).get(step)
+    return field
 
 
 def outline_of(manifest: Manifest) -> Outline | None:
