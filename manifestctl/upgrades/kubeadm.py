@@ -16,6 +16,7 @@ from urllib.parse import urlsplit
 from manifestctl.components.component import mapping_in
 from manifestctl.components.kubeadm import CLUSTER_CONFIGURATION, ENDPOINT_ANNOTATIONS, HOME, PODS, patch_target
 from manifestctl.errors import ManifestctlError, describe
+from manifestctl.node.discovery.distributions import only_root_can_write, version_in
 from manifestctl.node.discovery.kubelet import Kubelet
 from manifestctl.node.files import read_bytes
 from manifestctl.node.node import Node
@@ -30,7 +31,10 @@ RETRY_SECONDS = 15.0
 # kubeadm wants an address even for a pod that holds none. This one is reserved for examples.
 ANY_ENDPOINT = ("192.0.2.1", 6443)
 KUBEADM_FAILED = 90
-ISOLATED = f'[ ! -d {HOME} ] || mount -o bind,ro {HOME} {HOME} || exit; "$@" || exit {KUBEADM_FAILED}'
+ISOLATED = f"""
+if [ -d {HOME} ]; then mount --rbind {HOME} {HOME}; mount -o remount,bind,ro {HOME}; fi
+"$@" || exit {KUBEADM_FAILED}
+"""
 _unanswered: dict[str, float] = {}
 
 
@@ -39,16 +43,23 @@ class Unavailable(ManifestctlError):
 
 
 class Kubeadm(NamedTuple):
-    """`configuration` is the cluster's ClusterConfiguration where `is_configured`, and else kubeadm's defaults."""
+    """`configuration` is the cluster's ClusterConfiguration. Where that is out of reach it is empty."""
 
     program: str
     node_name: str
     configuration: str
-    is_configured: bool
+
+    @property
+    def is_configured(self) -> bool:
+        """Whether it writes with the cluster's configuration, and not with its defaults."""
+        return bool(self.configuration)
 
     def manifest(self, pod: Outline, patches: Mapping[str, bytes]) -> bytes | None:
         """Returns what an upgrade would put in the pod's place, or None for an etcd that the cluster calls external."""
-        cluster = mapping_in(self.configuration.encode()) or {}
+        if not only_root_can_write(self.program):
+            raise Unavailable(f"{self.program} is not run, since a user other than root can change it")
+        configuration = self.configuration or _defaults(self.program)
+        cluster = mapping_in(configuration.encode()) or {}
         if pod.target == "etcd" and isinstance(etcd := cluster.get("etcd"), dict) and etcd.get("external"):
             return None
         address, port = _endpoint(pod)
@@ -61,27 +72,38 @@ class Kubeadm(NamedTuple):
             "patches": {"directory": "patches"},
         }
         lines = [f"{key}: {json.dumps(value)}" for key, value in init.items()]
-        config = "\n".join([*lines, "---", self.configuration])
+        config = "\n".join([*lines, "---", configuration])
         try:
             return _run(self.program, os.stat(self.program).st_ctime_ns, pod.target, config, tuple(patches.items()))
         except OSError as error:
             raise Unavailable(f"kubeadm cannot be run: {describe(error)}") from None
 
 
-def find_kubeadm(kubelet: Kubelet, minor: int) -> Kubeadm | None:
-    """Returns None where kubeadm does not upgrade this node. `minor` is the release whose defaults stand in."""
+def find_kubeadm(kubelet: Kubelet) -> Kubeadm | None:
+    """Returns None where kubeadm does not upgrade this node."""
     program = shutil.which("kubeadm", path=_search_path())
     if kubelet.distribution != "kubeadm" or not program:
         return None
     is_due = time.monotonic() >= _unanswered.get(kubelet.directory, 0)
     if is_due and (answer := Node(kubelet).api_get(CLUSTER_CONFIGURATION, ASK_SECONDS)):
         text = (answer.json().get("data") or {}).get("ClusterConfiguration")
-        return Kubeadm(program, kubelet.node_name, text, True) if text else None
+        return Kubeadm(program, kubelet.node_name, text) if text else None
     if is_due:
         _unanswered[kubelet.directory] = time.monotonic() + RETRY_SECONDS
+    return Kubeadm(program, kubelet.node_name, "")
+
+
+def _defaults(program: str) -> str:
+    """Returns a configuration for kubeadm's own release, since it refuses one that is two releases older."""
+    try:
+        said = subprocess.run([program, "version", "-o", "short"], capture_output=True, timeout=RUN_SECONDS, check=True)
+    except (OSError, subprocess.SubprocessError):
+        raise Unavailable("`kubeadm version` fails") from None
+    if not (release := version_in(os.fsdecode(said.stdout))):
+        raise Unavailable("`kubeadm version` gives no release")
+    minor = int(release.split(".")[1])
     version = "v1beta4" if minor >= 31 else "v1beta3"
-    defaults = f"apiVersion: kubeadm.k8s.io/{version}\nkind: ClusterConfiguration\nkubernetesVersion: v1.{minor}.0\n"
-    return Kubeadm(program, kubelet.node_name, defaults, False)
+    return f"apiVersion: kubeadm.k8s.io/{version}\nkind: ClusterConfiguration\nkubernetesVersion: v1.{minor}.0\n"
 
 
 def patches_in(folder: str | None, target: str) -> dict[str, bytes]:
@@ -113,7 +135,7 @@ def _endpoint(pod: Outline) -> tuple[str, int]:
 def _run(program: str, _installed: int, target: str, config: str, patches: tuple[tuple[str, bytes], ...]) -> bytes:
     """Runs one phase of `kubeadm init`. `_installed` ends the cache's use once the program has been replaced."""
     phase = ["init", "phase", *PODS[target].phase.split()]
-    command = ["unshare", "--mount", "--net", "sh", "-c", ISOLATED, "sh", program, *phase]
+    command = ["unshare", "--mount", "--net", "sh", "-ec", ISOLATED, "sh", program, *phase]
     with tempfile.TemporaryDirectory(prefix="manifestctl-") as name:
         folder = Path(name)
         (folder / "config").write_text(config, "utf-8")

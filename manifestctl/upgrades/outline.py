@@ -123,7 +123,8 @@ def _one_word(line: CommandLine, flag: Flag) -> str:
 
 def _keyed(value: Any, name: str = "") -> Any:
     if isinstance(value, dict):
-        return {key: _keyed(member, key) for key, member in value.items()}
+        # Sorted as kubeadm writes them, so that an export after an upgrade has the same text.
+        return {key: _keyed(value[key], key) for key in sorted(value)}
     if isinstance(value, list) and name in MERGE_KEYS:
         items = Keyed({item.get(MERGE_KEYS[name]): _keyed(item) for item in value})
         return items if len(items) == len(value) else value

@@ -71,7 +71,7 @@ class Survey:
 
     @cached_property
     def kubeadm(self) -> Kubeadm | None:
-        return find_kubeadm(owner, self.site.release.minor) if (owner := self.site.owner) else None
+        return find_kubeadm(owner) if (owner := self.site.owner) else None
 
     @cached_property
     def folder(self) -> str | None:
@@ -91,7 +91,7 @@ class Survey:
 
     def prospect(self, name: str, content: bytes, replaces: bytes | None = None) -> Prospect | None:
         """Judges a file's content. With `replaces`, that is a change of ours. Raises Unavailable."""
-        if not (pod := self._outline(name, content)):
+        if not ((pod := self._outline(name, content)) and self.kubeadm):
             return None
         patches = patches_in(self.folder, pod.target)
         if not (patched := self.written(pod, patches)):
@@ -137,7 +137,8 @@ class Survey:
 
     def _outline(self, name: str, content: bytes) -> Outline | None:
         pod = outline_of(read_manifest(content, self.policy)) if self.site.owner else None
-        return pod if pod and name == f"{pod.target}.yaml" else None
+        is_kubeadms = pod and name == f"{pod.target}.yaml" and pod.at(("metadata", "labels", "component")) == pod.target
+        return pod if is_kubeadms else None
 
     def _findings(self, prospect: Prospect, content: bytes) -> tuple[Finding, ...]:
         manifest = read_manifest(content, self.policy)

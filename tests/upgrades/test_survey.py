@@ -39,7 +39,7 @@ def survey_of(directory, settings="", release=NEWEST, is_configured=True):
         missing(f"needs root and kubeadm {release}")
     site = site_of(directory)
     survey = Survey(site, policy_for(site), Store(directory))
-    survey.kubeadm = Kubeadm(str(program), "node1", CONFIGURATION + settings, is_configured)
+    survey.kubeadm = Kubeadm(str(program), "node1", CONFIGURATION + settings if is_configured else "")
     return survey
 
 
@@ -157,12 +157,13 @@ def test_the_users_own_patches_count_and_are_not_exported_again(directory):
     assert ("fails with the cluster's configuration and the patches" in note, "swordfish" in note) == (True, False)
 
 
-def test_without_the_api_server_only_a_change_to_data_is_doubted(directory):
+@pytest.mark.parametrize("release", ["1.29.4", NEWEST])
+def test_without_the_api_server_only_a_change_to_data_is_doubted(directory, release):
     path = stock(directory, "etcd")
     add_flag(path, "--heartbeat-interval=200")
-    before, survey = path.read_bytes(), survey_of(directory, is_configured=False)
+    before, survey = path.read_bytes(), survey_of(directory, release=release, is_configured=False)
     files, notes = survey.of_node()
-    assert (files, "was not checked" in notes[0]) == ({"etcd.yaml": ()}, True)
+    assert (files, "the API server does not give" in notes[0]) == ({"etcd.yaml": ()}, True)
     after = before.replace(b"      path: /var/lib/etcd\n", b"      path: /var/lib/restored\n")
     judge = partial(survey.of_change, "etcd.yaml", is_ours=True)
     assert [(one.rule, one.severity) for one in judge(before, after)] == [("upgrade-loses-data", "warning")]
@@ -180,7 +181,7 @@ def test_the_history_does_not_replace_a_complete_export(directory):
 def test_another_distribution_and_an_external_etcd_have_no_finding(directory):
     add_flag(stock(directory, "etcd"), "--heartbeat-interval=200")
     assert found(directory, "etcd: {external: {endpoints: ['http://192.0.2.1:2379']}}") == []
-    assert find_kubeadm(site_of(directory, "rke2").kubelet, 34) is None
+    assert find_kubeadm(site_of(directory, "rke2").kubelet) is None
 
 
 def test_kubeadm_has_no_network_and_its_failure_is_no_baseline(directory, tmp_path):
@@ -192,6 +193,9 @@ def test_kubeadm_has_no_network_and_its_failure_is_no_baseline(directory, tmp_pa
     with pytest.raises(Unavailable, match="etcd local --dry-run` fails"):
         survey.kubeadm._replace(program=str(program)).manifest(pod, {})
     assert (tmp_path / "seen").read_text().strip() != os.readlink("/proc/self/ns/net")
+    program.chmod(0o777)
+    with pytest.raises(Unavailable, match="other than root"):
+        survey.kubeadm._replace(program=str(program)).manifest(pod, {})
 
 
 def edit_widely(path):

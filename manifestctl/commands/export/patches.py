@@ -67,7 +67,7 @@ def flag_changes(base: Outline, edited: Outline) -> FlagChanges:
     """Returns the flags to remove and add. A repeated flag is written again whole, since its order can matter."""
     changes = FlagChanges([], [])
     # A side without flags has them out of reach, in a script.
-    for name in {**edited.flags, **base.flags} if base.flags and edited.flags else ():
+    for name in sorted({*edited.flags, *base.flags}) if base.flags and edited.flags else ():
         old, new = base.flags.get(name, []), edited.flags.get(name, [])
         kept = len(old) if new[: len(old)] == old else 0
         changes.removed.extend(old[kept:])

@@ -18,9 +18,9 @@ class ChangeReview:
         self._workspace = Workspace(site, policy, store)
 
     def of_manifest(self, name: str, before: bytes | None, after: bytes) -> list[Finding]:
-        if before == after:
-            return []
         workspace, change = self._workspace, self._change(name, before, after)
+        if all(effect.old == effect.new for effect in change.effects):
+            return []
         return [
             *step_findings(workspace, change, workspace.policy),
             *upgrade_findings(workspace, change, is_ours=False),
@@ -32,7 +32,8 @@ class ChangeReview:
         """Judges a change to the file at `path`, which the pod of the manifest `name` reads."""
         policy = self._workspace.policy
         change = self._change(name, manifest, manifest)._replace(host_files=(FileChange(path, before, after),))
-        return placed(live_findings(self._workspace, change), read_manifest(manifest, policy), policy)
+        found = [finding for finding in live_findings(self._workspace, change) if finding.path == path]
+        return placed(found, read_manifest(manifest, policy), policy)
 
     def _change(self, name: str, before: bytes | None, after: bytes) -> FileChange:
         old, new = (accepted_pod(self._workspace, content) for content in (before, after))

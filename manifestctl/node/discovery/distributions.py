@@ -186,14 +186,16 @@ def running_version(process: HostProcess) -> str:
 
 def installed_version(*programs: str) -> str:
     """Asks the first of the programs that only root could have replaced."""
-    for program in filter(os.path.isabs, programs):
-        try:
-            status = os.stat(program)
-        except OSError:
-            continue
-        if status.st_uid == 0 and not status.st_mode & (0o022 if status.st_gid else 0o002):
-            return _ask_version(program)
-    return ""
+    program = next(filter(only_root_can_write, filter(os.path.isabs, programs)), None)
+    return _ask_version(program) if program else ""
+
+
+def only_root_can_write(program: str) -> bool:
+    try:
+        status = os.stat(program)
+    except OSError:
+        return False
+    return status.st_uid == 0 and not status.st_mode & (0o022 if status.st_gid else 0o002)
 
 
 def _ask_version(program: str) -> str:
