@@ -1,5 +1,6 @@
 """`watch` beside a real kubelet: what it says must be what the kubelet's log shows."""
 
+import base64
 import json
 import re
 import time
@@ -8,7 +9,7 @@ from manifestctl.commands.watch.rescans import TOLERANCE
 from manifestctl.node.discovery.inotify import ATTACH_SECONDS
 from tests.commands.watch.watcher import UNIT, Watcher, operations
 from tests.lab.machine import OPERATION
-from tests.support import MANIFESTCTL, pod, wait_until
+from tests.support import CASES, MANIFESTCTL, pod, wait_until
 
 PERIOD = 5
 VIM = "vim -Nu NONE -i NONE -es -c 'set backupskip=' -c wq"
@@ -140,3 +141,24 @@ def test_a_mirror_pod_is_logged_but_does_not_run(node):
         wait_until(lambda: "web" in node.pods())
         assert operations(watcher.lines, "now") == node.operations()
         assert [f"default/{name}" for name in node.pods()] == list(line["pods"])
+
+
+def test_a_key_that_another_program_takes_away_is_an_error(node):
+    def config(name):
+        key = {"name": name, "secret": base64.b64encode(name.encode() * 32).decode()}
+        resources = [{"resources": ["secrets"], "providers": [{"aescbc": {"keys": [key]}}, {"identity": {}}]}]
+        return json.dumps(
+            {"apiVersion": "apiserver.config.k8s.io/v1", "kind": "EncryptionConfiguration", "resources": resources}
+        )
+
+    keys = node.folder / "kubernetes/pki/keys.yaml"
+    keys.parent.mkdir()
+    keys.write_text(config("a"))
+    flag = "    - --encryption-provider-config=/etc/kubernetes/pki/keys.yaml\n    image:"
+    node.put(
+        "kube-apiserver.yaml", (CASES / "kubeadm/1.34/kube-apiserver.yaml").read_text().replace("    image:", flag)
+    )
+    with watching(node) as watcher:
+        keys.write_text(config("b"))
+        findings = watcher.expect(change="host-file")["findings"]
+    assert ("encrypted-data-cut-off", "error") in [(one["rule"], one["severity"]) for one in findings]
