@@ -37,7 +37,8 @@ def command(
     """Delete old revisions for good, such as those that hold a retired key.
 
     NAME is a pod, which stands for its files too, or the path of one file. Without it, every history is purged,
-    and the newest N snapshots of etcd stay. The first revision goes as well, and export-patches then needs --base.
+    and the newest N snapshots of etcd stay. The first revision goes as well; without kubeadm, export-patches then
+    needs --base.
     Drafts and disabled manifests stay.
 
     \b
