@@ -30,6 +30,8 @@ CLUSTER_INFO = "/api/v1/namespaces/kube-public/configmaps/cluster-info"
 CLUSTER_CONFIGURATION = "/api/v1/namespaces/kube-system/configmaps/kubeadm-config"
 HOME = "/etc/kubernetes"
 USUAL_PATCHES = f"{HOME}/patches"
+KUBELET_CONFIG = "/var/lib/kubelet/config.yaml"
+KUBELET_FLAG_FILES = ("/var/lib/kubelet/kubeadm-flags.env", "/etc/default/kubelet", "/etc/sysconfig/kubelet")
 # Below HOME, the folders into which an upgrade moves the old manifests.
 BACKUPS = "tmp/kubeadm-backup-manifests-*"
 

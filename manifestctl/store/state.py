@@ -8,7 +8,7 @@ from manifestctl.store.files import discard, make_private, require_private, visi
 
 NAME = ".manifestctl"
 OWNER = ".manifest-directory"
-NODE_SNAPSHOT = "snapshot.json"
+NODE_SNAPSHOT, EXPORT_RECORD = "snapshot.json", "patches.json"
 
 
 def is_host_file(name: str) -> bool:
@@ -73,7 +73,7 @@ class Store:
 
 
 def _has_other_uses(folder: Path) -> bool:
-    ours = {"history", "files", "drafts", "disabled", "etcd-snapshots", "errors.log", NODE_SNAPSHOT}
+    ours = {"history", "files", "drafts", "disabled", "etcd-snapshots", "errors.log", NODE_SNAPSHOT, EXPORT_RECORD}
     return not set(visible_names(folder)) <= ours
 
 

@@ -16,7 +16,7 @@ from manifestctl.kubelet.manifest import Manifest
 from manifestctl.node.discovery.site import Site
 from manifestctl.store.files import read_record, write_record
 from manifestctl.store.process import timestamp
-from manifestctl.store.state import Store
+from manifestctl.store.state import EXPORT_RECORD, Store
 from manifestctl.upgrades.edits import Edit, edits_of, vital_edits
 from manifestctl.upgrades.kubeadm import Kubeadm, Unavailable, find_kubeadm, patches_in
 from manifestctl.upgrades.outline import Outline, field_of, outline_of
@@ -26,7 +26,6 @@ DROPS_EDIT, LOSES_DATA, EDIT_LOST = UPGRADE_RULES = ("upgrade-drops-edit", "upgr
 PUT_BACK = "manifestctl apply --lost-edits"
 UNREAD = "the API server does not give kubeadm's configuration"
 ON_PURPOSE = "unless you meant that when you changed kubeadm's configuration"
-EXPORT_RECORD = "patches.json"
 
 
 class LastExport(NamedTuple):

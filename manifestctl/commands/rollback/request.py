@@ -5,7 +5,6 @@ import shlex
 from collections.abc import Collection, Hashable, Iterator
 from contextlib import suppress
 from enum import IntEnum
-from glob import escape, glob
 from typing import NamedTuple
 
 from manifestctl.checking.file import read_manifest
@@ -22,6 +21,7 @@ from manifestctl.store.outcomes import Action, Outcome
 from manifestctl.store.process import timestamp
 from manifestctl.store.revisions import History, NoHistory, Revision, Timeline, digest
 from manifestctl.store.state import is_host_file
+from manifestctl.upgrades.timeline import backups_of
 from manifestctl.writing.effects import accepted_pod
 from manifestctl.writing.model import FileRequest, Request, Workspace
 
@@ -214,9 +214,7 @@ def other_sources(workspace: Workspace, name: str) -> str:
 
 
 def _backups(workspace: Workspace, stem: str) -> Iterator[str]:
-    folders = f"{escape(str(workspace.store.directory.parent))}/tmp/kubeadm-backup-manifests-*"
-    # Their names end in the time of the upgrade.
-    if backups := sorted(glob(f"{folders}/{escape(stem)}.yaml")):
+    if backups := backups_of(workspace.store, stem):
         yield f"kubeadm kept a copy from before its last upgrade: manifestctl apply -f {backups[-1]} --dry-run"
 
 

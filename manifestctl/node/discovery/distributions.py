@@ -6,14 +6,13 @@ import subprocess
 from collections.abc import Iterator
 from glob import glob
 
+from manifestctl.components.kubeadm import KUBELET_CONFIG, KUBELET_FLAG_FILES
 from manifestctl.node import proc
 from manifestctl.node.discovery.settings import KubeletLaunch, command_of, flag_pairs, parse_flags, words
 from manifestctl.node.files import read_bytes, read_mapping, read_text
 from manifestctl.node.proc import HostProcess
 
-KUBEADM_CONFIG = "/var/lib/kubelet/config.yaml"
 KUBEADM_KUBECONFIG = "/etc/kubernetes/kubelet.conf"
-KUBEADM_FLAG_FILES = ("/var/lib/kubelet/kubeadm-flags.env", "/etc/default/kubelet", "/etc/sysconfig/kubelet")
 MICROK8S_ARGUMENTS = "/var/snap/microk8s/current/args/kubelet"
 K0S_UNITS = ("k0sworker.service", "k0scontroller.service")
 # kOps and OpenShift share a kubeconfig path, and differ in that of the kubelet's config file.
@@ -93,12 +92,12 @@ def _k0s() -> KubeletLaunch | None:
 
 
 def _kubeadm() -> KubeletLaunch | None:
-    if not os.path.exists(KUBEADM_CONFIG):
+    if not os.path.exists(KUBELET_CONFIG):
         return None
-    arguments = [f"--config={KUBEADM_CONFIG}"]
+    arguments = [f"--config={KUBELET_CONFIG}"]
     if os.path.exists(KUBEADM_KUBECONFIG):
         arguments.append(f"--kubeconfig={KUBEADM_KUBECONFIG}")
-    for file in KUBEADM_FLAG_FILES:
+    for file in KUBELET_FLAG_FILES:
         for value in re.findall(r"^KUBELET_\w+_ARGS=(.*)", read_text(file), re.MULTILINE):
             arguments += " ".join(words(value)).split()
     return KubeletLaunch("kubeadm", "kubelet.service", arguments, installed_version(*KUBELET_PROGRAMS))

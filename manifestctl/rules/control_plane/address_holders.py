@@ -1,21 +1,13 @@
 """Finds the files of a kubeadm node that hold an address, for when the node has lost it."""
 
-import posixpath
 import re
 from collections.abc import Iterator
 
-from manifestctl.components.kubeadm import PKI
+from manifestctl.components.kubeadm import HOME, KUBELET_CONFIG, KUBELET_FLAG_FILES, PKI
 from manifestctl.rules.host import Host
 
-KUBERNETES = posixpath.dirname(PKI)
 # Each folder with the ending of the files in it that count.
-FOLDERS = {f"{KUBERNETES}/manifests": "", KUBERNETES: ".conf", PKI: ".crt", f"{PKI}/etcd": ".crt"}
-KUBELET_SETTINGS = (
-    "/var/lib/kubelet/kubeadm-flags.env",
-    "/var/lib/kubelet/config.yaml",
-    "/etc/default/kubelet",
-    "/etc/sysconfig/kubelet",
-)
+FOLDERS = {f"{HOME}/manifests": "", HOME: ".conf", PKI: ".crt", f"{PKI}/etcd": ".crt"}
 
 
 def files_with_address(host: Host, address: str) -> list[str]:
@@ -26,7 +18,7 @@ def files_with_address(host: Host, address: str) -> list[str]:
 def _candidates(host: Host) -> Iterator[str]:
     for folder, ending in FOLDERS.items():
         yield from (f"{folder}/{name}" for name in host.names(folder) or () if name.endswith(ending) and name[0] != ".")
-    yield from (*KUBELET_SETTINGS, "/etc/hosts")
+    yield from (*KUBELET_FLAG_FILES, KUBELET_CONFIG, "/etc/hosts")
 
 
 def _holds(path: str, content: bytes, address: str) -> bool:
