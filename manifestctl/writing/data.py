@@ -16,6 +16,7 @@ from manifestctl.node.node import Node
 from manifestctl.store.files import sync_directory
 from manifestctl.store.managed_file import exchange_paths
 from manifestctl.writing.model import DataSwap, Transaction
+from manifestctl.writing.timing import RELIST_SECONDS
 
 GRACE_SECONDS = 10
 LOCK_SECONDS = 15.0
@@ -35,7 +36,7 @@ def swap_data(transaction: Transaction, node: Node, tell: Callable[[str], None])
             if node.clock.monotonic() > deadline:
                 raise ManifestctlError(f"another process has {data.live / data.database} open; the data is untouched")
             node.clock.sleep(0.5)
-            _stop(node, pods)
+            _stop(node, pods[:1])
         if data.staged:
             data.staged.parent.rename(data.aside.parent)
         data.live.mkdir(0o700, exist_ok=True)
@@ -44,13 +45,13 @@ def swap_data(transaction: Transaction, node: Node, tell: Callable[[str], None])
         with suppress(OSError):
             sync_directory(data.live.parent)
             sync_directory(data.aside.parent)
-        stop_pods(transaction, node)
+        stop_again(transaction, node)
 
 
-def stop_pods(transaction: Transaction, node: Node) -> None:
-    """Ends whatever has started before the data was exchanged. Without a runtime, the guard will say so."""
+def stop_again(transaction: Transaction, node: Node) -> None:
+    """Ends the data's pod, if it has started before the exchange. Without a runtime, the guard will say so."""
     with suppress(RuntimeUnavailable):
-        _stop(node, [effect.pod for effect in transaction.effects])
+        _stop(node, [transaction.effects[0].pod])
 
 
 def _stop(node: Node, pods: Sequence[str], grace: int = 0) -> None:
@@ -63,6 +64,8 @@ def _stop(node: Node, pods: Sequence[str], grace: int = 0) -> None:
             for container in instance.containers if grace and pod == pods[0] else ():
                 if container.state is ContainerState.RUNNING:
                     node.runtime.kill(container.id, grace)
+            # The kubelet would not miss a sandbox that it has not listed yet, and make the next only after a minute.
+            node.clock.sleep(min(max(instance.sandbox.created + RELIST_SECONDS - node.clock.time(), 0), RELIST_SECONDS))
             node.runtime.remove_sandbox(instance.sandbox.id)
 
 

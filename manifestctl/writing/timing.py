@@ -14,6 +14,8 @@ SHARED_DRAIN_SECONDS = 20.0
 PAUSED_SECONDS = 7.0
 # The kubelet's rescans keep step with its first one, which comes up to this long after its start.
 RESCAN_LAG_SECONDS = 2.0
+# The kubelet lists the containers every second, and a busy one less often.
+RELIST_SECONDS = 2.5
 PROBE_SECONDS = 1.0
 # How long to wait for what did not work before the change either, and so cannot be held against it.
 UNPROVEN_SECONDS = 45.0

@@ -230,7 +230,7 @@ def test_a_fault_at_any_step_leaves_the_old_data_or_the_new(plane, fault):
     content = path.read_bytes()
     for step in itertools.count(1):
         # The kubelet would wait for minutes before it starts a container that has ended so often.
-        plane.call("kubelet", "restart")
+        plane.run(plane.folder / "node", "_kubelet", plane.folder, "restart")
         mark(plane, old := f"before step {step}")
         plane.run("sh", "-c", "rm -rf /var/lib/etcd/aside-*", check=True)
         within = "_staging,_unpack,hand_over,swap_data"

@@ -16,7 +16,7 @@ from manifestctl.store.outcomes import Action, Outcome
 from manifestctl.store.revisions import GOOD, History
 from manifestctl.writing.checks import LiveChecks
 from manifestctl.writing.commit import Commit, commit, content_of, written_at_once
-from manifestctl.writing.data import stop_pods
+from manifestctl.writing.data import stop_again
 from manifestctl.writing.effects import arrange
 from manifestctl.writing.guard.client import Handover
 from manifestctl.writing.guard.clients import Client
@@ -99,7 +99,7 @@ class Verification:
         if content_of(self.store, transaction) is Content.PREVIOUS:
             self.ownership.withdraw([change.name for change in transaction.changes])
             raise Overtaken("the change was withdrawn")
-        stop_pods(transaction, self.node)
+        stop_again(transaction, self.node)
 
     def _verify_or_restore(self, written: Commit) -> Ending:
         verified = list(self._verify(self.workspace, written))

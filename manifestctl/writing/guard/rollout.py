@@ -23,7 +23,7 @@ from manifestctl.writing.observer import POLL_SECONDS, Instances, PodObserver
 from manifestctl.writing.safeguards import safeguards_of
 from manifestctl.writing.safeguards.base import Clearance, GuardContext, Obstacle
 from manifestctl.writing.swap import Shutdown, Swapped
-from manifestctl.writing.timing import LONGEST_RESCAN, PROBE_SECONDS
+from manifestctl.writing.timing import LONGEST_RESCAN, PROBE_SECONDS, RELIST_SECONDS
 
 # A successor that came too early waits for up to 15 s, and no --timeout may count that against it.
 RETRY_SECONDS = 20.0
@@ -37,8 +37,6 @@ MOST_RETRIES = 3
 SLACK_SECONDS = 5.0
 # Most pods have started by then, and are spared the reading of the kubelet's log.
 QUIET_SECONDS = 2.0
-# The kubelet lists the containers every second, and a busy one less often.
-RELIST_SECONDS = 2.5
 PULL_FAILURES = ("ErrImageNeverPull", "ImagePullBackOff", "InvalidImageName")
 RESTART_SECONDS = 120
 RECHECK_SECONDS = 5.0
