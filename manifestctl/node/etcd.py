@@ -20,7 +20,7 @@ CALL_SECONDS = 3.0
 WRITE_SECONDS = 8.0
 PAGE_SECONDS = 30.0
 SNAPSHOT_SECONDS, SLOWEST_BYTES_PER_SECOND = 120.0, 2 << 20
-PAGE_KEYS, PAGE_VALUES = 1000, 16
+PAGE_KEYS, PAGE_VALUES, PAGE_BYTES = 1000, 16, 1 << 20
 # etcd's own authentication answers so to a certificate that is no user's, or one without the right.
 REFUSED_IDENTITY = ("PERMISSION_DENIED", "UNAUTHENTICATED", "INVALID_ARGUMENT", "FAILED_PRECONDITION")
 NO_ANSWER = ("UNAVAILABLE", "DEADLINE_EXCEEDED")
@@ -257,11 +257,14 @@ class EtcdClient:
         def entries(**query: object) -> Any:
             return self._call("KV/Range", "EtcdRange", "EtcdPage", PAGE_SECONDS, **query).entries
 
-        start, end = prefix or b"\0", _end_of(prefix)
+        start, end, count = prefix or b"\0", _end_of(prefix), 1
         while keys := [entry.key for entry in entries(key=start, end=end, limit=PAGE_KEYS, keys_only=True)]:
-            for last in (*keys[PAGE_VALUES - 1 : -1 : PAGE_VALUES], keys[-1]):
-                yield from ((entry.key, entry.value[:size]) for entry in entries(key=start, end=last + b"\0"))
-                start = last + b"\0"
+            while keys:
+                after, keys = keys[:count][-1] + b"\0", keys[count:]
+                heads = [(one.key, one.value[:size], one.ByteSize()) for one in entries(key=start, end=after)]
+                yield from (head[:2] for head in heads)
+                largest = max((head[2] for head in heads), default=1)
+                start, count = after, min(PAGE_BYTES // largest + 1, 2 * count, PAGE_VALUES)
 
     def _call(self, method: str, request: str, answer: str, timeout: float = CALL_SECONDS, /, **fields: object) -> Any:
         return self._try_each(
