@@ -111,6 +111,10 @@ class Respell(NamedTuple):
 Remedy = AddFlag | AddMount | AddHostAlias | AddCertificateName | ChangeProbe | SetVolumeType | Respell
 
 
+# The rule that says what `--discover` has recognised and not read.
+NOT_CHECKED = "not-checked"
+
+
 class Finding(NamedTuple):
     """One fault or piece of advice.
 

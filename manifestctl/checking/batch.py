@@ -34,6 +34,7 @@ WRAPPER = (
     rb"(?m)kubeadm\.k8s\.io/|kind\.x-k8s\.io/|cluster\.x-k8s\.io/|\"ignition\"|\bop\"?: \"?(?:add|replace|remove)"
     rb"|^(?:write[_-]files|machine|cluster|storage):"
     rb"|\.config\.k8s\.io/|\b(?:audit|apiserver)\.k8s\.io/|: EncryptionConfig"
+    rb"|^kind: Kube\w+Config\b|^clusterName:|\b(?:kube-[a-z-]+|etcd)-arg\+?:|^ +kind: Pod\b"
 )
 TEMPLATE = rb"\{\{|\{%|\$\{"
 NO_MANIFEST = "this is not a manifest; validate --discover checks the pods, flags and settings in it"
@@ -57,10 +58,11 @@ class PodChange(NamedTuple):
 
 
 class BaseComparison(NamedTuple):
-    """The changes since a git revision."""
+    """The changes since a git revision. `unread` are the changed files that may hold further ones."""
 
     revision: str
     changes: Sequence[PodChange]
+    unread: Sequence[str] = ()
 
 
 class Validation(NamedTuple):
@@ -205,7 +207,7 @@ def _nothing_to_check(paths: Sequence[str], selection: Selection) -> Manifestctl
 def with_discovery_advice(report: FileReport, content: bytes) -> FileReport:
     if not (first := next((finding for finding in report.findings if finding.rejects), None)):
         return report
-    if first.rule in ("not-a-pod", "empty-file") and re.search(WRAPPER, content):
+    if (first.rule in ("not-a-pod", "empty-file") or content.startswith(b"#!")) and re.search(WRAPPER, content):
         findings = (each._replace(fix=NO_MANIFEST) if each.rule == first.rule else each for each in report.findings)
     elif _may_be_patch(report.path, content) or _may_be_template(first, content):
         fix = "; ".join(filter(None, (first.fix, PERHAPS)))

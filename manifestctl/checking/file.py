@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from manifestctl.checking.hosts import NO_HOST, NodeHost
 from manifestctl.document.document import Document
 from manifestctl.document.source import Refused
-from manifestctl.findings import Finding, Place, Verdict, position
+from manifestctl.findings import NOT_CHECKED, Finding, Place, Verdict, position
 from manifestctl.kubelet.manifest import Manifest
 from manifestctl.kubelet.releases import Release
 from manifestctl.node.discovery.site import Site
@@ -80,6 +80,11 @@ class FileReport(NamedTuple):
     @property
     def name(self) -> str:
         return os.path.basename(self.path)
+
+    @property
+    def is_unread(self) -> bool:
+        """Whether `--discover` has left all or part of it unchecked."""
+        return any(finding.rule == NOT_CHECKED for finding in self.findings)
 
 
 def read_manifest(content: bytes, policy: CheckSettings) -> Manifest:

@@ -8,7 +8,7 @@ from manifestctl.checking.file import CheckSettings, FileReport
 from manifestctl.checking.targets import Target
 from manifestctl.kubelet.releases import OLDEST, choose_release
 from manifestctl.node.discovery.site import Site
-from manifestctl.pod.launch import build_of
+from manifestctl.pod.launch import ProgramVersion, build_of
 from manifestctl.store.reading import read_entry
 
 PROGRAM = re.compile("kube-(?:apiserver|controller-manager|scheduler)")
@@ -57,14 +57,16 @@ def _sample(targets: Sequence[Target]) -> Iterator[bytes]:
 
 def unchecked_images(reports: Iterable[FileReport]) -> list[str]:
     """Says which programs are older than the tables of flags."""
-    old = {
-        (component.program, component.version)
-        for report in reports
-        for component in report.summary.versions
-        if component.version < (OLDEST_ETCD if component.program == "etcd" else (1, OLDEST.minor))
-    }
-    if not old:
+    if not (names := too_old(component for report in reports for component in report.summary.versions)):
         return []
-    names = ", ".join(f"{program} {major}.{minor}" for program, (major, minor) in sorted(old))
-    hint = "" if all(program == "etcd" for program, _ in old) else "; --upgrade-to checks them for a later release"
+    hint = "; --upgrade-to checks them for a later release" if "kube-" in names else ""
     return [f"too old for their flags and gates to be checked: {names}{hint}"]
+
+
+def too_old(versions: Iterable[ProgramVersion]) -> str:
+    old = {
+        (one.program, one.version)
+        for one in versions
+        if one.version < (OLDEST_ETCD if one.program == "etcd" else (1, OLDEST.minor))
+    }
+    return ", ".join(f"{program} {major}.{minor}" for program, (major, minor) in sorted(old))

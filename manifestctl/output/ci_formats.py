@@ -2,35 +2,43 @@
 
 import json
 import os
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from urllib.parse import quote
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 from manifestctl import __version__
 from manifestctl.checking.batch import Validation
-from manifestctl.findings import Finding, Json, fails
+from manifestctl.findings import SEVERITIES, Finding, Json, fails
 from manifestctl.output.findings import finding_json, finding_lines, finding_prose
-from manifestctl.output.style import Style, safe
-from manifestctl.output.validation import all_findings, change_lines, has_summary, notes, releases, summary
+from manifestctl.output.style import Style, plural, safe
+from manifestctl.output.validation import (
+    all_findings,
+    by_importance,
+    change_lines,
+    has_summary,
+    notes,
+    releases,
+    summary,
+)
 from manifestctl.repository.settings import in_repository
 from manifestctl.rules.catalog import page
 from manifestctl.secrets.gate import Gate
 
-# The limit of GitHub's code scanning.
-LONGEST_DESCRIPTION = 1024
+# GitHub's limits: for code scanning, and for the annotations of one level in one step.
+LONGEST_DESCRIPTION, MOST_RESULTS, MOST_ANNOTATIONS = 1024, 25_000, 10
 COMMANDS = {"error": "error", "warning": "warning", "note": "notice"}
 
 
 def sarif_lines(validation: Validation, style: Style) -> Iterator[str]:
-    found = [
-        (finding.path or reports[0].path, finding)
-        for reports in validation.files
-        for finding in all_findings(validation, reports)
-    ]
+    every = by_importance(validation)
+    found = every[:MOST_RESULTS]
     rules = sorted({finding.rule for _, finding in found})
     remarks = [("error", str(trouble)) for trouble in validation.troubles]
     remarks += [("note", note) for note in (*notes(validation), *([summary(validation)] if validation.files else ()))]
+    if left_out := every[MOST_RESULTS:]:
+        remarks.append(("warning", f"{_counted(left_out)} were left out, since GitHub refuses a larger run"))
     invocation = {
         "executionSuccessful": not validation.troubles,
         "toolExecutionNotifications": [{"level": level, "message": _message(safe(text))} for level, text in remarks],
@@ -42,6 +50,11 @@ def sarif_lines(validation: Validation, style: Style) -> Iterator[str]:
         "results": [_result(path, finding, rules.index(finding.rule), style.gate) for path, finding in found],
     }
     yield json.dumps({"$schema": "https://json.schemastore.org/sarif-2.1.0.json", "version": "2.1.0", "runs": [run]})
+
+
+def _counted(found: Sequence[tuple[str, Finding]]) -> str:
+    counts = Counter(finding.severity for _, finding in found)
+    return ", ".join(plural(count, f"more {severity}") for severity, count in counts.items())
 
 
 def _rule(rule: str) -> Json:
@@ -79,21 +92,34 @@ def _message(text: str) -> Json:
 
 
 def github_lines(validation: Validation, style: Style) -> Iterator[str]:
-    for reports in validation.files:
-        for finding in all_findings(validation, reports):
-            properties = {"file": safe(in_repository(finding.path or reports[0].path))}
-            if place := finding.place:
-                properties |= {"line": str(place.line), "col": str(place.column)}
-                properties["endColumn"] = str(place.column + place.width - 1)
-            properties["title"] = finding.rule
-            listed = ",".join(f"{name}={_property(value)}" for name, value in properties.items())
-            yield f"::{COMMANDS[finding.severity]} {listed}::{_data(finding_prose(finding, style.gate))}"
-    yield from (f"::error::{_data(safe(str(trouble)))}" for trouble in validation.troubles)
-    yield from (f"::notice::{_data(note)}" for note in notes(validation))
+    """What gets no annotation is counted in the last one of its level, and is a plain line of the log."""
+    found = by_importance(validation)
+    remarks = {"error": [safe(str(trouble)) for trouble in validation.troubles], "note": notes(validation)}
+    for severity in SEVERITIES:
+        command = COMMANDS[severity]
+        entries: list[tuple[str, str | Finding]] = [("", text) for text in remarks.get(severity, ())]
+        entries += [(path, one) for path, one in found if one.severity == severity]
+        shown = len(entries) if len(entries) <= MOST_ANNOTATIONS else MOST_ANNOTATIONS - 1
+        for path, one in entries[:shown]:
+            yield f"::{command}::{_data(one)}" if isinstance(one, str) else _annotation(path, one, style.gate)
+        if rest := entries[shown:]:
+            yield f"::{command}::{plural(len(rest), f'more {severity}')} are in the log, since GitHub shows no more"
+        for path, one in rest:
+            yield from (f"| {line}" for line in ([one] if isinstance(one, str) else finding_lines(path, one, style)))
     # A line that starts with :: is a command, also after spaces, and these lines start with a file's name.
     yield from (f"| {line}" for line in change_lines(validation, style))
     if has_summary(validation):
         yield summary(validation)
+
+
+def _annotation(path: str, finding: Finding, gate: Gate) -> str:
+    properties = {"file": safe(in_repository(path))}
+    if place := finding.place:
+        properties |= {"line": str(place.line), "col": str(place.column)}
+        properties["endColumn"] = str(place.column + place.width - 1)
+    properties["title"] = finding.rule
+    listed = ",".join(f"{name}={_property(value)}" for name, value in properties.items())
+    return f"::{COMMANDS[finding.severity]} {listed}::{_data(finding_prose(finding, gate))}"
 
 
 def _data(text: str) -> str:

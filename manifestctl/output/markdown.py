@@ -4,12 +4,12 @@ import re
 from collections.abc import Iterator
 
 from manifestctl.checking.batch import BaseComparison, Validation
-from manifestctl.findings import SEVERITIES, Finding
-from manifestctl.output.comparison import VERBS
+from manifestctl.findings import Finding
+from manifestctl.output.comparison import UNREAD, VERBS
 from manifestctl.output.differences import difference_lines
 from manifestctl.output.findings import finding_json
 from manifestctl.output.style import Style, safe
-from manifestctl.output.validation import all_findings, notes, summary
+from manifestctl.output.validation import by_importance, notes, summary
 from manifestctl.secrets.gate import Gate
 
 # GitHub drops a summary of more than 1 MiB.
@@ -22,14 +22,8 @@ def markdown_lines(validation: Validation, style: Style) -> Iterator[str]:
         yield from (f"> {_text(remark)}", "")
     if validation.comparison:
         yield from _changes(validation.comparison)
-    found = [
-        (finding.path or reports[0].path, finding)
-        for reports in validation.files
-        for finding in all_findings(validation, reports)
-    ]
-    if not found:
+    if not (found := by_importance(validation)):
         return
-    found.sort(key=lambda pair: SEVERITIES.index(pair[1].severity))
     yield from ("### Findings", "", "| Severity | Where | Rule | Finding | Fix |", "|---|---|---|---|---|")
     yield from (_row(path, finding, style.gate) for path, finding in found[:MOST_ROWS])
     if len(found) > MOST_ROWS:
@@ -38,7 +32,7 @@ def markdown_lines(validation: Validation, style: Style) -> Iterator[str]:
 
 def _changes(comparison: BaseComparison) -> Iterator[str]:
     yield from (f"### Since {_text(comparison.revision)}", "")
-    if not comparison.changes:
+    if not (comparison.changes or comparison.unread):
         yield from ("No pod changes.", "")
     for change in comparison.changes[:MOST_ROWS]:
         yield from (f"**{_text(change.pod)} {VERBS[change.action]}** ({_text(change.path)})", "")
@@ -47,6 +41,8 @@ def _changes(comparison: BaseComparison) -> Iterator[str]:
             yield from ("```diff", *lines, "```", "")
     if len(comparison.changes) > MOST_ROWS:
         yield from (f"{len(comparison.changes) - MOST_ROWS:,} more pods change.", "")
+    for path in comparison.unread[:MOST_ROWS]:
+        yield from (f"**{_text(path)}**: {UNREAD}", "")
 
 
 def _row(path: str, finding: Finding, gate: Gate) -> str:

@@ -7,13 +7,13 @@ from collections.abc import Iterator, Sequence
 from manifestctl.checking.batch import Validation
 from manifestctl.checking.file import FileReport
 from manifestctl.checking.releases import unchecked_images
-from manifestctl.findings import SEVERITIES, Finding, Json, fails, position
+from manifestctl.findings import NOT_CHECKED, SEVERITIES, Finding, Json, fails, position
 from manifestctl.output.findings import finding_json, finding_lines
 from manifestctl.output.style import Style, plural
 from manifestctl.secrets.gate import Gate
 
 FAILING = "will not run as written"
-OUTCOMES = ("accepted", FAILING, "shadowed", "ignored", "rejected", "not checked")
+OUTCOMES = ("accepted", FAILING, "shadowed", "ignored", "rejected", "checked in part", "not checked")
 # This many files that are no pods suggest a repository, and not a node's directory.
 MANY_OTHER_FILES = 3
 
@@ -36,6 +36,23 @@ def all_findings(validation: Validation, reports: Sequence[FileReport]) -> Seque
         for finding, names in having.items()
     ]
     return sorted(labelled, key=position)
+
+
+def by_importance(validation: Validation) -> list[tuple[str, Finding]]:
+    """Returns each finding with its path, for a report that may be cut short.
+
+    Within a severity, those of files that the change touches come first, and then those that keep a pod from running.
+    Among equals the rules take turns, so that one slip in many files hides no other.
+    """
+    comparison, seen, ranked = validation.comparison, Counter[tuple[object, ...]](), []
+    changed = {*(change.path for change in comparison.changes), *comparison.unread} if comparison else set()
+    for reports in validation.files:
+        for finding in all_findings(validation, reports):
+            level, path = SEVERITIES.index(finding.severity), reports[0].path
+            rank = level, path not in changed, not (finding.prevents_start or finding.rule == NOT_CHECKED)
+            seen[rank, finding.rule] += 1
+            ranked.append(((*rank, seen[rank, finding.rule]), finding.path or path, finding))
+    return [(path, finding) for _, path, finding in sorted(ranked, key=lambda entry: entry[0])]
 
 
 def text_lines(validation: Validation, style: Style) -> Iterator[str]:
@@ -72,9 +89,11 @@ def notes(validation: Validation) -> list[str]:
 
 def _outcome(report: FileReport) -> str:
     """The kubelet accepts many a file whose pod then fails."""
-    if report.kind == "template" and report.verdict == "ignored":
+    if report.kind in ("template", "other") and report.verdict == "ignored":
         return "not checked"
-    return FAILING if report.verdict == "accepted" and report.findings and fails(report.findings) else report.verdict
+    if report.verdict != "accepted" or not report.findings:
+        return report.verdict
+    return FAILING if fails(report.findings) else "checked in part" if report.is_unread else report.verdict
 
 
 def summary(validation: Validation) -> str:

@@ -10,7 +10,7 @@ from manifestctl.checking.batch import BaseComparison, PodChange, Validation
 from manifestctl.checking.file import CheckSettings, FileReport, placed, subject_of
 from manifestctl.checking.targets import STANDARD_INPUT, Selection
 from manifestctl.errors import UsageError
-from manifestctl.findings import Finding, Json, position
+from manifestctl.findings import NOT_CHECKED, Finding, Json, position
 from manifestctl.kubelet.manifest_set import ManifestSet, PodFile, Transition
 from manifestctl.pod.difference import compare
 from manifestctl.repository.discovery import away_from_node, is_candidate, is_one_node, version_choice
@@ -69,7 +69,16 @@ def compared(
             changes.append(_change(shown[sides[-1].path], key[1], was, now))
             added[shown[sides[-1].path]] += _step_findings(was, now, policy) if was and now else ()
     files = [[_with_findings(report, added[report.path]) for report in reports] for reports in validation.files]
-    return validation._replace(files=files, comparison=BaseComparison(name, changes))
+    texts = [(path, content) for path in sorted(changed) for side in (old, new) if (content := side.get(path))]
+    unread = [shown[path] for path, content in texts if versions and _is_unread(path, content, policy, versions)]
+    return validation._replace(files=files, comparison=BaseComparison(name, changes, list(dict.fromkeys(unread))))
+
+
+def _is_unread(path: str, content: bytes, policy: CheckSettings, versions: VersionChoice) -> bool:
+    """Whether the file may hold pods that were not seen. Ignoring the note does not make them known."""
+    if not file_kind(path, file := WrapperFile(content)):
+        return False
+    return any(finding.rule == NOT_CHECKED for finding in WrapperCheck(path, file, policy, versions).findings)
 
 
 def _real(path: str) -> str:
@@ -149,6 +158,8 @@ def _wrapped_pods(
     for found in WrapperCheck(path, file, policy, versions).pods:
         if found.manifest.pod and not any(map(found.moved, placed(found.manifest.rejections, found.manifest, policy))):
             written = file.placeholders.unmask_all(found.manifest.pod)
+            if found.image is not None:
+                written["spec"]["containers"][0]["image"] = file.placeholders.unmask(found.image) or "(the default)"
             name = f"{written['metadata'].get('namespace') or 'default'}/{written['metadata'].get('name', '')}"
             seen[name] += 1
             yield (path, name, seen[name]), PodSource(path, found, file, written, is_manifest=False)

@@ -3,7 +3,7 @@
 import os
 import re
 from collections.abc import Iterator, Sequence
-from functools import lru_cache, partial
+from functools import partial
 from itertools import groupby
 
 from pathspec import GitIgnoreSpec
@@ -24,12 +24,13 @@ from manifestctl.repository.wrappers.parts import WrapperKind
 from manifestctl.repository.wrappers.recognition import is_kubelet_folder
 from manifestctl.store.reading import read_entry
 
-# YAML or JSON, a template or a copy of one, or a name without an extension. Source code and prose quote manifests too.
+# YAML or JSON, a script or a unit, a template or a copy of one, or a name without an extension. Source code and prose
+# quote manifests too.
 CANDIDATE_NAME = re.compile(
-    r"(?i)[^.]*|.*\.(?:ya?ml|json|manifest|bu|ign|fcc|conf|config|cfg|j2|jinja2?|tpl|tmpl|tftpl|gotmpl|template|erb|in)"
-    r"(?:[.~_-](?!(?:md|go|py|sh|rst|txt|html|patch|diff)$)[^.]*)?"
+    r"(?i)[^.]*|.*\.(?:ya?ml|json|manifest|bu|ign|fcc|conf|config|cfg|j2|jinja2?|tpl|tmpl|tftpl|gotmpl|template|erb|in"
+    r"|sh|bash|service|tf|tfvars)(?:[.~_-](?!(?:md|go|py|rst|txt|html|patch|diff)$)[^.]*)?"
 )
-CODE_TEMPLATE = re.compile(r"\.(?:md|go|py|sh|rst|html)\.")
+CODE_TEMPLATE = re.compile(r"\.(?:md|go|py|rst|html)\.")
 # The patterns of each .gitignore, after the absolute path of its folder. Deeper ones come later.
 IgnoreRules = Sequence[tuple[str, GitIgnoreSpec]]
 
@@ -100,19 +101,9 @@ def _listed(paths: Sequence[str], selection: Selection) -> Iterator[Target | Man
 
 def is_candidate(path: str, is_named: bool = False) -> bool:
     folder, name = os.path.split(os.path.abspath(path))
-    if path != STANDARD_INPUT and _is_chart_template(folder):
-        return False
     if is_named or is_kubelet_folder(folder):
         return is_named or not name.startswith(".")
     return not name.startswith(".") and CANDIDATE_NAME.fullmatch(name) is not None and not CODE_TEMPLATE.search(name)
-
-
-@lru_cache(maxsize=1024)
-def _is_chart_template(folder: str) -> bool:
-    parent, name = os.path.split(folder)
-    if name == "templates" and os.path.isfile(os.path.join(parent, "Chart.yaml")):
-        return True
-    return bool(name) and _is_chart_template(parent)
 
 
 def _check_all(checks: Sequence[tuple[CheckSettings, VersionChoice]], targets: Sequence[Target]) -> list[FileResult]:

@@ -71,8 +71,10 @@ def load_config(path: str | None) -> RepositorySettings:
     settings = document.value
     if not isinstance(settings, dict):
         raise UsageError(f"{path} must be a mapping", f"its keys are {', '.join(KEYS)}")
-    if settings.get("version", 1) != 1:
-        raise UsageError(f"{path} has a format version other than 1", "upgrade manifestctl")
+    if (version := _words(path, document, "version")) not in ((), ("1",)):
+        is_later = len(version) == 1 and version[0].isdecimal() and version[0] != "0"
+        hint = "upgrade manifestctl" if is_later else "write version: 1; the release of Kubernetes is kubernetesVersion"
+        raise UsageError(f"{path} has a format version other than 1", hint)
     for key in settings.keys() - KEYS:
         raise UsageError(
             f"{path}:{document.locate((key,)).line}: unknown key {key!r}", f"the keys are {', '.join(KEYS)}"

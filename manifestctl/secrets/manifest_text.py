@@ -49,6 +49,8 @@ CUE = re.compile(
     r"|\bBearer\s|--[\w-]{0,40}(?:token|secret|pass|key)[\w-]{0,40}\s"
 )
 COMMENTED_KEY = re.compile(r"""#+(?=\s*(?:- )?(?!manifestctl:)(?:["'{\[]|[a-z][\w./-]*:\s))""")
+# RKE2 and k3s list flags under these keys, with or without their dashes.
+BARE_FLAGS = re.compile(r"(?:kube[a-z-]{1,40}|etcd)-arg\+?")
 COMMAND_KEYS = ("command", "args", "$deleteFromPrimitiveList/command")
 
 
@@ -237,6 +239,9 @@ class ManifestText:
         if level.holds is Holds.ARGUMENTS:
             previous = self._level.previous
             return argument_secrets(value, at, previous or "", is_program=previous is None and key == "command")
+        if BARE_FLAGS.fullmatch(key) and level.holds is Holds.FIELDS:
+            dashes = "" if value.startswith("-") else "--"
+            return [one._replace(start=max(one.start, at)) for one in word_secrets(dashes + value, at - len(dashes))]
         if outer.holds is Holds.LABELS and self._level is level:
             return label_secrets(key, value, at)
         if outer.holds in (Holds.SECRETS, Holds.LABELS) or level.holds is Holds.LABELS:

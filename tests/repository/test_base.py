@@ -162,3 +162,41 @@ def test_report_files_name_paths_from_the_top_of_the_repository(repository):
         for word in ("sarif", "sarif=no/a")
     ]
     assert codes == [2, 3]
+
+
+def commit(repository, files):
+    for name, text in files.items():
+        (repository / name).write_text(text)
+    for words in (["add", "."], ["commit", "--quiet", "-m", "more"]):
+        subprocess.run([*GIT, *words], cwd=repository, check=True)
+
+
+def since_head(repository):
+    return manifestctl("validate", "--discover", "--base", "HEAD", cwd=repository).stdout.partition("Since HEAD:")[2]
+
+
+def test_a_disabled_program_does_not_restart_and_an_image_is_shown_as_written(repository):
+    commit(repository, {"talos.yaml": (CASES / "discover/base-disabled-proxy.yaml").read_text()})
+    change(repository / "talos.yaml", "v1.34.2", "v1.34.3")
+    assert since_head(repository).startswith(" no pod changes.")
+    change(repository / "talos.yaml", "disabled: true", "disabled: false")
+    commit(repository, {})
+    change(repository / "talos.yaml", "v1.34.3", "v1.35.0-rc.0")
+    assert "kube-proxy restarts" in (said := since_head(repository))
+    assert "registry.k8s.io/kube-proxy:v1.35.0-rc.0" in said
+
+
+@pytest.mark.parametrize("name", ["talos-multi-document.yaml", "talconfig.yaml"])
+def test_an_upgrade_of_talos_restarts_the_api_server(repository, name):
+    commit(repository, {name: (CASES / "discover" / name).read_text()})
+    change(repository / name, "v1.34.3", "v1.34.4")
+    assert (name, "kube-apiserver", "restart") in compared(repository, "--discover")[0]
+
+
+def test_a_change_to_what_was_not_checked_is_no_all_clear(repository):
+    kops = "apiVersion: kops.k8s.io/v1alpha2\nkind: Cluster\nspec: {kubernetesVersion: 1.33.1}\n"
+    commit(repository, {"a.yaml": kops, "b.yaml": kops, "c.yaml": kops})
+    change(repository / "a.yaml", "1.33.1", "1.34.1")
+    (repository / "b.yaml").unlink()
+    lines = since_head(repository).partition("\n\n")[0].splitlines()
+    assert lines == ["", *(f"  {name}.yaml: changed, but not checked, so its pods may restart" for name in "ab")]

@@ -28,12 +28,12 @@ def test_it_checks_what_it_recognises_and_counts_the_rest(tmp_path):
     others = {
         "README.md": POD,
         "main.go": POD,
-        "install": f"#!/bin/sh\ncat <<EOF\n{POD}EOF\n",
+        "install": f"#!/bin/sh\ncat <<EOF\n{ORDINARY}EOF\n",
         "manifests/app.yaml": ORDINARY,
         "manifests/agent.yaml": pod() + "  serviceAccountName: agent\n",
         "manifests/deployment.yaml": "apiVersion: apps/v1\nkind: Deployment\nspec: {broken\n",
         "chart/Chart.yaml": "name: a\n",
-        "chart/templates/pod.yaml": POD,
+        "chart/templates/pod.yaml": ORDINARY,
         "kyverno.yaml": "apiVersion: kyverno.io/v1\nkind: Policy\n",
         "empty.yaml": "",
     }

@@ -96,9 +96,14 @@ def test_a_config_file_above_a_repository_or_outside_any_is_not_used(write, tmp_
         ("ignores: []", ":1: unknown key"),
         ("strict: maybe", "true or false"),
         ("- a", "mapping"),
-        ("version: 2", "version"),
+        ("version: 2", "upgrade manifestctl"),
+        ("version: 1.34", "the release of Kubernetes is kubernetesVersion"),
     ],
 )
 def test_a_bad_config_file_is_named(write, text, complaint):
     result = manifestctl("validate", "--config", write("config.yaml", text), "-", input=pod())
     assert (result.returncode, complaint in result.stderr) == (2, True)
+
+
+def test_the_format_version_may_be_quoted(write):
+    assert manifestctl("validate", "--config", write("config.yaml", 'version: "1"'), "-", input=pod()).returncode == 0

@@ -27,6 +27,8 @@ EXPECTED = {
     "kube-vip-wrong-interface": "error interface-absent",
     "kube-vip-no-host-alias": "warning kube-vip-access",
     "kube-vip-no-kubeconfig": "error kube-vip-access",
+    "kube-vip-services-only-old": "error kube-vip-access",
+    "kube-vip-1.2.2-dials-own-address": "error kube-vip-access",
     "etcd-ciphers-without-http2": "error flag-value",
     "etcd-ciphers-inner-quotes": "error",
     "etcd-servers-wrong-port": "error server-mismatch",
@@ -42,6 +44,8 @@ def stage(plane, case):
         plane.put_pair("apiserver", issue("kube-apiserver", plane.ca, [*API_NAMES, VIP]))
     if case["name"] == "etcd-server-cert-expired":
         plane.put_pair("etcd/server", issue("node1", plane.etcd_ca, ETCD_NAMES, (-9, -1)))
+    if case["name"] == "kube-vip-1.2.2-dials-own-address":
+        plane.put("admin.conf", kubeconfig(plane.ca, issue("admin", plane.ca), f"https://{VIP}:6443"))
     if case["name"] == "node-address-changed":
         plane.host.has = {"192.0.2.20"}
     for path, text in case.get("files", {}).items():
@@ -63,6 +67,23 @@ def test_the_incident_is_caught_and_its_culprit_named(plane, name):
 def test_a_right_kube_vip_has_no_finding(plane):
     stage(plane, INCIDENTS["kube-vip-admin-conf-at-init"])
     assert plane.found() == []
+
+
+@pytest.mark.parametrize(
+    ("name", "old", "new", "expected"),
+    [
+        ("kube-vip-services-only-old", "v0.4.4", "v0.5.0", []),
+        # In v0.3.3's source, only `manager` reads the service account.
+        ("kube-vip-services-only-old", "v0.4.4\n    args: [manager]", "v0.3.3\n    args: [start]", []),
+        ("kube-vip-1.2.2-dials-own-address", "v1.2.2", "v1.2.3", []),
+        ("kube-vip-1.2.2-dials-own-address", "name: port,", "name: kubernetes_addr,", []),
+        ("kube-vip-1.2.2-dials-own-address", "name: cp_enable,", "name: vip_ddns,", ["warning"]),
+    ],
+)
+def test_kube_vip_with_one_setting_changed(plane, name, old, new, expected):
+    case = INCIDENTS[name]
+    stage(plane, case | {"files": {path: text.replace(old, new) for path, text in case["files"].items()}})
+    assert [one.severity for one in plane.findings() if one.rule == "kube-vip-access"] == expected
 
 
 def test_clients_that_know_the_virtual_address_by_name_need_only_the_name(plane):

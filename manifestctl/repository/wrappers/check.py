@@ -16,8 +16,9 @@ from manifestctl.checking.file import (
     read_manifest,
 )
 from manifestctl.checking.hosts import NO_HOST
+from manifestctl.checking.releases import too_old
 from manifestctl.document.source import Source
-from manifestctl.findings import AddHostAlias, Certainty, Finding, Respell, Verdict, position
+from manifestctl.findings import NOT_CHECKED, AddHostAlias, Certainty, Finding, Respell, Verdict, fails, position
 from manifestctl.kubelet.manifest import Manifest
 from manifestctl.kubelet.releases import NEWEST, NEWEST_RECORDED, OLDEST, Release
 from manifestctl.node.discovery.site import DEFAULT_DIRECTORY
@@ -28,12 +29,17 @@ from manifestctl.repository.wrappers.kubeadm import is_applied_with
 from manifestctl.repository.wrappers.located import Located, Unreadable
 from manifestctl.repository.wrappers.parts import ConfigPart, EmbeddedFile, GeneratedPod, Part, PodPart, WrapperKind
 from manifestctl.repository.wrappers.recognition import file_kind, parts_of
+from manifestctl.repository.wrappers.signs import not_checked
 from manifestctl.repository.wrappers.standalone import Standalone, standalone
 from manifestctl.rules.config_files.file import check_alone
 from manifestctl.rules.silence import unsilenced
 from manifestctl.store.reading import read_entry
 
 TEMPLATE_NAME = re.compile(r"\.(?:j2|jinja2?|tpl|tmpl|tftpl|gotmpl|template|erb)\b")
+NAMED_RELEASE = re.compile(
+    r"""(?m)^[^#\n]{0,200}?(?:kubernetesVersion: *["']?|kube-(?:apiserver|controller-manager|scheduler):)(v?1\.\d{1,2}\.\d{1,3})\b(?!-[a-z])"""
+)
+TOO_OLD, FOR_LATER = "too old to be checked", "--upgrade-to checks it for a later release"
 RENDER_FIRST = "render it, and check the result: RENDER | manifestctl validate --discover -"
 # A file in a file in a file is the deepest that has a use.
 MAX_NESTING = 3
@@ -43,11 +49,16 @@ class FoundPod(NamedTuple):
     """A pod that a wrapper holds or generates.
 
     `moved` makes a finding about the manifest one about the file. It returns None for one that is uncertain.
+    `image` is what the wrapper says of the image of a pod that it generates.
     """
 
     manifest: Manifest
     moved: Callable[[Finding], Finding | None]
-    is_generated: bool = False
+    image: str | None = None
+
+    @property
+    def is_generated(self) -> bool:
+        return self.image is not None
 
 
 class WrapperCheck:
@@ -64,7 +75,11 @@ class WrapperCheck:
         versions: VersionChoice,
         patches: Mapping[str, str] | None = None,
     ) -> None:
+        named = _named_release(file)
+        versions = versions._replace(fallback=named or versions.fallback)
         self._path, self._file, self._policy, self._versions = path, file, policy, versions
+        self._release_of_configs = Release(min(version_numbers(named)[1], NEWEST.minor)) if named else policy.release
+        self.has_checked_config = False
         # The text of each file that the wrapper writes on the node.
         self._written: dict[str, str] = {}
         self.pods: list[FoundPod] = []
@@ -72,14 +87,17 @@ class WrapperCheck:
         parts = list(parts_of(path, file.masked, versions, patches or {}))
         self.findings = list(dict.fromkeys(self._check_parts(parts, policy.release, 0)))
 
-    def _check_parts(self, parts: list[Part], release: Release, depth: int) -> Iterator[Finding]:
+    def _check_parts(
+        self, parts: list[Part], release: Release, depth: int, is_guess: bool = False
+    ) -> Iterator[Finding]:
+        """`is_guess` is for a text that was only taken for YAML, and that something may yet fill in."""
         files = (part for part in parts if isinstance(part, EmbeddedFile))
         self._written |= {file.path: file.excerpt.text if file.excerpt else "" for file in files}
         for part in parts:
             try:
                 yield from self._check_part(part, release, depth)
             except Unreadable as unreadable:
-                yield self._unreadable(unreadable)
+                yield self._unreadable(unreadable, is_guess)
 
     def _check_part(self, part: Part, release: Release, depth: int) -> Iterable[Finding]:
         match part:
@@ -88,9 +106,12 @@ class WrapperCheck:
             case PodPart():
                 return self._check_pod(standalone(part.written), release)
             case GeneratedPod():
-                return self._check_pod(standalone(part), release, is_generated=True)
+                return self._check_pod(standalone(part), release, part)
             case ConfigPart():
-                return _check_config(standalone(part.written), self._policy.upgrade_to or release)
+                is_own = release != self._policy.release
+                return self._check_config(
+                    part, self._policy.upgrade_to or (release if is_own else self._release_of_configs)
+                )
             case Unreadable():
                 raise part
             case Finding():
@@ -105,17 +126,30 @@ class WrapperCheck:
         parts = list(parts_of(file.path, file.excerpt, self._versions, self._written))
         if is_read_by_kubelet and not is_filled_in:
             parts = [PodPart(file.excerpt)]
+        elif is_read_by_kubelet and not parts:
+            yield not_checked(file.excerpt, f"the content of {file.path} is filled in later", RENDER_FIRST)
         numbers = version_numbers(self._versions.of(Located(file.version)).text)
         release = min(Release(numbers[1]), NEWEST) if numbers else self._policy.release
-        yield from self._check_parts(parts, release, depth)
+        yield from self._check_parts(parts, release, depth, is_guess=not file.path)
 
-    def _check_pod(self, part: Standalone, release: Release, is_generated: bool = False) -> Iterator[Finding]:
+    def _check_config(self, part: ConfigPart, release: Release) -> Iterable[Finding]:
+        config = standalone(part.written)
+        # An older release takes versions and keys that no schema here has.
+        if release < OLDEST:
+            note = Finding(NOT_CHECKED, "note", f"this config is for Kubernetes {release}, which is {TOO_OLD}")
+            return filter(None, [config.move(note._replace(fix=FOR_LATER))])
+        self.has_checked_config = True
+        return filter(None, map(config.moved, check_alone(config.content, release)))
+
+    def _check_pod(
+        self, part: Standalone, release: Release, generated: GeneratedPod | None = None
+    ) -> Iterator[Finding]:
         policy = self._policy._replace(release=max(release, OLDEST), fingerprints=False)
-        if is_generated:
+        if generated:
             # Such a pod has only what the rules for flags look at, and its tool makes files that it needs.
             policy = policy._replace(schemas=(), host=NO_HOST)
         manifest = read_manifest(part.content, policy)
-        self.pods.append(FoundPod(manifest, part.moved, is_generated))
+        self.pods.append(FoundPod(manifest, part.moved, generated and generated.image))
         report = check_manifest(self._path, manifest, policy)
         self.program_versions += report.summary.versions
         for finding in report.findings:
@@ -130,23 +164,32 @@ class WrapperCheck:
             return False
         return manifest.pod["spec"]["volumes"][finding.field[2]]["hostPath"]["path"] in self._written
 
-    def _unreadable(self, unreadable: Unreadable) -> Finding:
+    def _unreadable(self, unreadable: Unreadable, is_guess: bool) -> Finding:
         """A slip in the YAML is an error, unless the template may be the cause."""
         excerpt, finding = unreadable.excerpt, unreadable.finding
         line = min(finding.place.line if finding.place else 1, len(excerpt.source.line_starts))
         is_near = any(is_unknown(excerpt.source.line(number)) for number in {max(line - 1, 1), line})
         is_near = is_near and finding.rule.endswith("-syntax")
-        if is_near or excerpt.has_statements or TEMPLATE_NAME.search(posixpath.basename(self._path)):
+        if is_guess or is_near or excerpt.has_statements or TEMPLATE_NAME.search(posixpath.basename(self._path)):
             message = "this template is no YAML until it is rendered, so it was not checked"
-            return excerpt.moved(Finding("not-checked", "note", message, fix=RENDER_FIRST, place=finding.place))
+            return excerpt.moved(Finding(NOT_CHECKED, "note", message, fix=RENDER_FIRST, place=finding.place))
         return excerpt.moved(
             finding._replace(effect=finding.effect or "the text cannot be read, so nothing in it applies")
         )
 
 
-def _check_config(config: Standalone, release: Release) -> Iterable[Finding]:
-    # An older release takes versions and keys that no schema here has.
-    return filter(None, map(config.moved, check_alone(config.content, release))) if release >= OLDEST else ()
+def _named_release(file: WrapperFile) -> str:
+    """Returns the release that any document of the file names, if all that name one agree."""
+    named = set(NAMED_RELEASE.findall(file.written.text))
+    return max(named) if len({version_numbers(one)[1] for one in named}) == 1 else ""
+
+
+def _with_old_programs(report: FileReport, policy: CheckSettings) -> FileReport:
+    """Notes the flags that have no table."""
+    if not (old := too_old(report.summary.versions)) or NOT_CHECKED in policy.ignore or report.is_unread:
+        return report
+    note = Finding(NOT_CHECKED, "note", f"its flags are for {old}, which is {TOO_OLD}", fix=FOR_LATER)
+    return report._replace(findings=(note, *report.findings))
 
 
 def discovered_report(path: str, content: bytes, policy: CheckSettings, versions: VersionChoice) -> FileReport | None:
@@ -155,18 +198,21 @@ def discovered_report(path: str, content: bytes, policy: CheckSettings, versions
     if not (kind := file_kind(where, file)):
         return None
     if kind is WrapperKind.POD and file.masked.text == file.written.text:
-        return check_content(path, content, policy)._replace(kind=kind)
+        return _with_old_programs(check_content(path, content, policy)._replace(kind=kind), policy)
     patches = _other_patches(where) if kind is WrapperKind.PATCH else {}
     check = WrapperCheck(where, file, policy, versions, patches)
     findings = check.findings
     if not any(versions) and any(pod.is_generated for pod in check.pods):
         findings = list(_with_sure_errors(findings, where, file, policy, patches))
     findings = unsilenced(sorted(unmasked(findings, file), key=position), file, policy.ignore)
-    first_unchecked = next((finding for finding in findings if finding.rule == "not-checked"), None)
-    findings = [finding for finding in findings if finding.rule != "not-checked" or finding is first_unchecked]
+    first_unchecked = next((finding for finding in findings if finding.rule == NOT_CHECKED), None)
+    findings = [finding for finding in findings if finding.rule != NOT_CHECKED or finding is first_unchecked]
     verdict: Verdict = "rejected" if any(finding.rejects for finding in findings) else "accepted"
-    if not check.pods and any(finding.rule == "not-checked" for finding in check.findings):
-        kind, verdict = WrapperKind.TEMPLATE, "ignored"
+    if not (check.pods or check.has_checked_config or fails(check.findings)):
+        if not check.findings:
+            return None
+        is_template = any(finding.fix == RENDER_FIRST for finding in check.findings)
+        kind, verdict = WrapperKind.TEMPLATE if is_template else WrapperKind.OTHER, "ignored"
     elif kind in (WrapperKind.POD, WrapperKind.CONFIG) and (
         file.statements or TEMPLATE_NAME.search(os.path.basename(path))
     ):
@@ -177,8 +223,8 @@ def discovered_report(path: str, content: bytes, policy: CheckSettings, versions
     if kind is WrapperKind.POD and verdict == "accepted":
         # A script's variable looks like a placeholder, and the file may be a manifest as it stands.
         plain = check_content(path, content, policy)
-        return report._replace(pod=plain.pod, fingerprint=plain.fingerprint, summary=plain.summary)
-    return report
+        report = report._replace(pod=plain.pod, fingerprint=plain.fingerprint, summary=plain.summary)
+    return _with_old_programs(report, policy)
 
 
 def _other_patches(path: str) -> dict[str, str]:

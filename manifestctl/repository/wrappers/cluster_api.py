@@ -57,7 +57,7 @@ def _spec_parts(spec: Located, versions: VersionChoice, is_list: bool | None, co
         init = kubeadm["initConfiguration"]
         # The pod network comes from the Cluster object.
         config = merged(built({"networking": {"podSubnet": UNKNOWN}}), config)
-        cluster = KubeadmCluster(config, versions.of(spec["version"]), init["localAPIEndpoint"])
+        cluster = KubeadmCluster(config, spec["version"], versions, init["localAPIEndpoint"])
         yield from cluster_parts(cluster, is_list, completed_by or patched_by(init) or _edited_by(kubeadm))
 
 

@@ -8,12 +8,15 @@ from urllib.parse import unquote_to_bytes
 
 from manifestctl.document.limits import MAX_BYTES
 from manifestctl.document.source import Source
-from manifestctl.findings import Finding
+from manifestctl.findings import NOT_CHECKED, Finding
 from manifestctl.repository.wrappers.excerpt import Excerpt
 from manifestctl.repository.wrappers.located import Located
 from manifestctl.repository.wrappers.parts import EmbeddedFile, Part
+from manifestctl.repository.wrappers.signs import unread
 
-HERE_DOCUMENT = re.compile(r"""<<[ \t]*["']?(\w{1,40})["']?.{0,300}\n""")
+HERE_DOCUMENT = re.compile(r"""(?<!<)<<-?[ \t]*["'\\]?([A-Za-z_]\w{0,40})["']?.{0,300}\n""")
+# With one of these, a here-document may be only a part of its file.
+EDITS = re.compile(r"<<.{0,300}(?:>>|tee -a)|(?:>>|tee -a).{0,300}<<|\b(?:sed|yq) .{0,40}-i\b")
 
 
 def cloud_init_parts(root: Located) -> Iterator[Part]:
@@ -54,11 +57,9 @@ def _file(path: str, content: Located, encoding: str, version: str = "") -> Iter
             excerpt = excerpt.decoded(_decoded(excerpt.text, encoding)) if is_known else None
         except (ValueError, zlib.error):
             message = f"the content of {path} cannot be decoded"
-            yield from content.fault(Finding("not-checked", "note", message, (), "check its encoding"))
+            yield from content.fault(Finding(NOT_CHECKED, "note", message, (), "check its encoding"))
             excerpt = None
     yield EmbeddedFile(path, excerpt, version)
-    if excerpt and excerpt.text.startswith("#!"):
-        yield from _here_documents(excerpt)
 
 
 def _decoded(text: str, encoding: str) -> str:
@@ -70,10 +71,17 @@ def _decoded(text: str, encoding: str) -> str:
     return Source(data).text
 
 
-def _here_documents(script: Excerpt) -> Iterator[EmbeddedFile]:
-    """Where a script puts such a text is not known, so it is recognised by its content alone."""
-    reached = 0
-    while (opening := HERE_DOCUMENT.search(script.text, reached)) and (
-        reached := script.text.find(f"\n{opening[1]}\n", opening.end() - 1) + 1
-    ):
-        yield EmbeddedFile("", script.cut(opening.end(), reached))
+def script_parts(script: Excerpt) -> Iterator[Part]:
+    """Yields a script's here-documents, and a note where the rest configures a control plane.
+
+    Where it puts such a text is not known, so that is recognised by its content alone.
+    """
+    reached, is_edited = 0, EDITS.search(script.text) is not None
+    while opening := HERE_DOCUMENT.search(script.text, reached):
+        if not (closing := re.compile(rf"(?m)^[ \t]*{opening[1]}\r?$").search(script.text, opening.end())):
+            break
+        text = script.cut(opening.end(), closing.start())
+        yield from filter(None, [unread(script.cut(reached, opening.end()))])
+        yield EmbeddedFile("", text.as_fragment() if is_edited else text)
+        reached = closing.end()
+    yield from filter(None, [unread(script.cut(reached, len(script.text)))])

@@ -9,9 +9,12 @@ from typing import Any
 from manifestctl.document.source import Source
 from manifestctl.findings import FieldPath, Finding, Place
 
+# A macro of Jinja writes nothing where it is defined.
+MACRO_BLOCK = r"\{%-?\ *macro\b (?: (?!\{%-?\ *(?:end)?macro) [\s\S] ){0,20000} \{%-?\ *endmacro\ *-?%\}"
 PLACEHOLDER = re.compile(
-    r"""(?x) (?=[{<$%@_\#A-Z]) (?:
-      \{\{ (?: (?!\{\{|\}\}) [\s\S] ){0,2000} \}\}                  # Go, Jinja
+    rf"(?=[{{<$%@_\#A-Z]) (?: {MACRO_BLOCK}"
+    r"""
+    | \{\{ (?: (?!\{\{|\}\}) [\s\S] ){0,2000} \}\}                  # Go, Jinja
     | \{% (?: (?!\{%|%\}) [\s\S] ){0,2000} %\}  |  \{\#\s [^{}]{0,2000} \#\}
     | <% (?: (?!<%|%>) . ){0,2000} %>                               # ERB
     | [$%]\{ (?: [^{}\n] | \{ [^{}\n]* \} )+ \}                     # envsubst, Terraform
@@ -21,7 +24,11 @@ PLACEHOLDER = re.compile(
     | \#@ (?<=[:-]\ \#@) \ .+                                       # ytt
     | (?<=[a-z]=) (?!TLS_) [A-Z]+ (?:_[A-Z0-9]+){1,10} (?=\r?$)
     )""",
-    re.MULTILINE,
+    re.MULTILINE | re.VERBOSE,
+)
+# What a shell fills into a here-document besides: a command's output, and a short variable.
+SHELL = re.compile(
+    r"\$\((?:[^()]|\([^()]{0,200}\)){1,2000}\)|`[^`\n]{1,300}`|\$\w{1,2}\b|" + PLACEHOLDER.pattern, PLACEHOLDER.flags
 )
 # Each distinct placeholder is spelt with a private-use character of its own.
 FIRST_CODE, CODES = 0x100000, 0xFFFE
@@ -38,7 +45,8 @@ SLACK = 200
 class Placeholders:
     """The placeholders of one file."""
 
-    def __init__(self) -> None:
+    def __init__(self, pattern: re.Pattern[str]) -> None:
+        self._pattern = pattern
         self._codes: dict[str, str] = {}
         self._originals: dict[str, str] = {}
 
@@ -47,7 +55,7 @@ class Placeholders:
 
         Statements become empty lines, so every branch is kept and each loop runs once.
         """
-        masked, count = PLACEHOLDER.subn(lambda match: re.sub(r"\S(?:.*\S)?", self._mask_line, match[0]), text)
+        masked, count = self._pattern.subn(lambda match: re.sub(r"\S(?:.*\S)?", self._mask_line, match[0]), text)
         if not count:
             return text, []
         statements = [match.start() for match in STATEMENT.finditer(masked)]
@@ -88,7 +96,7 @@ class Excerpt:
         self, text: str, file: "WrapperFile", offset_in_file: Callable[[int], int], field: FieldPath = ()
     ) -> None:
         self.text, self.file, self.offset_in_file, self.field = text, file, offset_in_file, field
-        self.has_statements = False
+        self.has_statements = self.is_fragment = False
 
     @cached_property
     def source(self) -> Source:
@@ -101,7 +109,7 @@ class Excerpt:
     def cut(self, start: int, end: int) -> "Excerpt":
         part = Excerpt(self.text[start:end], self.file, lambda offset: self.offset_in_file(start + offset), self.field)
         part.has_statements = self.has_statements and self._has_statement(start, end)
-        return part
+        return part.as_fragment() if self.is_fragment else part
 
     def documents(self) -> Iterator["Excerpt"]:
         starts = [0, *(match.end() for match in SEPARATOR.finditer(self.text))]
@@ -122,6 +130,12 @@ class Excerpt:
         inner = Excerpt(masked, self.file, lambda _: self.offset_in_file(0), self.field)
         inner.has_statements = bool(statements)
         return inner
+
+    def as_fragment(self) -> "Excerpt":
+        """Returns the same text as one that something else may add to, so that each item counts only by itself."""
+        fragment = Excerpt(self.text, self.file, self.offset_in_file, self.field)
+        fragment.has_statements = fragment.is_fragment = True
+        return fragment
 
     def _has_statement(self, start: int, end: int) -> bool:
         statements = self.file.statements
@@ -154,7 +168,7 @@ class WrapperFile:
 
     def __init__(self, content: bytes) -> None:
         self.source = Source(content)
-        self.placeholders = Placeholders()
+        self.placeholders = Placeholders(SHELL if self.source.text.startswith("#!") else PLACEHOLDER)
         self.statements: list[int] = []
         self.written = Excerpt(re.sub(r"\r(?!\n)", "\n", self.source.text), self, lambda offset: offset)
 

@@ -26,7 +26,7 @@ def kind_parts(root: Located, versions: VersionChoice) -> Iterator[Part]:
         for key, flag in FLAGS.items()
         for name, value in root[key].mapping.items()
     ]
-    cluster = KubeadmCluster(config, versions.of(version), init["localAPIEndpoint"])
+    cluster = KubeadmCluster(config, version, versions, init["localAPIEndpoint"])
     # kind converts between the two forms of extraArgs.
     yield from cluster_parts(cluster, None, patched_by(init), arguments)
 

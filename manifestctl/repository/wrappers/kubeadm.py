@@ -47,6 +47,8 @@ SECTION_KEYS = ("extraArgs", "extraVolumes", "extraEnvs")
 ETCD_KEYS = ("extraArgs", "extraEnvs")
 ARGUMENT_KEYS = ("name", "value")
 VOLUME_KEYS = ("name", "hostPath", "mountPath", "readOnly", "pathType")
+# The last release that reads each old version of the config. One that names no release is for that, at the latest.
+LAST_RELEASES = {"v1alpha3": "1.14", "v1beta1": "1.21", "v1beta2": "1.26"}
 REFUSAL = "the config is refused, and no pod is written"
 
 
@@ -61,11 +63,12 @@ class KubeadmDefaults(NamedTuple):
 class KubeadmCluster:
     """Builds one cluster's control-plane pods.
 
-    `config` is a ClusterConfiguration, and `endpoint` the `localAPIEndpoint` of an InitConfiguration.
+    `config` is a ClusterConfiguration, `written` names the version, and `endpoint` is the `localAPIEndpoint` of an
+    InitConfiguration.
     """
 
-    def __init__(self, config: Located, version: Located, endpoint: Located) -> None:
-        self.config, self.version = config, version
+    def __init__(self, config: Located, written: Located, versions: VersionChoice, endpoint: Located) -> None:
+        self.config, self.version, self._written = config, (version := versions.of(written)), written.text
         self.minor = (*version_numbers(version.text), 0, 0)[1]
         self.pki = config["certificatesDir"].text or PKI
         self.port = endpoint["bindPort"] if endpoint["bindPort"].data else Located(PODS["kube-apiserver"].probe_port)
@@ -74,6 +77,14 @@ class KubeadmCluster:
 
     def section(self, program: str) -> Located:
         return self.config.at(*PODS[program].section.split("."))
+
+    def image(self, program: str) -> str:
+        """Returns what the config says of the program's image."""
+        section, tag = self.section(program), self._written
+        if program == "etcd":
+            tag = section["imageTag"].text or ETCD_VERSIONS.get(self.minor, "")
+        repository = section["imageRepository"].text or self.config["imageRepository"].text
+        return f"{repository}/{program}:{tag}".rstrip(":") if repository else tag
 
     def pod(self, program: str, more: Sequence[Argument] = ()) -> Located:
         section = self.section(program)
@@ -207,7 +218,9 @@ def kubeadm_parts(documents: Sequence[Located], versions: VersionChoice) -> Iter
     init = next((each for each in documents if each["kind"].text == "InitConfiguration"), Located())
     for config in documents:
         if config["kind"].text == "ClusterConfiguration":
-            cluster = KubeadmCluster(config, versions.of(config["kubernetesVersion"]), init["localAPIEndpoint"])
+            last = LAST_RELEASES.get(config["apiVersion"].text.rpartition("/")[2])
+            choice = versions._replace(fallback=last) if last else versions
+            cluster = KubeadmCluster(config, config["kubernetesVersion"], choice, init["localAPIEndpoint"])
             yield from cluster_parts(cluster, takes_list(config["apiVersion"].text), patched_by(init))
 
 
@@ -231,7 +244,9 @@ def cluster_parts(
         pod = cluster.pod(program, server_arguments if program == "kube-apiserver" else ())
         form = ExtraArgsForm(name, bool(section["extraArgs"].items) if is_list is None else is_list)
         others = "a placeholder" if is_open_ended(section) else completed_by
-        yield GeneratedPod(pod, section if section.origin else cluster.config, form, others)
+        yield GeneratedPod(
+            pod, section if section.origin else cluster.config, form, others, image=cluster.image(program)
+        )
 
 
 def _faults(section: Located, name: str, is_list: bool | None) -> Iterator[Finding]:
@@ -299,7 +314,7 @@ def patch_parts(
                 patches[other] = [read(document) for document in own]
                 others += own
                 texts.append(excerpt.text)
-    pod = KubeadmCluster(built({}), versions.of(Located()), Located()).pod(program_in_name(path) or "")
+    pod = KubeadmCluster(built({}), Located(), versions, Located()).pod(program_in_name(path) or "")
     if any(PROBE_PORT_NAME in text for text in texts):
         _name_probe_port(pod.at("spec", "containers").items[0])
     for name in sorted(patches):

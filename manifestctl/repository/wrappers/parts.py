@@ -16,16 +16,31 @@ class WrapperKind(StrEnum):
     KIND = "kind"
     CLUSTER_API = "cluster-api"
     TALOS = "talos"
+    TALHELPER = "talhelper"
+    RANCHER = "rancher"
     CLOUD_INIT = "cloud-init"
     BUTANE = "butane"
     PATCH = "patch"
     TEMPLATE = "template"
+    # It holds some of the others, at any depth or in a script's here-documents.
+    NESTED = "nested"
+    SCRIPT = "script"
+    # It configures a control plane in a way that no adapter reads.
+    OTHER = "other"
+
+
+class Tool(StrEnum):
+    """What turns a wrapper's flags into a command line."""
+
+    KUBEADM = "kubeadm"
+    TALOS = "talos"
+    RANCHER = "rancher"
 
 
 class EmbeddedFile(NamedTuple):
     """A file that the wrapper writes on the node. `excerpt` is None where its content comes from elsewhere.
 
-    `version` is the cluster's, where the wrapper names it.
+    `version` is the cluster's, where the wrapper names it. Without a `path`, it is only known by its content.
     """
 
     path: str
@@ -50,7 +65,7 @@ class ExtraArgsForm(NamedTuple):
 
     section: str
     is_list: bool = False
-    is_talos: bool = False
+    tool: Tool = Tool.KUBEADM
 
 
 class GeneratedPod(NamedTuple):
@@ -58,7 +73,8 @@ class GeneratedPod(NamedTuple):
 
     `section` is where those stand. `completed_by` names what else may add flags and mounts, if anything.
     `elsewhere` are the texts of other files that went into the pod, and that get their own findings.
-    A finding that lies in no file goes to the one that `is_last`.
+    A finding that lies in no file goes to the one that `is_last`. `image` is what the wrapper says of the image,
+    which may be only a version.
     """
 
     pod: Located
@@ -67,6 +83,7 @@ class GeneratedPod(NamedTuple):
     completed_by: str = ""
     elsewhere: Sequence[Excerpt] = ()
     is_last: bool = True
+    image: str = ""
 
 
 Part = EmbeddedFile | PodPart | ConfigPart | GeneratedPod | Finding | Unreadable

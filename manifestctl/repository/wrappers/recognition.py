@@ -7,22 +7,42 @@ manifest says that it is a static pod, so that goes by signs.
 import json
 import os
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
+from functools import lru_cache
 
 from manifestctl.document.syntax import ODD_SPACE
-from manifestctl.repository.wrappers import cluster_api
-from manifestctl.repository.wrappers.embedded import butane_parts, cloud_init_parts
-from manifestctl.repository.wrappers.excerpt import Excerpt, WrapperFile
+from manifestctl.findings import Finding
+from manifestctl.repository.wrappers import cluster_api, rancher, talos
+from manifestctl.repository.wrappers.embedded import butane_parts, cloud_init_parts, script_parts
+from manifestctl.repository.wrappers.excerpt import MACRO_BLOCK, Excerpt, WrapperFile
 from manifestctl.repository.wrappers.extra_args import VersionChoice
 from manifestctl.repository.wrappers.kind import kind_parts
 from manifestctl.repository.wrappers.kubeadm import kubeadm_parts, patch_parts, program_in_name
-from manifestctl.repository.wrappers.located import Unreadable, read
-from manifestctl.repository.wrappers.parts import ConfigPart, Part, PodPart, WrapperKind
-from manifestctl.repository.wrappers.talos import talos_parts
+from manifestctl.repository.wrappers.located import Located, Unreadable, built, read
+from manifestctl.repository.wrappers.parts import ConfigPart, EmbeddedFile, GeneratedPod, Part, PodPart, WrapperKind
+from manifestctl.repository.wrappers.rancher import rancher_parts
+from manifestctl.repository.wrappers.signs import SCHEMA, not_checked, unread
 from manifestctl.rules.config_files.kinds import recognise
 
 FIRST_LINE = re.compile(r"(?m)^(?!---)([ \t]*)(?!\{[{%#])([^\s#%$<])")
+MACRO = re.compile(MACRO_BLOCK, re.VERBOSE)
+SCRIPT_NAME = re.compile(r"\.(?:ba)?sh\b")
+NO_YAML = re.compile(r"\.(?:service|tf|tfvars)\b")
+EMPTY_METADATA = re.compile(r"(?m)^metadata:(?: *(?:\{\}|null))?\s*\n(?: +creationTimestamp: null\s*\n)?(?![\s#])")
+# A sign of an object that an adapter reads, other than those that `signs.py` has too.
+OBJECT = re.compile(
+    r"""(?:kubeadm\.k8s\.io|kind\.x-k8s\.io|\.admission\.k8s\.io|\.config\.k8s\.io|audit\.k8s\.io)/v\d|kubeadmConfigSpec"""
+    r"""|kind["']?: *["']?Kube\w{1,40}Config\b|hostNetwork[\s\S]{0,2000}?kube-vip|kube-vip[\s\S]{0,4000}?hostNetwork"""
+)
+REFERENCE_KEYS = {"apiVersion", "kind", "name", "namespace", "uid", "metadata", "matchResources", "fieldPath"}
+ADAPTERS = {
+    WrapperKind.KIND: kind_parts,
+    WrapperKind.CLUSTER_API: cluster_api.cluster_api_parts,
+    WrapperKind.TALOS: talos.talos_parts,
+    WrapperKind.TALHELPER: talos.talhelper_parts,
+    WrapperKind.RANCHER: rancher_parts,
+}
 POD_KEYS = {"apiVersion", "kind", "metadata", "spec"}
 TALOS_KEYS = {"version", "debug", "persist", "machine", "cluster"}
 TALOS_SECTIONS = r"(?:apiServer|controllerManager|scheduler|etcd|pods|files)"
@@ -59,25 +79,49 @@ IS_SYSTEM = (r"""namespace["']?: *["']?kube-system""", r"system-(?:node|cluster)
 
 def file_kind(path: str, file: WrapperFile) -> WrapperKind | None:
     """Returns None for a file that holds nothing to check. Most files of a repository end here, before any masking."""
-    return next((kind for kind, _ in _recognised(path, file.written)), None)
+    kinds = [kind for kind, _ in _recognised(path, file.written)]
+    return min(kinds, key=lambda kind: kind in (WrapperKind.NESTED, WrapperKind.OTHER), default=None)
 
 
 def _recognised(path: str, text: Excerpt) -> list[tuple[WrapperKind, list[Excerpt]]]:
-    """Returns the documents that hold something to check. Those that are read together are in one list."""
-    if text.text.startswith("#!") or not (documents := list(text.documents())):
+    """Returns the documents that hold something to check or to note. Those that are read together are in one list."""
+    if is_chart_template(os.path.dirname(path)) or NO_YAML.search(os.path.basename(path)):
+        return [(WrapperKind.OTHER, [text])] if unread(text) else []
+    if text.text.startswith("#!") or SCRIPT_NAME.search(os.path.basename(path)):
+        return [(WrapperKind.SCRIPT, [text])] if unread(text) or OBJECT.search(text.text) else []
+    if not (documents := list(text.documents())):
         return []
     # Text pasted from a web page is still recognised, so that its odd spaces are reported.
-    headers = [_header(re.sub(ODD_SPACE, " ", document.text)) for document in documents]
+    headers = [_header(MACRO.sub("", re.sub(ODD_SPACE, " ", document.text))) for document in documents]
     if _is_patch(path, documents[0], headers[0]):
         return [(WrapperKind.PATCH, documents)]
-    if headers[0].get("kind") == "Pod" and is_static_pod(path, text.text, len(documents) == 1):
-        return [(WrapperKind.POD, [text])]
+    if headers[0].get("kind", "").lower() == "pod" and is_static_pod(path, text.text, len(documents) == 1):
+        return [(WrapperKind.OTHER if _not_a_manifest(path, documents[0]) else WrapperKind.POD, [text])]
     kinds = [(_kind(document.text, header), document) for document, header in zip(documents, headers, strict=True)]
     groups: list[tuple[WrapperKind, list[Excerpt]]] = []
     if any(header.get("kind") == "ClusterConfiguration" for header in headers):
         groups.append((WrapperKind.KUBEADM, [document for kind, document in kinds if kind is WrapperKind.KUBEADM]))
-    groups += [(kind, [document]) for kind, document in kinds if kind and kind is not WrapperKind.KUBEADM]
+    for kind, document in kinds:
+        if kind is None and (OBJECT.search(document.text) or unread(document)) and not SCHEMA.search(document.text):
+            kind = WrapperKind.NESTED
+        if kind and kind is not WrapperKind.KUBEADM:
+            groups.append((kind, [document]))
     return [group for group in groups if group[1]]
+
+
+def _not_a_manifest(path: str, document: Excerpt) -> str:
+    """Says why a text that looks like a static pod cannot be meant for a kubelet as it stands."""
+    header = _header(MACRO.sub("", re.sub(ODD_SPACE, " ", document.text)))
+    if (kind := header.get("kind", "")) != "Pod":
+        return f"its kind is {kind}, and a kubelet takes only Pod" if kind.lower() == "pod" else ""
+    is_nameless = "metadata" not in header or EMPTY_METADATA.search(document.text)
+    if (
+        is_nameless
+        and "metadata" not in document.text.replace("\nmetadata:", "")
+        and not is_kubelet_folder(os.path.dirname(path))
+    ):
+        return "it has no name, as a Pod that a tool merges into another"
+    return ""
 
 
 def _header(text: str) -> Header:
@@ -91,7 +135,7 @@ def _header(text: str) -> Header:
         with suppress(ValueError, RecursionError):
             return {key: value if isinstance(value, str) else "" for key, value in json.loads(text).items()}
         start = r"(?:\n[ \t]*|[{,] ?)"
-    pairs = re.findall(rf"""{start}["']?([A-Za-z][\w-]*)["']?[ \t]*:[ \t]*["']?([\w./-]*)""", f"\n{text}")
+    pairs = re.findall(rf"""{start}["']?([A-Za-z][\w-]*)\+?["']?[ \t]*:[ \t]*["']?([\w./-]*)""", f"\n{text}")
     return dict(reversed(pairs))
 
 
@@ -130,8 +174,14 @@ def _kind(text: str, header: Header) -> WrapperKind | None:
         return WrapperKind.KIND
     if group.endswith("cluster.x-k8s.io") and kind in cluster_api.KINDS:
         return WrapperKind.CLUSTER_API
+    if header.get("apiVersion") == "v1alpha1" and kind in talos.KINDS:
+        return WrapperKind.TALOS
     if kind:
         return WrapperKind.CONFIG if recognise({"kind": kind, "apiVersion": header.get("apiVersion")}) else None
+    if {"clusterName", "endpoint", "nodes"} <= header.keys():
+        return WrapperKind.TALHELPER
+    if not header.keys().isdisjoint(rancher.PROGRAMS):
+        return WrapperKind.RANCHER
     if "write_files" in header or "write-files" in header:
         return WrapperKind.CLOUD_INIT
     if "storage" in header and header.keys() & {"variant", "ignition", "systemd"}:
@@ -146,32 +196,95 @@ def parts_of(path: str, text: Excerpt, versions: VersionChoice, other_files: Map
     """Yields what the file holds. `other_files` has the text of files that may be patches to the same pod."""
     for kind, documents in _recognised(path, text):
         try:
-            if kind is WrapperKind.PATCH:
-                yield from patch_parts(path, documents, versions, other_files)
-            else:
-                yield from _adapted(kind, documents, versions)
+            match kind:
+                case WrapperKind.PATCH:
+                    yield from patch_parts(path, documents, versions, other_files)
+                case WrapperKind.POD:
+                    yield PodPart(documents[0])
+                case WrapperKind.CONFIG:
+                    yield ConfigPart(documents[0])
+                case WrapperKind.SCRIPT:
+                    yield from script_parts(documents[0])
+                case WrapperKind.OTHER:
+                    yield from filter(None, [_why_unread(path, documents[0])])
+                case WrapperKind.NESTED:
+                    yield from _nested_parts(documents[0], versions)
+                case _:
+                    yield from _adapted(kind, [read(document) for document in documents], versions)
         except Unreadable as unreadable:
             yield unreadable
 
 
-def _adapted(kind: WrapperKind, documents: Sequence[Excerpt], versions: VersionChoice) -> Iterator[Part]:
-    if kind in (WrapperKind.POD, WrapperKind.CONFIG):
-        yield PodPart(documents[0]) if kind is WrapperKind.POD else ConfigPart(documents[0])
-        return
-    roots = [read(document) for document in documents]
+def _why_unread(path: str, text: Excerpt) -> Finding | None:
+    if is_chart_template(os.path.dirname(path)):
+        return unread(text, "in a template of Helm", "helm template CHART | manifestctl validate --discover -")
+    if reason := _not_a_manifest(path, text):
+        return not_checked(text, f"this was not checked as a static pod: {reason}")
+    return unread(text)
+
+
+def _adapted(kind: WrapperKind, roots: Sequence[Located], versions: VersionChoice) -> Iterator[Part]:
     match kind:
         case WrapperKind.KUBEADM:
-            yield from kubeadm_parts(roots, versions)
-        case WrapperKind.KIND:
-            yield from kind_parts(roots[0], versions)
-        case WrapperKind.CLUSTER_API:
-            yield from cluster_api.cluster_api_parts(roots[0], versions)
-        case WrapperKind.TALOS:
-            yield from talos_parts(roots[0], versions)
+            return kubeadm_parts(roots, versions)
         case WrapperKind.BUTANE:
-            yield from butane_parts(roots[0])
+            return butane_parts(roots[0])
+        case WrapperKind.CLOUD_INIT:
+            return cloud_init_parts(roots[0])
+        case WrapperKind.CONFIG:
+            return iter([ConfigPart(roots[0])])
         case _:
-            yield from cloud_init_parts(roots[0])
+            return ADAPTERS[kind](roots[0], versions)
+
+
+def _nested_parts(document: Excerpt, versions: VersionChoice) -> Iterator[Part]:
+    """Yields the objects that we know at any depth of a document, and a note for any other sign of a control plane."""
+    try:
+        root = read(document)
+    except Unreadable:
+        yield from filter(None, [unread(document)])
+        return
+    taken: list[tuple[int, int]] = []
+    for value, parts in _known_values(root, versions):
+        for part in parts:
+            is_open = isinstance(part, GeneratedPod) and not part.completed_by
+            yield (
+                part._replace(completed_by="the file around it") if isinstance(part, GeneratedPod) and is_open else part
+            )
+        if value.origin and (node := value.origin.document.node(value.origin.field)):
+            taken.append((node.start, node.end))
+    edges = [0, *(edge for span in sorted(taken) for edge in span), len(document.text)]
+    rest = (document.cut(start, end) for start, end in zip(edges[::2], edges[1::2], strict=True) if start < end)
+    yield from filter(None, map(unread, rest))
+
+
+def _known_values(value: Located, versions: VersionChoice) -> Iterator[tuple[Located, Iterable[Part]]]:
+    """Yields the outermost values that an adapter reads, each with its parts."""
+    header = {key: inner.text for key, inner in value.mapping.items()}
+    # With no more than these keys, it only refers to an object.
+    is_object = "apiVersion" in header and "kind" in header and not header.keys() <= REFERENCE_KEYS
+    if is_object and header["kind"] == "Pod":
+        text = json.dumps(value.plain, indent=1)
+        if CONTROL_PLANE.search(text) and "status" not in header and value.at("metadata", "name").exists:
+            yield value, [PodPart(value)]
+    elif is_object and (kind := _kind("", header)):
+        yield value, _adapted(kind, [value], versions)
+    elif "\n" in value.text and (inside := value.excerpt()) and _recognised("", inside):
+        yield value, [EmbeddedFile("", inside)]
+    else:
+        for key, inner in (*value.mapping.items(), *(("", item) for item in value.items)):
+            if rancher.KEY.fullmatch(f"{key}:") and (parts := list(rancher_parts(built({key: inner}), versions))):
+                yield inner, parts
+            else:
+                yield from _known_values(inner, versions)
+
+
+@lru_cache(maxsize=1024)
+def is_chart_template(folder: str) -> bool:
+    parent, name = os.path.split(folder)
+    if name == "templates" and os.path.isfile(os.path.join(parent, "Chart.yaml")):
+        return True
+    return bool(name) and is_chart_template(parent)
 
 
 def is_kubelet_folder(folder: str) -> bool:

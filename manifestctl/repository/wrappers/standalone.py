@@ -6,15 +6,15 @@ Findings that a placeholder may undo are dropped. Those about a generated pod ar
 import json
 import posixpath
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import cache, partial
 from typing import Any, NamedTuple
 
-from manifestctl.findings import AddFlag, AddMount, ChangeProbe, FieldPath, Finding, Respell, SetVolumeType
+from manifestctl.findings import AddFlag, AddMount, Certainty, ChangeProbe, FieldPath, Finding, Respell, SetVolumeType
 from manifestctl.kubelet.validation.review import label
 from manifestctl.repository.wrappers.excerpt import Excerpt, is_unknown
 from manifestctl.repository.wrappers.located import Located, Origin, read
-from manifestctl.repository.wrappers.parts import ExtraArgsForm, GeneratedPod
+from manifestctl.repository.wrappers.parts import ExtraArgsForm, GeneratedPod, Tool
 
 # These judge one key or one flag by itself, so they hold in any branch of a template.
 ABOUT_ONE_ITEM = frozenset(
@@ -50,11 +50,15 @@ class TemplateFilter:
     def __init__(self, document: Any, has_statements: bool) -> None:
         self._document, self._has_statements = document, has_statements
         self._has_unknown = cache(partial(_has_unknown, document))
+        self._above_unknown_key = set(_above_unknown_key(document, ()))
 
     def holds(self, finding: Finding) -> bool:
         if finding.rule == "unrendered-template" or (self._has_statements and finding.rule not in ABOUT_ONE_ITEM):
             return False
         if any(map(is_unknown, finding.field)):
+            return False
+        # Such a key may be the one that the finding misses.
+        if finding.rule not in ABOUT_ONE_ITEM and not self._above_unknown_key.isdisjoint(self._holders(finding.field)):
             return False
         if finding.rule in LOOKS_AT and self._has_unknown(LOOKS_AT[finding.rule]):
             return False
@@ -65,6 +69,20 @@ class TemplateFilter:
         value = _nearest(self._document, finding.field)
         inner = [*value, *value.values()] if isinstance(value, dict) and finding.rejects else []
         return not any(map(is_unknown, (value, *inner, finding.message)))
+
+    def _holders(self, field: FieldPath) -> list[FieldPath]:
+        return [field] if _nearest(self._document, field) is not None else [field, field[:-1]]
+
+
+def _above_unknown_key(value: Any, field: FieldPath) -> Iterator[FieldPath]:
+    """Yields each field in which a placeholder stands as a key, at any depth."""
+    for step, inner in (
+        value.items() if isinstance(value, dict) else enumerate(value if isinstance(value, list) else ())
+    ):
+        if is_unknown(step):
+            yield from (field[:length] for length in range(len(field) + 1))
+        if isinstance(inner, dict | list):
+            yield from _above_unknown_key(inner, (*field, step))
 
 
 def _nearest(value: Any, field: FieldPath) -> Any:
@@ -128,8 +146,7 @@ def about_settings(finding: Finding, generated: GeneratedPod) -> Finding | None:
         finding = finding._replace(effect=finding.effect or "the pod does not run")
         finding = finding.doubted(f"{generated.completed_by} mends this")
     if generated.form:
-        # Talos has no setting for a volume's type.
-        if generated.form.is_talos and finding.rule == "untyped-host-file":
+        if not _applies(finding, generated.form):
             return None
         finding = _reworded(finding, generated.form)
     if not (origin := _origin(finding, generated)) or origin.excerpt in generated.elsewhere:
@@ -138,6 +155,14 @@ def about_settings(finding: Finding, generated: GeneratedPod) -> Finding | None:
         # The kubelet names the field of the pod, which the user has not written.
         finding = finding._replace(message=finding.message.replace(label(finding.field), origin.field[-1], 1))
     return origin.placed(finding)
+
+
+def _applies(finding: Finding, form: ExtraArgsForm) -> bool:
+    if form.tool is Tool.RANCHER:
+        # It mounts what the flags name, and other files may add flags. etcd gets a config file, with other values.
+        return finding.rule in (("unknown-flag",) if form.section.startswith("etcd") else ABOUT_ONE_ITEM)
+    # Talos has no setting for a volume's type.
+    return form.tool is not Tool.TALOS or finding.rule != "untyped-host-file"
 
 
 def _origin(finding: Finding, generated: GeneratedPod) -> Origin | None:
@@ -156,6 +181,9 @@ def _origin(finding: Finding, generated: GeneratedPod) -> Origin | None:
 
 
 def _reworded(finding: Finding, form: ExtraArgsForm) -> Finding:
+    if form.tool is Tool.RANCHER and form.section.startswith("etcd"):
+        effect = "it goes into etcd's config file, where an unknown key is ignored"
+        finding = finding.starts_but(effect)._replace(severity="warning", certainty=Certainty.SURE, unless="")
     if finding.rule == "flag-dashes":
         return finding._replace(message="the two dashes are added to this name anyway", fix="write it without dashes")
     return finding._replace(fix=_fix(finding, form))
@@ -188,7 +216,9 @@ def _mount_fix(source: str, target: str, is_read_only: bool, form: ExtraArgsForm
     if form.section == "etcd.local":
         return "kubeadm mounts only etcd.local.dataDir and the etcd folder of certificatesDir, so use those or a patch"
     paths = f"hostPath: {source}, mountPath: {target}"
-    if form.is_talos:
+    if form.section.startswith("Kube"):
+        return "this document takes no volumes; give the file in Talos's document for that config"
+    if form.tool is Tool.TALOS:
         return f"add to {form.section}.extraVolumes: - {{{paths}, readonly: {str(is_read_only).lower()}}}"
     name = re.sub(r"[^a-z0-9]+", "-", posixpath.basename(target).lower())[:63].strip("-") or "extra"
     rest = "readOnly: true, pathType: File" if is_read_only else "pathType: DirectoryOrCreate"

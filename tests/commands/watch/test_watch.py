@@ -271,7 +271,7 @@ def test_the_unit_is_valid_and_hardened(tmp_path):
     if not shutil.which("systemd-analyze"):
         missing("needs systemd-analyze")
     unit = tmp_path / UNIT.name
-    unit.write_text(UNIT.read_text().replace("ExecStart=manifestctl", f"ExecStart={MANIFESTCTL[0]}"))
+    unit.write_text(UNIT.read_text())
     verdict = subprocess.run(["systemd-analyze", "verify", "--man=no", unit], capture_output=True, text=True)
     assert verdict.returncode == 0
     assert UNIT.name not in verdict.stderr

@@ -110,6 +110,22 @@ SAMPLES = {
     "talos.yaml": ("talos", "cluster:\n  scheduler:\n    extraArgs:\n      v: 2\n      profiling: false\n"),
     "talos-patch.yaml": ("talos", OPERATION.format("/cluster/scheduler/extraArgs", "\n    profiling: false")),
     "talos-pods.yaml": ("talos", f"version: v1alpha1\nmachine:\n  pods:\n  -\n{under(POD, 4)}"),
+    "talos-documents.yaml": (
+        "talos",
+        "machine: {type: controlplane}\n---\napiVersion: v1alpha1\nkind: KubeSchedulerConfig\n"
+        "config: {profiles: []}\nextraArgs:\n  profiling: false\n",
+    ),
+    "talos-pod.yaml": ("talos", f"apiVersion: v1alpha1\nkind: KubeStaticPodConfig\nname: a\npod:\n{under(POD, 2)}"),
+    "talconfig.yaml": (
+        "talhelper",
+        "clusterName: a\nendpoint: https://a:6443\nnodes:\n- patches:\n  - '@other.yaml'\n  - |-\n"
+        + under(OPERATION.format("/cluster/scheduler/extraArgs", "\n    profiling: false"), 4),
+    ),
+    "k3s.yaml": ("rancher", "token: a\nkube-scheduler-arg+:\n- config=/etc/a.yaml\n- --profiling=false\n- v+=2\n"),
+    "rke2-variables.yml": ("nested", "all:\n  vars:\n    config:\n      kube-scheduler-arg: profiling=false\n"),
+    "variables.yml": ("nested", f"clusters:\n- name: a\n  config:\n{under(kubeadm(NEW_FORM), 4)}"),
+    "tasks.yml": ("nested", f"- name: a\n  copy:\n    content: |\n{under(POD, 6)}"),
+    "install.sh": ("script", f"#!/bin/sh\ncat <<-'END' >$1\n{kubeadm(NEW_FORM)}clusterName: $(hostname -s)\n\tEND\n"),
     "user-data": ("cloud-init", "#cloud-config\n" + files("write_files")),
     "quoted.yaml": ("cloud-init", f"write_files:\n- path: {MANIFEST}\n  content: {json.dumps(POD)}\n"),
     "script.yaml": ("cloud-init", files("write_files", f"#!/bin/sh\ncat <<EOF >$FILE\n{POD}EOF\n", "/opt/install")),

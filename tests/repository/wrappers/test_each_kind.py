@@ -69,7 +69,7 @@ def test_a_line_that_a_message_names_is_one_of_the_wrapper():
 
 def test_the_kubelet_reads_every_file_of_its_directory_and_no_other():
     assert found(files("write_files", "kind: Service\napiVersion: v1\n")) == [("error", "not-a-pod", "kind: Service")]
-    assert found(files("write_files", "kind: Service\napiVersion: v1\n", "/srv/manifests/a.yaml")) == []
+    assert report(files("write_files", "kind: Service\napiVersion: v1\n", "/srv/manifests/a.yaml")) is None
 
 
 def test_an_embedded_config_file_is_checked():

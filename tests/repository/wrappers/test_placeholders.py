@@ -58,5 +58,7 @@ def test_a_slip_in_the_yaml_is_an_error_in_spite_of_a_placeholder_elsewhere():
     assert (found(text), report(text).verdict) == ([("error", "yaml-syntax", "etcd: {}")], "rejected")
 
 
-def test_content_that_is_all_filled_in_later_is_passed_over():
-    assert found(files("write_files", "${MANIFEST}\n")) == found(files("write_files", "{{ pod | indent(4) }}\n")) == []
+def test_content_that_is_all_filled_in_later_is_not_vouched_for():
+    for content in ("${MANIFEST}\n", "{{ pod | indent(4) }}\n"):
+        result = report(files("write_files", content))
+        assert (result.verdict, [one.rule for one in result.findings]) == ("ignored", ["not-checked"])
