@@ -70,6 +70,7 @@ class Certainty(StrEnum):
 
     SURE = "sure"
     UNKNOWN_BUILD = "the program's release or build is not known well enough"
+    UNKNOWN_RELEASE = "nothing says which release a config is for"
     UNSEEN = "a file, flag or patch cannot be seen"
 
 

@@ -16,6 +16,7 @@ IMAGE = re.compile(rf"""#.*|\bimage["']?: *["']?([\w.:/-]{{0,200}}{PROGRAM.patte
 # Reading every file twice would slow a large tree down.
 MOST_FILES = 100
 OLDEST_ETCD = (3, 4)
+FROM_IMAGES = "from the control-plane images"
 
 
 def for_upgrade(version: str | None, sites: list[Site], policy: CheckSettings) -> tuple[list[Site], CheckSettings]:
@@ -39,7 +40,7 @@ def by_images(sites: Sequence[Site], targets: Sequence[Target]) -> Sequence[Site
     minors = [build.version[1] for image in images if (build := build_of("kube-apiserver", image))]
     if not minors:
         return sites
-    origin = "from the control-plane images" if len(set(minors)) == 1 else "the newest of the control-plane images"
+    origin = FROM_IMAGES if len(set(minors)) == 1 else "the newest of the control-plane images"
     return [sites[0].for_version(f"1.{max(minors)}", origin)]
 
 

@@ -13,12 +13,12 @@ from manifestctl.checking.directory import relate, unreadable
 from manifestctl.checking.file import CheckSettings, FileReport
 from manifestctl.checking.hosts import NO_HOST
 from manifestctl.checking.parallel import in_batches
-from manifestctl.checking.releases import by_images
+from manifestctl.checking.releases import FROM_IMAGES, by_images
 from manifestctl.checking.targets import STANDARD_INPUT, Selection, Target, find_targets
 from manifestctl.errors import ManifestctlError
 from manifestctl.node.discovery.site import Site
 from manifestctl.repository.settings import folders_up_to_root
-from manifestctl.repository.wrappers.check import discovered_report
+from manifestctl.repository.wrappers.check import discovered_report, with_release_known
 from manifestctl.repository.wrappers.extra_args import VersionChoice
 from manifestctl.repository.wrappers.parts import WrapperKind
 from manifestctl.repository.wrappers.recognition import is_kubelet_folder
@@ -59,6 +59,8 @@ def discover(
     if chosen[0].release != sites[0].release:
         results = _results(recognised, chosen, policy, None)
     files = [result for result in results if isinstance(result, tuple) and result]
+    if chosen[0].release_origin == FROM_IMAGES:
+        files = [tuple(map(with_release_known, reports)) for reports in files]
     related = list(_related(files, [policy._replace(release=site.release) for site in chosen]))
     return Validation(chosen, related, troubles + unread, skipped=len(targets) - len(files) - len(unread))
 

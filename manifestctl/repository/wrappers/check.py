@@ -37,9 +37,12 @@ from manifestctl.store.reading import read_entry
 
 TEMPLATE_NAME = re.compile(r"\.(?:j2|jinja2?|tpl|tmpl|tftpl|gotmpl|template|erb)\b")
 NAMED_RELEASE = re.compile(
-    r"""(?m)^[^#\n]{0,200}?(?:kubernetesVersion: *["']?|kube-(?:apiserver|controller-manager|scheduler):)(v?1\.\d{1,2}\.\d{1,3})\b(?!-[a-z])"""
+    r"""(?m)^[^#\n]{0,200}?(?:kubernetesVersion: *["']?|kube-(?:apiserver|controller-manager|scheduler):)"""
+    r"(v?1\.\d{1,2}\.\d{1,3})\b(?!-[a-z])"
 )
+OLD_VERSION = re.compile(r"""(?m)^[^#\n]{0,40}apiVersion["']?: *["']?[\w.]+\.k8s\.io/v1(?:alpha|beta)\d""")
 TOO_OLD, FOR_LATER = "too old to be checked", "--upgrade-to checks it for a later release"
+FOR_OLDER = "it is for an older release; -k names the one that you run"
 RENDER_FIRST = "render it, and check the result: RENDER | manifestctl validate --discover -"
 # A file in a file in a file is the deepest that has a use.
 MAX_NESTING = 3
@@ -139,7 +142,10 @@ class WrapperCheck:
             note = Finding(NOT_CHECKED, "note", f"this config is for Kubernetes {release}, which is {TOO_OLD}")
             return filter(None, [config.move(note._replace(fix=FOR_LATER))])
         self.has_checked_config = True
-        return filter(None, map(config.moved, check_alone(config.content, release)))
+        findings = check_alone(config.content, release)
+        if release == self._policy.release and not any(self._versions) and OLD_VERSION.search(config.content.decode()):
+            findings = [_doubted_version(finding) for finding in findings]
+        return filter(None, map(config.moved, findings))
 
     def _check_pod(
         self, part: Standalone, release: Release, generated: GeneratedPod | None = None
@@ -176,6 +182,20 @@ class WrapperCheck:
         return excerpt.moved(
             finding._replace(effect=finding.effect or "the text cannot be read, so nothing in it applies")
         )
+
+
+def _doubted_version(finding: Finding) -> Finding:
+    """Where nothing names a release, a version of the config that has been retired may be that of an older one."""
+    return finding.doubted(FOR_OLDER, Certainty.UNKNOWN_RELEASE) if finding.field == ("apiVersion",) else finding
+
+
+def with_release_known(report: FileReport) -> FileReport:
+    """Confirms those findings, once the images of other files have told the release."""
+    return report._replace(
+        findings=tuple(
+            one.confirmed() if one.certainty is Certainty.UNKNOWN_RELEASE else one for one in report.findings
+        )
+    )
 
 
 def _named_release(file: WrapperFile) -> str:

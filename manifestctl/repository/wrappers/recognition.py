@@ -22,7 +22,7 @@ from manifestctl.repository.wrappers.kubeadm import kubeadm_parts, patch_parts, 
 from manifestctl.repository.wrappers.located import Located, Unreadable, built, read
 from manifestctl.repository.wrappers.parts import ConfigPart, EmbeddedFile, GeneratedPod, Part, PodPart, WrapperKind
 from manifestctl.repository.wrappers.rancher import rancher_parts
-from manifestctl.repository.wrappers.signs import SCHEMA, not_checked, unread
+from manifestctl.repository.wrappers.signs import SCHEMA, not_checked, unread, unread_beside
 from manifestctl.rules.config_files.kinds import recognise
 
 FIRST_LINE = re.compile(r"(?m)^(?!---)([ \t]*)(?!\{[{%#])([^\s#%$<])")
@@ -35,6 +35,7 @@ OBJECT = re.compile(
     r"""(?:kubeadm\.k8s\.io|kind\.x-k8s\.io|\.admission\.k8s\.io|\.config\.k8s\.io|audit\.k8s\.io)/v\d|kubeadmConfigSpec"""
     r"""|kind["']?: *["']?Kube\w{1,40}Config\b|hostNetwork[\s\S]{0,2000}?kube-vip|kube-vip[\s\S]{0,4000}?hostNetwork"""
 )
+FILE_KEYS, AROUND = ("write_files", "write-files", "storage"), "the file around it"
 REFERENCE_KEYS = {"apiVersion", "kind", "name", "namespace", "uid", "metadata", "matchResources", "fieldPath"}
 ADAPTERS = {
     WrapperKind.KIND: kind_parts,
@@ -44,7 +45,7 @@ ADAPTERS = {
     WrapperKind.RANCHER: rancher_parts,
 }
 POD_KEYS = {"apiVersion", "kind", "metadata", "spec"}
-TALOS_KEYS = {"version", "debug", "persist", "machine", "cluster"}
+TALOS_KEYS = {"version", "debug", "persist", "machine", "cluster", "sops"}
 TALOS_SECTIONS = r"(?:apiServer|controllerManager|scheduler|etcd|pods|files)"
 BUTANE_KEYS = {
     "variant",
@@ -209,6 +210,10 @@ def parts_of(path: str, text: Excerpt, versions: VersionChoice, other_files: Map
                     yield from filter(None, [_why_unread(path, documents[0])])
                 case WrapperKind.NESTED:
                     yield from _nested_parts(documents[0], versions)
+                case WrapperKind.CLOUD_INIT | WrapperKind.BUTANE:
+                    yield from _adapted(kind, [root := read(documents[0])], versions)
+                    # Its commands and units are not read.
+                    yield from unread_beside(documents[0], [root[key] for key in FILE_KEYS])
                 case _:
                     yield from _adapted(kind, [read(document) for document in documents], versions)
         except Unreadable as unreadable:
@@ -240,22 +245,12 @@ def _adapted(kind: WrapperKind, roots: Sequence[Located], versions: VersionChoic
 def _nested_parts(document: Excerpt, versions: VersionChoice) -> Iterator[Part]:
     """Yields the objects that we know at any depth of a document, and a note for any other sign of a control plane."""
     try:
-        root = read(document)
+        known = list(_known_values(read(document), versions))
     except Unreadable:
-        yield from filter(None, [unread(document)])
-        return
-    taken: list[tuple[int, int]] = []
-    for value, parts in _known_values(root, versions):
-        for part in parts:
-            is_open = isinstance(part, GeneratedPod) and not part.completed_by
-            yield (
-                part._replace(completed_by="the file around it") if isinstance(part, GeneratedPod) and is_open else part
-            )
-        if value.origin and (node := value.origin.document.node(value.origin.field)):
-            taken.append((node.start, node.end))
-    edges = [0, *(edge for span in sorted(taken) for edge in span), len(document.text)]
-    rest = (document.cut(start, end) for start, end in zip(edges[::2], edges[1::2], strict=True) if start < end)
-    yield from filter(None, map(unread, rest))
+        known = []
+    for part in (part for _, parts in known for part in parts):
+        yield part._replace(completed_by=part.completed_by or AROUND) if isinstance(part, GeneratedPod) else part
+    yield from unread_beside(document, [value for value, _ in known])
 
 
 def _known_values(value: Located, versions: VersionChoice) -> Iterator[tuple[Located, Iterable[Part]]]:

@@ -1,9 +1,11 @@
 """Tells from a text that no adapter reads whether it plainly configures a control plane."""
 
 import re
+from collections.abc import Iterable, Iterator
 
 from manifestctl.findings import NOT_CHECKED, Finding, Place
 from manifestctl.repository.wrappers.excerpt import Excerpt
+from manifestctl.repository.wrappers.located import Located
 from manifestctl.rules.config_files.kinds import BY_KIND
 
 # Operators call their own program a controller-manager, and many projects have a scheduler or an API server.
@@ -25,7 +27,7 @@ SIGNS = {
         rf"[ \t]+[\"']?(?:extra_?[Aa]rgs|flags){FILLED}"
     ),
     "a command line of the control plane": (
-        r"""\b(?:kube-(?:apiserver|controller-manager|scheduler)|hyperkube[\s"',-]+apiserver)["',]*"""
+        r"""(?<![\w:=.-])(?:kube-(?:apiserver|controller-manager|scheduler)|hyperkube[\s"',-]+apiserver)["',]*"""
         r"""(?:[ \t]*\\{0,2}\r?\n[ \t]*(?:args:\s+)?(?:- )?|[ \t]+)["']?--(?!help|version)[a-z]"""
         r"|--listen-peer-urls[= ]|\bETCD_LISTEN_PEER_URLS="
     ),
@@ -51,6 +53,18 @@ def unread(text: Excerpt, why: str = "", fix: str = BY_HAND) -> Finding | None:
                 message = f"this holds {name}, {why or 'in a form that manifestctl does not read'}"
                 return not_checked(text, message, fix, text.source.place(sign.start(), sign.start() + 1))
     return None
+
+
+def unread_beside(document: Excerpt, read: Iterable[Located]) -> Iterator[Finding]:
+    """Yields the notes for what a document holds outside these values."""
+    nodes = filter(None, (value.origin.document.node(value.origin.field) for value in read if value.origin))
+    edges = [
+        0,
+        *(edge for span in sorted((node.start, node.end) for node in nodes) for edge in span),
+        len(document.text),
+    ]
+    rest = (document.cut(start, end) for start, end in zip(edges[::2], edges[1::2], strict=True) if start < end)
+    return filter(None, map(unread, rest))
 
 
 def not_checked(text: Excerpt, message: str, fix: str = "", place: Place | None = None) -> Finding:

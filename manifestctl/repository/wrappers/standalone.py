@@ -55,7 +55,8 @@ class TemplateFilter:
     def holds(self, finding: Finding) -> bool:
         if finding.rule == "unrendered-template" or (self._has_statements and finding.rule not in ABOUT_ONE_ITEM):
             return False
-        if any(map(is_unknown, finding.field)):
+        # SOPS takes its own key out when it decrypts a file.
+        if any(map(is_unknown, finding.field)) or finding.field[:1] == ("sops",):
             return False
         # Such a key may be the one that the finding misses.
         if finding.rule not in ABOUT_ONE_ITEM and not self._above_unknown_key.isdisjoint(self._holders(finding.field)):

@@ -26,6 +26,7 @@ NOT_READ = {
     "kube-apiserver.service.j2": "[Service]\nExecStart=/usr/bin/kube-apiserver \\\n  --v=2\n",
     "main.tf": 'locals {\n  config = {\n    kube-apiserver-arg = ["v=2"]\n  }\n}\n',
     "install.sh": "#!/bin/sh\nk3s server --kube-apiserver-arg=v=2\n",
+    "user-data": "write_files: [{path: /a, content: b}]\nruncmd: [k3s server --kube-apiserver-arg=v=2]\n",
     "variables.yml": "kube_kubeadm_apiserver_extra_args:\n  v: 2\n",
     "k0s.yaml": "spec:\n  etcd:\n    peerAddress: a\n    extraArgs:\n      a: b\n",
     "broken.yml": f"a: [\nb:\n{under(kubeadm(NEW_FORM), 2)}",
@@ -35,7 +36,7 @@ NO_CONTROL_PLANE = {
     "values.yaml": "controllerManager:\n  extraArgs:\n  - --leader-elect\nscheduler:\n  args: [a]\n",
     "crd.yaml": "kind: CustomResourceDefinition\nopenAPIV3Schema:\n  apiServer:\n    extraArgs:\n      type: object\n",
     "cluster.yaml": "spec:\n  ref: {apiVersion: kubeadm.k8s.io/v1beta4, kind: InitConfiguration, name: a}\n",
-    "check.sh": "#!/bin/sh\nkube-apiserver --version\npgrep kube-scheduler\n",
+    "check.sh": "#!/bin/sh\nkube-apiserver --version\nkubectl config set-credentials system:kube-scheduler --token=a\n",
 }
 
 
@@ -94,3 +95,19 @@ def test_a_flag_of_rke2_shows_its_name_and_hides_a_secret():
     text = "kube-apiserver-arg: [audit-log-pth=/var/log/audit.log, oidc-client-secret=wJalr9XUtnFEMI7K7MDENG]\n"
     said = manifestctl("validate", "--discover", "-", input=text).stdout
     assert ('"--audit-log-pth"' in said, "wJalr9" in said) == (True, False)
+
+
+def test_a_retired_version_of_a_config_is_an_error_only_where_the_release_is_known(tmp_path):
+    (tmp_path / "audit.yaml").write_text("apiVersion: audit.k8s.io/v1beta1\nkind: Policy\nrules: [{level: None}]\n")
+    assert "warning[config-value]" in manifestctl("validate", "--discover", tmp_path).stdout
+    assert "error[config-value]" in manifestctl("validate", "--discover", "-k", "1.34", tmp_path).stdout
+    (tmp_path / "scheduler.yaml").write_text(POD)
+    assert "error[config-value]" in manifestctl("validate", "--discover", tmp_path).stdout
+
+
+def test_what_sops_has_encrypted_is_unknown():
+    hidden, own = "ENC[AES256_GCM,data:YWJj,iv:YQ==,tag:Yg==,type:str]", "sops:\n  version: 3.9.0\n"
+    keys = (CASES / "discover/placeholder-as-key.yaml.j2").read_text().replace("{{ cipher }}", "aescbc")
+    assert found(keys.replace('"{{ first_key }}"', hidden) + own) == []
+    talos = f"cluster:\n  token: {hidden}\n  scheduler:\n    extraArgs: {{profilling: false}}\n{own}"
+    assert rules(report(talos)) == [FLAG]
