@@ -6,6 +6,7 @@ else, faults included, so it decides nothing: where it has a result, the event r
 
 import math
 import re
+from collections.abc import Iterable
 from functools import lru_cache
 from typing import Any
 
@@ -19,7 +20,10 @@ TEXT_STARTS = frozenset(IN_KEYS).difference("0123456789.-", (word[:1] for word i
 PLAIN_STARTS = frozenset(IN_KEYS + "~$+(")
 # Finds the comment of a line with at most one pair of quotes. Any other " #" is left for `_value` to judge.
 BEFORE_COMMENT = r"""[^"'#]*(?:(?:"[^"\\]*"|'[^']*') *)?(?<![^ ])(?=#)"""
-LONGEST_HEAD = 400
+LONGEST_HEAD, LONGEST_CACHED = 400, 16 << 10
+# The line's level and the key's, the key, the value, and the key again if a block may follow. An empty collection is
+# given as its type, so that each document gets one of its own.
+Line = tuple[int, int, str, Any, str]
 
 
 class _NotSimple(Exception):
@@ -37,34 +41,19 @@ def read_simple(text: str) -> dict[str, Any] | None:
     if "#" in text:
         lines = [kept[0] if "#" in line and (kept := re.match(BEFORE_COMMENT, line)) else line for line in lines]
     try:
-        return _build(lines) or None
+        read_line = _read_short_line if len(text) < LONGEST_CACHED else _read_line
+        return _build(filter(None, map(read_line, lines))) or None
     except _NotSimple:
         return None
 
 
-def _build(lines: list[str]) -> dict[str, Any]:
+def _build(lines: Iterable[Line]) -> dict[str, Any]:
     """Nests the lines by level: twice the column, plus one for a list, which may be in its key's column."""
     root: dict[str, Any] = {}
     current: Any = root
     outer: list[tuple[int, Any]] = []
     here, open_key = 0, ""
-    value: Any
-    for line in filter(None, map(str.rstrip, lines)):
-        if is_open := line[-1] == ":":
-            level, key_level, key = _read_head(line[:-1])
-            value = None
-        else:
-            head, colon, value = line.partition(": ")
-            if colon:
-                level, key_level, key = _read_head(head)
-            else:
-                indent, _, value = line.partition("- ")
-                if indent.lstrip() or not value:
-                    raise _NotSimple
-                level, key = 2 * len(indent) + 1, ""
-            if " " in value or (value[0] not in TEXT_STARTS and value[:2] != "--"):
-                value = _value(value)
-
+    for level, key_level, key, value, opens in lines:
         if level != here:
             if open_key and level > here and len(outer) < MAX_DEPTH - 2:
                 outer.append((here, current))
@@ -75,6 +64,8 @@ def _build(lines: list[str]) -> dict[str, Any]:
             if level != here:
                 raise _NotSimple
 
+        if type(value) is type:
+            value = value()
         if not key:
             current.append(value)
             open_key = ""
@@ -86,8 +77,30 @@ def _build(lines: list[str]) -> dict[str, Any]:
         if key in current:
             raise _NotSimple
         current[key] = value
-        open_key = key if is_open else ""
+        open_key = opens
     return root
+
+
+def _read_line(line: str) -> Line | None:
+    if not (line := line.rstrip()):
+        return None
+    if line[-1] == ":":
+        level, key_level, key = _read_head(line[:-1])
+        return level, key_level, key, None, key
+    head, colon, word = line.partition(": ")
+    if colon:
+        level, key_level, key = _read_head(head)
+    else:
+        indent, _, word = line.partition("- ")
+        if indent.lstrip() or not word:
+            raise _NotSimple
+        level, key_level, key = 2 * len(indent) + 1, 0, ""
+    is_text = " " not in word and (word[0] in TEXT_STARTS or word[:2] == "--")
+    return level, key_level, key, word if is_text else _value(word), ""
+
+
+# Most lines of a manifest also stand in the others.
+_read_short_line = lru_cache(maxsize=2048)(_read_line)
 
 
 @lru_cache(maxsize=1024)
@@ -114,5 +127,5 @@ def _value(word: str) -> object:
     elif first in "\"'" and word.find(first, 1) == len(word) - 1 and "\\" not in word:
         return word[1:-1]
     elif word in ("{}", "[]"):
-        return {} if word == "{}" else []
+        return dict if word == "{}" else list
     raise _NotSimple

@@ -111,12 +111,13 @@ class Decoded:
             inner, given = fields[key], type(value)
             # The commonest values are settled here, without a call.
             if (
-                (given is str and inner is STRING)
+                (given is str and inner is STRING and value)
                 or (given is int and 0 < value <= inner.maximum)
-                or (given is bool and inner is BOOLEAN)
+                or (value is True and inner is BOOLEAN)
             ):
-                decoded = value
-            elif given is dict and inner.kind == "struct":
+                result[key] = value
+                continue
+            if given is dict and inner.kind == "struct":
                 decoded = self._struct(value, inner, field + (key,))
             else:
                 decoded = self._value(value, inner, field, key)

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from copy import copy
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import NamedTuple
 
 from manifestctl.findings import FieldPath, Json
@@ -41,19 +41,18 @@ class CommandLine:
         self._last = {flag.name: flag for flag in self.flags}
 
     def _read(self, words: Sequence[Word]) -> None:
+        is_kubernetes = self.program.startswith("kube-")
         for word in words:
-            head, equals, value = word.text.partition("=")
-            name = head.lstrip("-")
-            dashes = len(head) - len(name)
+            text, field, known = word
+            head, equals, value = text.partition("=")
+            name, dashes = _name_and_dashes(head, is_kubernetes)
             if dashes != 2 and self._take_as_value(word):
                 continue
-            if not dashes or not name or name[0] == " ":
+            if name:
+                parts = name, value if equals else None, field, field, known, dashes, False
+                self.flags.append(build_tuple(Flag, parts))
+            else:
                 self.strays.append(word)
-                continue
-            if "_" in name and " " not in name and self.program.startswith("kube-"):
-                name = name.replace("_", "-")
-            parts = name, value if equals else None, word.field, word.field, word.known, dashes, False
-            self.flags.append(build_tuple(Flag, parts))
 
     def _take_as_value(self, word: Word) -> bool:
         """Gives the word to a bare flag before it, unless it looks like a flag itself."""
@@ -102,6 +101,16 @@ class CommandLine:
         """Returns the flag's value, or None where the flag is absent or bare, or its value cannot be known."""
         flag = self._last.get(name)
         return flag.value if flag and flag.known else None
+
+
+@lru_cache(maxsize=512)
+def _name_and_dashes(head: str, is_kubernetes: bool) -> tuple[str, int]:
+    """The name is empty for a word that is no flag. Kubernetes takes an underscore for a dash."""
+    name = head.lstrip("-")
+    dashes = len(head) - len(name)
+    if not dashes or name[:1] == " ":
+        return "", dashes
+    return name.replace("_", "-") if is_kubernetes and " " not in name else name, dashes
 
 
 def read_command_line(field: FieldPath, container: Json) -> CommandLine | None:

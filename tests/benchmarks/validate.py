@@ -20,7 +20,7 @@ from typing import NamedTuple
 from tests.support import CASES, ROOT
 
 RELEASE = "1.34"
-RUNS = {4: 41, 1_000: 11, 10_000: 11}
+RUNS = {4: 41, 2_000: 21, 10_000: 11}
 # A child starts out with its parent's peak memory, so the parent is a bare interpreter.
 LAUNCHER = """
 import os, sys, time
@@ -132,12 +132,16 @@ def growth(program, scratch):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--program", default=shutil.which("manifestctl"))
+    parser.add_argument("--repository", help="also time --discover on this folder, such as a clone of kubespray")
     parser.add_argument("counts", nargs="*", type=int, default=list(RUNS))
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
         for count in arguments.counts:
             print(f"{count:,} files")
             compare(arguments.program, write_manifests(Path(scratch, str(count)), count), RUNS.get(count, 5))
+        if arguments.repository:
+            cost = medians({"": [arguments.program, "validate", "--discover", arguments.repository]}, 11)[""]
+            print(f"--discover: {cost.wall:.2f} s wall, {cost.cpu:.2f} s CPU")
         print("One growing manifest")
         growth(arguments.program, Path(scratch))
 

@@ -20,7 +20,7 @@ def struct(*across: Check, required: str = "", **fields: Check) -> Check:
 
     def check(mapping: Json, field: FieldPath, review: Review) -> None:
         for key in needed:
-            if key not in mapping or mapping[key] == []:
+            if key not in mapping or (not mapping[key] and mapping[key] == []):
                 review.missing((*field, key))
         for key, value in mapping.items():
             if key in fields:
@@ -110,12 +110,14 @@ def forbidden(reason: str, fix: str = "", *, even_empty: bool = True) -> Check:
 
 def choice(keys: Iterable[str], *, optional: bool = False) -> Check:
     """Requires exactly one of `keys`, or with `optional` at most one. An empty list does not count."""
-    options = tuple(keys)
+    options = dict.fromkeys(keys)
 
     def check(mapping: Json, field: FieldPath, review: Review) -> None:
         given = [key for key in mapping if key in options and mapping[key] != []]
         if not given and not optional:
-            review.reject("required-field", field, f"{label(field)} needs one of {either(options)}", "add one of them")
+            review.reject(
+                "required-field", field, f"{label(field)} needs one of {either(list(options))}", "add one of them"
+            )
         for key in given[1:]:
             review.conflict((*field, key), f"cannot be used together with {given[0]}", "keep one of the two")
 

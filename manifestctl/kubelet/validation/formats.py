@@ -1,6 +1,7 @@
 """Checks names, paths and numbers. It uses string methods, because patterns are slow to compile."""
 
 import re
+from functools import lru_cache
 
 from manifestctl.findings import FieldPath, quoted
 from manifestctl.kubelet.quantity import PADDING
@@ -15,6 +16,7 @@ BLANKS = "\t\n\v\f\r\u2028\u2029" + PADDING
 KEY_RULE = "at most 63 letters, digits, '-', '_' and '.' that start and end with a letter or digit"
 
 
+@lru_cache(maxsize=256)
 def is_label(name: str) -> bool:
     return 0 < len(name) <= 63 and not name.strip(IN_LABEL) and name[0] != "-" and name[-1] != "-"
 
@@ -30,15 +32,18 @@ def is_name_prefix(name: str) -> bool:
     return is_subdomain(f"{name[:-2]}a" if len(name) > 1 and name[-1] == "-" else name)
 
 
+@lru_cache(maxsize=256)
 def is_label_value(word: str) -> bool:
     return word == "" or (len(word) <= 63 and not word.strip(IN_WORD) and word[0].isalnum() and word[-1].isalnum())
 
 
+@lru_cache(maxsize=256)
 def is_key(key: str) -> bool:
     domain, slash, name = key.rpartition("/")
     return name != "" and is_label_value(name) and (not slash or is_subdomain(domain))
 
 
+@lru_cache(maxsize=256)
 def is_port_name(name: str) -> bool:
     return len(name) <= 15 and is_label(name) and "--" not in name and name.strip(DIGITS + "-") != ""
 

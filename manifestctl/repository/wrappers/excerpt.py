@@ -20,7 +20,7 @@ PLACEHOLDER = re.compile(
     | [$%]\{ (?: [^{}\n] | \{ [^{}\n]* \} )+ \}                     # envsubst, Terraform
     | \$ (?!patch|setElementOrder|retainKeys|deleteFrom) [A-Za-z_]\w{2,}  # not the directives of a merge
     | \{ [A-Z]\w{1,80} \}
-    | ENC\[AES256_GCM, [^\]\s]{1,100000} \]                         # SOPS
+    | ENC\[AES256_GCM, [^\[\]\s]{1,100000} \]                       # SOPS
     | @[A-Z]\w{1,80}@  |  __[A-Z]\w{0,80}__  |  <[A-Za-z][\w-]{1,80}>  # sed, and the reader
     | \#@ (?<=[:-]\ \#@) \ .+                                       # ytt
     | (?<=[a-z]=) (?!TLS_) [A-Z]+ (?:_[A-Z0-9]+){1,10} (?=\r?$)

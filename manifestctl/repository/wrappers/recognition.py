@@ -22,7 +22,7 @@ from manifestctl.repository.wrappers.kubeadm import kubeadm_parts, patch_parts, 
 from manifestctl.repository.wrappers.located import Located, Unreadable, built, read
 from manifestctl.repository.wrappers.parts import ConfigPart, EmbeddedFile, GeneratedPod, Part, PodPart, WrapperKind
 from manifestctl.repository.wrappers.rancher import rancher_parts
-from manifestctl.repository.wrappers.signs import SCHEMA, not_checked, unread, unread_beside
+from manifestctl.repository.wrappers.signs import SCHEMA, WORDS, not_checked, unread, unread_beside
 from manifestctl.rules.config_files.kinds import recognise
 
 FIRST_LINE = re.compile(r"(?m)^(?!---)([ \t]*)(?!\{[{%#])([^\s#%$<])")
@@ -33,7 +33,7 @@ EMPTY_METADATA = re.compile(r"(?m)^metadata:(?: *(?:\{\}|null))?\s*\n(?: +creati
 # A sign of an object that an adapter reads, other than those that `signs.py` has too.
 OBJECT = re.compile(
     r"""(?:kubeadm\.k8s\.io|kind\.x-k8s\.io|\.admission\.k8s\.io|\.config\.k8s\.io|audit\.k8s\.io)/v\d|kubeadmConfigSpec"""
-    r"""|kind["']?: *["']?Kube\w{1,40}Config\b|hostNetwork[\s\S]{0,2000}?kube-vip|kube-vip[\s\S]{0,4000}?hostNetwork"""
+    r"""|kind["']?: *["']?Kube\w{1,40}Config\b|kind: Pod\b"""
 )
 FILE_KEYS, AROUND = ("write_files", "write-files", "storage"), "the file around it"
 REFERENCE_KEYS = {"apiVersion", "kind", "name", "namespace", "uid", "metadata", "matchResources", "fieldPath"}
@@ -253,6 +253,10 @@ def _nested_parts(document: Excerpt, versions: VersionChoice) -> Iterator[Part]:
     yield from unread_beside(document, [value for value, _ in known])
 
 
+def _has_sign(text: str) -> bool:
+    return bool(WORDS.search(text) or OBJECT.search(text))
+
+
 def _known_values(value: Located, versions: VersionChoice) -> Iterator[tuple[Located, Iterable[Part]]]:
     """Yields the outermost values that an adapter reads, each with its parts."""
     header = {key: inner.text for key, inner in value.mapping.items()}
@@ -260,11 +264,13 @@ def _known_values(value: Located, versions: VersionChoice) -> Iterator[tuple[Loc
     is_object = "apiVersion" in header and "kind" in header and not header.keys() <= REFERENCE_KEYS
     if is_object and header["kind"] == "Pod":
         text = json.dumps(value.plain, indent=1)
-        if CONTROL_PLANE.search(text) and "status" not in header and value.at("metadata", "name").exists:
+        # One with a phase was read from the API.
+        is_written = value.at("metadata", "name").exists and not value.at("status", "phase").exists
+        if is_written and CONTROL_PLANE.search(text) and is_static_pod("", text, is_alone=True):
             yield value, [PodPart(value)]
     elif is_object and (kind := _kind("", header)):
         yield value, _adapted(kind, [value], versions)
-    elif "\n" in value.text and (inside := value.excerpt()) and _recognised("", inside):
+    elif "\n" in value.text and _has_sign(value.text) and (inside := value.excerpt()) and _recognised("", inside):
         yield value, [EmbeddedFile("", inside)]
     else:
         for key, inner in (*value.mapping.items(), *(("", item) for item in value.items)):

@@ -21,6 +21,7 @@ ANSWERS = {
     "version-in-sibling-document.yaml": [UNREAD],
 }
 NOT_READ = {
+    "second-scheduler.yaml": POD.replace("  hostNetwork: true\n", "  serviceAccountName: a\n"),
     "kops.yaml": "apiVersion: kops.k8s.io/v1alpha2\nkind: Cluster\nspec: {}\n",
     "upper.yaml": POD.replace("kind: Pod", "kind: POD"),
     "kube-apiserver.service.j2": "[Service]\nExecStart=/usr/bin/kube-apiserver \\\n  --v=2\n",
