@@ -12,7 +12,7 @@ from manifestctl.pod.launch import ProgramVersion, build_of
 from manifestctl.store.reading import read_entry
 
 PROGRAM = re.compile("kube-(?:apiserver|controller-manager|scheduler)")
-IMAGE = re.compile(rf"""#.*|\bimage["']?: *["']?([\w.:/-]{{0,200}}{PROGRAM.pattern}[\w-]{{0,40}}:[\w.+-]+)""")
+IMAGE = re.compile(rf"""#[^\r\n]*|\bimage["']?: *["']?([\w.:/-]{{0,200}}{PROGRAM.pattern}[\w-]{{0,40}}:[\w.+-]+)""")
 # Reading every file twice would slow a large tree down.
 MOST_FILES = 100
 OLDEST_ETCD = (3, 4)

@@ -21,7 +21,7 @@ from manifestctl.repository.settings import folders_up_to_root
 from manifestctl.repository.wrappers.check import discovered_report, with_release_known
 from manifestctl.repository.wrappers.extra_args import VersionChoice
 from manifestctl.repository.wrappers.parts import WrapperKind
-from manifestctl.repository.wrappers.recognition import is_kubelet_folder
+from manifestctl.repository.wrappers.static_pods import is_kubelet_folder
 from manifestctl.store.reading import read_entry
 
 # YAML or JSON, a script or a unit, a template or a copy of one, or a name without an extension. Source code and prose

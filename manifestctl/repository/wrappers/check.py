@@ -23,12 +23,13 @@ from manifestctl.kubelet.manifest import Manifest
 from manifestctl.kubelet.releases import NEWEST, NEWEST_RECORDED, OLDEST, Release
 from manifestctl.node.discovery.site import DEFAULT_DIRECTORY
 from manifestctl.pod.launch import ProgramVersion
+from manifestctl.repository.wrappers.adapters import parts_of
 from manifestctl.repository.wrappers.excerpt import WrapperFile, is_unknown
 from manifestctl.repository.wrappers.extra_args import VersionChoice, version_numbers
 from manifestctl.repository.wrappers.kubeadm import is_applied_with
 from manifestctl.repository.wrappers.located import Located, Unreadable
 from manifestctl.repository.wrappers.parts import ConfigPart, EmbeddedFile, GeneratedPod, Part, PodPart, WrapperKind
-from manifestctl.repository.wrappers.recognition import file_kind, parts_of
+from manifestctl.repository.wrappers.recognition import file_kind
 from manifestctl.repository.wrappers.signs import not_checked
 from manifestctl.repository.wrappers.standalone import Standalone, standalone
 from manifestctl.rules.config_files.file import check_alone

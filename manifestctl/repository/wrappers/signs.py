@@ -11,9 +11,7 @@ from manifestctl.rules.config_files.kinds import BY_KIND
 # Operators call their own program a controller-manager, and many projects have a scheduler or an API server.
 PROGRAM = r"kube[-_]?(?:api[-_]?server|api|controller(?:[-_]?manager)?|scheduler)"
 # What follows a key that has a value: on its own line, or indented below it.
-FILLED = (
-    r"""\+?["']?[ \t]*[:=](?:[ \t]*[\[{]?[ \t]*["'\w$-]|[ \t]*[\[{|>]?-?[ \t]*\r?\n(?:\s*\#.*\n){0,20}[ \t]*["'\w{-])"""
-)
+FILLED = r"""\+?["']?[ \t]*[:=](?:[ \t\[{]*["'\w$-]|[ \t]*[\[{|>]?-?[ \t]*\r?\n(?:\s*\#.*\n){0,20}[ \t]*["'\w{-])"""
 # Each names what was seen. A line that is a comment does not count.
 SIGNS = {
     "a kOps Cluster": r"""kops\.k8s\.io/v\w+["']?\s+kind: Cluster\b|kind: Cluster\s+apiVersion: kops""",

@@ -30,6 +30,7 @@ NOT_READ = {
     "user-data": "write_files: [{path: /a, content: b}]\nruncmd: [k3s server --kube-apiserver-arg=v=2]\n",
     "variables.yml": "kube_kubeadm_apiserver_extra_args:\n  v: 2\n",
     "k0s.yaml": "spec:\n  etcd:\n    peerAddress: a\n    extraArgs:\n      a: b\n",
+    "no-kind.yml": "config:\n  apiServer:\n    extraArgs: [{name: v, value: '2'}]\n",
     "broken.yml": f"a: [\nb:\n{under(kubeadm(NEW_FORM), 2)}",
 }
 NO_CONTROL_PLANE = {
