@@ -67,7 +67,7 @@ def main(sizes):
         for size in sizes:
             script = f"from tests.benchmarks.restore import fill; fill({size})"
             node.run("env", "-C", ROOT, sys.executable, "-c", script, check=True, timeout=1800)
-            wait_until(lambda: node.manifestctl("status").returncode == 0 or time.sleep(2), 600)
+            node.wait_until_well()
             backup = measured(node, "backup", path)
             damage_etcd(node)
             wait_until(lambda: "etcd-data-damaged" in node.manifestctl("status").stdout or time.sleep(2), 300)

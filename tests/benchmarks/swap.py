@@ -46,7 +46,7 @@ def leaders(node):
     for pod in json.loads(node.manifestctl("status", "-o", "json").stdout)["pods"]:
         if pod["state"] == "crashing":
             node.manifestctl("restart", pod["file"], "-y", "--no-rehearse")
-    wait_until(lambda: node.manifestctl("status").returncode == 0 or time.sleep(2), 600)
+    node.wait_until_well()
     pods = json.loads(node.manifestctl("status", "-o", "json").stdout)["pods"]
     return {pod["containers"][0]["id"] for pod in pods if pod["file"].startswith(LEADERS)}
 

@@ -39,12 +39,8 @@ def shared():
 
 @pytest.fixture
 def plane(shared):
-    wait_until_well(shared)
+    shared.wait_until_well()
     return shared
-
-
-def wait_until_well(node):
-    wait_until(lambda: node.manifestctl("status").returncode == 0 or time.sleep(1), 600)
 
 
 def encoded(text):
@@ -220,7 +216,7 @@ def test_the_guard_carries_on_alone_and_its_death_loses_nothing(plane):
     mark(plane, "newer")
     with_fault(plane, 1, "KILL", "release", "restore", path, "-y", "--no-rehearse")
     plane.run("pkill", "-KILL", "-f", "manifestctl-guar[d]", check=True)
-    wait_until_well(plane)
+    plane.wait_until_well()
     assert marked(plane) == "saved"
 
 
@@ -279,7 +275,7 @@ def test_a_snapshot_whose_key_is_gone_is_refused(plane):
 def test_another_cluster_is_refused_and_an_older_etcd_needs_force(plane, start_node):
     other = start_node(suite=machine.OLDER_SUITE)
     other.call("control-plane")
-    wait_until_well(other)
+    other.wait_until_well()
     path = saved(other)
     (foreign := plane.folder / "foreign.db").write_bytes(path.read_bytes())
     assert_refused(plane, foreign, "another certificate authority")

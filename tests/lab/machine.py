@@ -7,11 +7,12 @@ import shutil
 import subprocess
 import sys
 import tempfile
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from tests.support import MANIFESTCTL, ROOT
+from tests.support import MANIFESTCTL, ROOT, wait_until
 
 NODE = Path(__file__).with_name("node")
 RELEASES = Path(os.environ.get("NODE_RELEASES", "/var/cache/kubernetes-releases"))
@@ -65,6 +66,9 @@ class Node:
         result = self.run(*MANIFESTCTL, *arguments, **options)
         assert "Traceback" not in result.stderr, result.stderr
         return result
+
+    def wait_until_well(self) -> None:
+        wait_until(lambda: self.manifestctl("status").returncode == 0 or time.sleep(2), 600)
 
     def put(self, name: str, text: str) -> None:
         """Install a manifest with one rename, behind manifestctl's back."""

@@ -9,7 +9,7 @@ import pytest
 from tests.lab import three_nodes
 from tests.lab.control_plane import kubectl
 from tests.lab.etcd_data import damage_etcd
-from tests.project.test_recipes import blocks_in, paste, wait_until_well
+from tests.project.test_recipes import blocks_in, paste
 from tests.support import ROOT, wait_until
 from tests.writing.tools import on_node
 
@@ -39,7 +39,7 @@ def test_the_recipes_for_one_node(node):
     node.call("control-plane")
     (node.folder / "home").mkdir()
     kubectl(node, "create", "clusterrolebinding", "a", "--clusterrole=cluster-admin", "--group=kubeadm:cluster-admins")
-    wait_until_well(node)
+    node.wait_until_well()
     assert on_node(node, "set", "etcd", "--flag=quota-backend-bytes=8000000", "-y", "--no-rehearse")["exit"] == 0
     (filler := node.folder / "filler").write_text("x" * 900_000)
     wait_until(lambda: kubectl(node, "create", "cm", f"f{time.time_ns()}", f"--from-file={filler}").returncode)

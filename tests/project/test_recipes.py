@@ -41,10 +41,6 @@ def paste(node, block, exit_code=0):
     return printed
 
 
-def wait_until_well(node):
-    wait_until(lambda: node.manifestctl("status").returncode == 0 or time.sleep(2), 600)
-
-
 def process_of(node, program):
     return node.run("pgrep", "-x", program, check=True).stdout
 
@@ -153,7 +149,7 @@ def renew_what_has_expired(node, renew_kubelet):
     assert {"certificate-expired", "kubelet-certificate-expired"} <= rules
     paste(node, *BLOCKS["Renew certificates"])
     paste(node, renew_kubelet)
-    wait_until_well(node)
+    node.wait_until_well()
     assert (on_node(node, "status")["findings"], is_ready(node)) == ([], True)
     assert kubectl(node, "--kubeconfig=/etc/kubernetes/kubelet.conf", "get", "node", "node1").returncode == 0
 
@@ -189,7 +185,7 @@ def move_the_node(node, move, tell_etcd):
         *(f"pki/{name}.crt" for name in ("apiserver", "etcd/server", "etcd/peer")),
     }
     paste(node, move)
-    wait_until_well(node)
+    node.wait_until_well()
     paste(node, tell_etcd)
     assert [member["peerURLs"] for member in ask_etcd(node, "cluster/member/list")["members"]] == [
         [f"https://{new}:2380"]
@@ -247,7 +243,7 @@ def set_up(node):
 def test_the_recipes_work_as_written(node):
     set_up(node)
     for title, recipe in RECIPES.items():
-        wait_until_well(node)
+        node.wait_until_well()
         recipe(node, *BLOCKS[title])
 
 
@@ -255,5 +251,5 @@ def test_the_recipes_work_as_written(node):
 @pytest.mark.parametrize("title", LONE_RECIPES, ids=[recipe.__name__ for recipe in LONE_RECIPES.values()])
 def test_a_recipe_works_as_written_on_a_fresh_node(node, title):
     set_up(node)
-    wait_until_well(node)
+    node.wait_until_well()
     LONE_RECIPES[title](node, *BLOCKS[title])

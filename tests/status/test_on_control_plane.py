@@ -28,7 +28,7 @@ def shared():
 
 @pytest.fixture
 def plane(shared):
-    wait_until(lambda: shared.manifestctl("status").returncode == 0 or time.sleep(2), 400)
+    shared.wait_until_well()
     return shared
 
 

@@ -56,17 +56,13 @@ def about_upgrades(node, *arguments):
     return result.returncode, {((one["path"] or "").rpartition("/")[2], one["rule"]): one for one in ours}
 
 
-def wait_until_well(node):
-    wait_until(lambda: node.manifestctl("status").returncode == 0 or time.sleep(3), 400)
-
-
 def upgrade(node, *options):
     """The lab has no images of the add-ons, and its kubelet keeps its own config."""
     skipped = "--ignore-preflight-errors=all", "--skip-phases=addon,kubelet-config,post-upgrade"
     result = node.run("kubeadm", "upgrade", "apply", f"v{NEWEST}", "--yes", "--force", *skipped, *options, timeout=1200)
     assert result.returncode == 0, result.stdout + result.stderr
     assert [f":v{NEWEST}" in text(node, pod) for pod in PROGRAMS] == [True] * 3
-    wait_until_well(node)
+    node.wait_until_well()
 
 
 def is_audited(node, name):
@@ -99,7 +95,7 @@ def edited(start_node):
     server = text(node, "kube-apiserver").replace(mount[0], "".join(mount)).replace(volume[0], "".join(volume))
     node.put("kube-apiserver.yaml", server)
     wait_until((node.folder / "log/audit/log").exists, 300)
-    wait_until_well(node)
+    node.wait_until_well()
     assert not (node.folder / "kubernetes/.manifestctl/manifests/history").exists()
     return node
 
@@ -118,7 +114,7 @@ def test_an_upgrade_with_the_exported_patches_keeps_every_edit(edited):
     node.run("sh", "-ec", "cp -a /var/lib/etcd /var/lib/etcd-restored", check=True)
     code, found = about_upgrades(node, "set", "etcd", "--mount=/var/lib/etcd-restored:/var/lib/etcd:rw", "--yes")
     assert (code, [one["severity"] for one in found.values()]) == (0, ["error"])
-    wait_until_well(node)
+    node.wait_until_well()
     assert kubectl(node, "create", "configmap", "after-the-move").returncode == 0
     for command in (["doctor"], ["validate", "--upgrade-to", "1.34"]):
         code, found = about_upgrades(node, *command)

@@ -154,7 +154,7 @@ def served_certificate(node, port):
 
 
 def test_two_commands_renew_the_certificates(node):
-    wait_until(lambda: node.manifestctl("status").returncode == 0 or time.sleep(3), 600)
+    node.wait_until_well()
     old = containers(node)
     node.run(node.folder / "kubeadm", "certs", "renew", "all", check=True)
     stale = stale_pods(node)

@@ -35,7 +35,7 @@ def plane(control_plane):
     for name, text in manifests.items():
         if not (node.manifests / name).exists() or (node.manifests / name).read_text() != text:
             node.put(name, text)
-    wait_until(lambda: node.manifestctl("status").returncode == 0 or time.sleep(2), 400)
+    node.wait_until_well()
     return node
 
 
