@@ -59,7 +59,11 @@ def _cluster_lines(cluster: ClusterState) -> Iterator[str]:
 
 
 def _member_text(member: MemberState) -> str:
-    roles = {"down": member.trouble, "leader": member.is_leader, "learner": member.is_learner}
+    roles = {
+        "out of quorum" if member.answers else "down": member.trouble,
+        "leader": member.is_leader,
+        "learner": member.is_learner,
+    }
     facts = [*(role for role, is_so in roles.items() if is_so), *member.alarms]
     return f"{member.name} ({', '.join(facts if member.size is None else [*facts, size_text(member.size)])})"
 

@@ -92,15 +92,17 @@ def certificate_faults(kubelet: Kubelet, reports: Iterable[FileReport], now: flo
         found = [finding for finding in by_place.values() if finding.rule == rule]
         together = [finding for finding in found if kubeadm_name(finding.path, finding.field)]
         if len(together) > 1:
-            faults.append(_renewed_together(together))
+            faults.append(_renewed_together(together, has_expired(kubelet.kubeconfig, now)))
         faults += [Fault(one, (), (one.path,)) for one in found if len(together) < 2 or one not in together]
     return [*faults, *map(Fault, _of_kubelet(kubelet, now))]
 
 
-def _renewed_together(findings: Sequence[Finding]) -> Fault:
+def _renewed_together(findings: Sequence[Finding], with_kubelet: bool) -> Fault:
     first = findings[0]
     when = "have expired" if first.rule == EXPIRED else f"expire within {WARNING_DAYS} days"
-    fix = "run `kubeadm certs renew all`, then `manifestctl restart --stale`"
+    # A kubelet that has started with an expired certificate stops no pod.
+    between = " renew the kubelet's," if with_kubelet else ""
+    fix = f"run `kubeadm certs renew all`,{between} then `manifestctl restart --stale`"
     if any(os.path.basename(finding.path) in ADMIN_FILES for finding in findings):
         fix += ", and replace any copy of admin.conf, such as ~/.kube/config"
     finding = Finding(first.rule, first.severity, f"{len(findings)} of kubeadm's certificates {when}", fix=fix)

@@ -9,9 +9,10 @@ from manifestctl.findings import Finding
 from manifestctl.node.etcd import Alarm, EtcdUnavailable, Voter
 from manifestctl.node.peers import Peers, Server
 from manifestctl.node.turns import Change
-from manifestctl.status.checks.catalog import PLACE
+from manifestctl.status.checks.catalog import ETCD_RECIPES, PLACE
 
 LOOK_THERE = "run manifestctl doctor there, and change nothing else until it is back"
+REGAIN_QUORUM = f'bring the other members back. If they are lost, follow "Restore three nodes": see {ETCD_RECIPES}'
 
 
 class MemberState(NamedTuple):
@@ -26,6 +27,10 @@ class MemberState(NamedTuple):
     quota: int | None = None
     alarms: tuple[str, ...] = ()
     version: str = ""
+
+    @property
+    def answers(self) -> bool:
+        return self.size is not None
 
 
 class ClusterState(NamedTuple):
@@ -42,6 +47,12 @@ class ClusterState(NamedTuple):
         return any(one.is_own and not one.trouble for one in self._parts)
 
     @property
+    def lacks_quorum(self) -> bool:
+        """Only a member that answers can tell. One that we do not reach may still vote."""
+        voters = [member for member in self.members if not member.is_learner]
+        return len(voters) > 1 and all(one.trouble for one in voters) and any(one.answers for one in voters)
+
+    @property
     def _parts(self) -> list[MemberState | Server]:
         return [*self.members, *self.servers]
 
@@ -50,10 +61,14 @@ class ClusterState(NamedTuple):
         voters = [member for member in self.members if not member.is_learner]
         down = [member for member in voters if member.trouble]
         spare = len(voters) - len(down) - (len(voters) // 2 + 1)
-        if any(not member.is_own for member in down):
+        if self.lacks_quorum:
+            gone = _listed((one.name, one.trouble) for one in down if not one.answers)
+            message = f"etcd has no quorum of its {len(voters)} members{f'; down: {gone}' if gone else ''}"
+            yield Finding("redundancy-lost", "error", message, fix=REGAIN_QUORUM, effect="the API is down", path=PLACE)
+        elif any(not member.is_own for member in down):
             names = _listed((one.name, one.trouble) for one in down)
             message = f"{len(down)} of {len(voters)} etcd members are down: {names}"
-            effect = "etcd has no quorum" if spare < 0 else f"etcd can lose {spare or 'no'} more"
+            effect = f"etcd can lose {spare or 'no'} more" if spare >= 0 else ""
             yield Finding("redundancy-lost", "warning", message, fix=LOOK_THERE, effect=effect, path=PLACE)
         silent = [server for server in self.servers if server.trouble]
         if any(not server.is_own for server in silent):

@@ -1,4 +1,4 @@
-"""Recognises an etcd member that ends because its data is damaged, which no change to its manifest mends."""
+"""Recognises an etcd member whose data is damaged or gone, which no change to its manifest mends."""
 
 import os
 import re
@@ -17,8 +17,10 @@ from manifestctl.node.files import read_bytes
 from manifestctl.node.health.judge import HealthState
 from manifestctl.node.logs.container import last_lines
 from manifestctl.node.logs.fatal_line import FATAL, SEARCHED_LINES
+from manifestctl.status.checks.catalog import ETCD_RECIPES
 from manifestctl.status.pod_status import Fault, FileState, PodStatus
 from manifestctl.store.outcomes import Action
+from manifestctl.store.reading import is_absent
 from manifestctl.store.revisions import History
 from manifestctl.store.snapshots import saved_snapshots
 from manifestctl.store.state import Store
@@ -33,8 +35,8 @@ DAMAGE = re.compile(
 READ_PAST_THE_END = re.compile(r"^\[signal SIGBUS.*\n(?:.*\n){0,8}?go\.etcd\.io/bbolt", re.MULTILINE)
 # It names both ways, since the manifest has only the members of the day on which this one joined.
 WAY_OUT = (
-    "do not let etcd start without data. If other members still have quorum, replace this one, as"
-    " docs/etcd.md in the manual shows. Otherwise `manifestctl restore SNAPSHOT`"
+    "do not let etcd start without data. A lone member comes back with `manifestctl restore SNAPSHOT`. For one of"
+    f' several, follow "Replace a damaged member", or without quorum "Restore three nodes": see {ETCD_RECIPES}'
 )
 
 
@@ -51,6 +53,12 @@ def damage_in(log: Sequence[str]) -> str:
     if found := DAMAGE.search("\n".join(filter(FATAL.search, log))):
         return found[0]
     return "SIGBUS while it read its database" if READ_PAST_THE_END.search("\n".join(log)) else ""
+
+
+def starts_empty(member: Etcd) -> bool:
+    """Tells whether it would found a cluster, for want of data. One that joins gets its data from the others."""
+    folder = member.host_folder("data-dir")
+    return bool(folder) and member.setting("initial-cluster-state") in ("", "new") and is_absent(f"{folder}/member")
 
 
 def with_damage(pod: PodStatus, site: Site, store: Store | None) -> PodStatus:

@@ -15,6 +15,7 @@ from manifestctl.node import proc
 from manifestctl.node.discovery.address import is_this_node
 from manifestctl.node.discovery.site import Site
 from manifestctl.pod.command_line import programs_of
+from manifestctl.status.etcd_data import WAY_OUT, starts_empty
 from manifestctl.status.pod_status import FileState, PodStatus
 from manifestctl.store.revisions import History, Revision, removed_manifests
 from manifestctl.store.state import Store
@@ -35,7 +36,7 @@ def with_missing(site: Site, pods: Sequence[PodStatus], store: Store) -> list[Po
             continue
         if evidence := _evidence(site, program, present, revision):
             orphan = next((one for one in rows if one.pod == pod.pod), pod)
-            fix = _way_back(site, program, pod.file or "", revision)
+            fix = pod.fix or _way_back(site, program, pod.file or "")
             missing = orphan._replace(
                 file=pod.file, state=FileState.MISSING, reason=f"its manifest is gone, {evidence}", fix=fix
             )
@@ -51,7 +52,14 @@ def _recorded(site: Site, store: Store) -> Iterator[tuple[str, tuple[PodStatus, 
         for program in programs_of(manifest.pod) if not manifest.rejections else ():
             # A spare copy, or a second scheduler, is not the component itself.
             if manifest.pod["metadata"]["name"] == program and not looks_like_copy(name):
-                yield program, (PodStatus(manifest.name, name, FileState.MISSING), revisions[-1])
+                member = Etcd.of(manifest.pod) if site.is_live else None
+                is_empty = member and starts_empty(member)
+                fix = (
+                    f"its data is gone too; {WAY_OUT}"
+                    if is_empty
+                    else f"manifestctl rollback {shlex.quote(name)} brings it back"
+                )
+                yield program, (PodStatus(manifest.name, name, FileState.MISSING, fix=fix), revisions[-1])
 
 
 def _runs_elsewhere(site: Site, program: str, present: Mapping[str, Json]) -> bool:
@@ -81,9 +89,7 @@ def _evidence(site: Site, program: str, present: Mapping[str, Json], last: Revis
     return ""
 
 
-def _way_back(site: Site, program: str, file: str, last: Revision | None) -> str:
-    if last:
-        return f"manifestctl rollback {shlex.quote(file)} brings it back"
+def _way_back(site: Site, program: str, file: str) -> str:
     # People stop a component by moving its manifest one level up.
     moved = os.path.join(_parent(site), file)
     if os.path.isfile(moved):

@@ -94,8 +94,11 @@ def carry_out(
                 return _show_unwritten(workspace, plan, operator)
             # What was confirmed or rehearsed is what is written.
             is_fixed = is_shown or first.rehearsal.result is not CheckResult.SKIPPED
-            if is_fixed and plan.transaction != first.transaction:
+            if is_fixed and _contents(plan) != _contents(first):
                 raise Conflict(store.directory / plan.main.name)
+            if is_fixed and plan.transaction.effects != first.transaction.effects:
+                refusal = "the change would now do other things to the pods than its plan showed"
+                return unwritten(workspace, plan._replace(refusal=refusal, hint="run it again"))
             if not is_shown:
                 operator.show(plan)
             require_no_guard(workspace, request)
@@ -114,6 +117,11 @@ def carry_out(
         # A pod that nobody has seen come back may be down for some time yet.
         turn.is_left_running = ending.outcome is Outcome.PENDING or not isinstance(verifier, Guard)
     return Result(plan, ending, {name: revision.number for name, revision in done.records}, meter.outage, saved)
+
+
+def _contents(plan: Plan) -> list[tuple[str, bytes | None, bytes | None]]:
+    """Leaves out the way of swapping, which changes with the kubelet's state."""
+    return [(change.name, change.before, change.after) for change in plan.transaction.changes]
 
 
 def _needs_images(plan: Plan) -> bool:

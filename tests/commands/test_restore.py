@@ -184,10 +184,13 @@ def test_it_does_not_wait_for_the_back_off_of_a_long_crash_loop(plane):
         assert_restored(plane, path, "--timeout=40", "--no-rehearse")
 
 
-def test_it_enables_a_disabled_etcd_whose_data_is_gone(plane):
+@pytest.mark.parametrize(("out", "back"), [("disable", "enable"), ("remove", "rollback")])
+def test_nothing_else_brings_back_an_etcd_whose_data_is_gone(plane, out, back):
     path = saved(plane)
-    assert on_node(plane, "disable", "etcd", "-y", "--force")["exit"] == 0
+    assert on_node(plane, out, "etcd", "-y", "--force")["exit"] == 0
     plane.run("rm", "-r", "/var/lib/etcd", check=True)
+    refused = on_node(plane, back, "etcd", "-y")
+    assert (refused["outcome"], "etcd-data-moved" in refused["message"]) == ("refused", True)
     assert_restored(plane, path)
     assert os.listdir(state_of(plane.manifests) / "disabled") == []
 

@@ -74,12 +74,18 @@ def test_the_recipes_for_three_nodes():
         assert "Replace a damaged member" in paste(one, RESTORE, exit_code=1)
         assert "two clusters" in paste(one, RESTORE_ALONE, exit_code=1)
         paste(one, LEAVE)
+        assert "rollback" not in one.manifestctl("status").stdout
+        assert "etcd's data is gone" in on_node(one, "rollback", "etcd", "-y")["findings"][0]["message"]
         paste(one, with_etcdctl("node2", JOIN, PROMOTE))
         cluster.wait_until_well()
         assert (members(), {"older", "newer"} <= configmaps(one)) == ([True] * 3, True)
 
-        for node in cluster.nodes:
+        kubectl(one, "create", "configmap", "newest").check_returncode()
+        for node in (two, three):
             damage_etcd(node)
+        assert "etcd has no quorum" in one.manifestctl("doctor").stdout
+        paste(one, BACK_UP)
+        damage_etcd(one)
         assert "Restore three nodes" in paste(one, RESTORE, exit_code=1)
         for node in (two, three):
             paste(node, LEAVE)
@@ -87,4 +93,4 @@ def test_the_recipes_for_three_nodes():
         for node in (two, three):
             paste(node, with_etcdctl("node1", JOIN, PROMOTE))
         cluster.wait_until_well()
-        assert (members(), {"older", "newer"} & configmaps(three)) == ([True] * 3, {"older"})
+        assert (members(), "newest" in configmaps(three)) == ([True] * 3, True)

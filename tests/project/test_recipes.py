@@ -137,7 +137,7 @@ def mend_the_api_server(node, survey, look, go_back):
     assert (manifest.read_text(), is_ready(node)) == (good, True)
 
 
-def renew_what_has_expired(node, renew_kubelet):
+def renew_what_has_expired(node, renew):
     kubeconfigs = [path.name for path in (node.folder / "kubernetes").glob("*.conf")]
     expire(node, *kubeconfigs, "pki/apiserver.crt", "pki/apiserver-kubelet-client.crt")
     expire(
@@ -147,8 +147,11 @@ def renew_what_has_expired(node, renew_kubelet):
     wait_until(lambda: not is_ready(node))
     rules = {one["rule"] for one in on_node(node, "status")["findings"]}
     assert {"certificate-expired", "kubelet-certificate-expired"} <= rules
-    paste(node, *BLOCKS["Renew certificates"])
-    paste(node, renew_kubelet)
+    # As after a reboot: this kubelet never hears from the API server.
+    node.call("kubelet", "restart")
+    paste(node, "kubeadm certs renew all")
+    assert "has not heard" in on_node(node, "restart", "kube-scheduler", "-y", "--no-rehearse")["message"]
+    paste(node, renew)
     node.wait_until_well()
     assert (on_node(node, "status")["findings"], is_ready(node)) == ([], True)
     assert kubectl(node, "--kubeconfig=/etc/kubernetes/kubelet.conf", "get", "node", "node1").returncode == 0

@@ -139,7 +139,9 @@ def test_other_nodes_trouble_is_shown_and_the_last_server_is_kept(cluster):
         assert (doctor["exit"], [one["rule"] for one in doctor["findings"]].count("redundancy-lost")) == (0, 2), doctor
         for command in ("restart", "disable"):
             result = on_node(first, command, API, "-y")
-            assert (result["outcome"], "the last of 3 API servers" in result["message"]) == ("refused", True), result
+            assert (result["outcome"], "no other of the 3 API servers" in result["message"]) == ("refused", True), (
+                result
+            )
     finally:
         results = on_node(third, "enable", "etcd", "-y"), on_node(second, "enable", API, "-y")
     assert [result["exit"] for result in results] == [0, 0], results

@@ -17,6 +17,7 @@ from manifestctl.components.etcd import Etcd, size_text
 from manifestctl.components.programs import COMPONENTS
 from manifestctl.errors import ManifestctlError, UsageError, describe
 from manifestctl.findings import Json
+from manifestctl.kubelet.leftovers import looks_like_copy
 from manifestctl.node.discovery.address import node_address
 from manifestctl.node.etcd import EtcdClient, EtcdUnavailable, etcd_of_member
 from manifestctl.node.files import read_bytes
@@ -24,13 +25,13 @@ from manifestctl.node.node import Node
 from manifestctl.node.peers import Peers
 from manifestctl.node.snapshot_file import BadSnapshot, require_room, verify
 from manifestctl.rules.encryption_keys import key_text
-from manifestctl.status.checks.catalog import IDENTITY_RULE, SECRETS_RULE, WRITE_RULE, explained
+from manifestctl.status.checks.catalog import ETCD_RECIPES, IDENTITY_RULE, SECRETS_RULE, WRITE_RULE, explained
 from manifestctl.status.checks.model import Baseline, CheckResult, Identity
 from manifestctl.status.checks.storage import is_accident
 from manifestctl.store.lock import Busy
 from manifestctl.store.outcomes import Action
 from manifestctl.store.process import timestamp
-from manifestctl.store.revisions import History
+from manifestctl.store.revisions import History, removed_manifests
 from manifestctl.store.state import DisabledManifests
 from manifestctl.writing.effects import accepted_pod, arrange
 from manifestctl.writing.model import (
@@ -54,7 +55,6 @@ STAGING, ASIDE = ".manifestctl-restore", "aside-%Y%m%dT%H%M%SZ"
 DATABASE = "snap/db"
 # A slow disk is no reason to give up.
 SLOWEST_BYTES_PER_SECOND = 2 << 20
-RECIPES = "docs/etcd.md in the manual"
 
 
 class Refusal(ManifestctlError):
@@ -100,14 +100,16 @@ def _staging(directory: Path) -> Iterator[Path]:
 
 
 def _changes(workspace: Workspace) -> tuple[FileChange, ...]:
-    """Returns etcd's restart, or its start if it is disabled, and then the restarts of all that caches its data."""
+    """Returns etcd's restart, or its start if it was taken out, and then the restarts of all that caches its data."""
     own, *others = (restart_of(workspace, kind) for kind in COMPONENTS.values())
-    for name, content in () if own else DisabledManifests(workspace.store).contents().items():
-        if Etcd.of(accepted_pod(workspace, content)) and name not in workspace.files():
+    disabled = {} if own else DisabledManifests(workspace.store).contents()
+    removed = {} if own else removed_manifests(workspace.store)
+    for name, content in (*disabled.items(), *(one for one in removed.items() if not looks_like_copy(one[0]))):
+        if not own and Etcd.of(accepted_pod(workspace, content)) and name not in workspace.files():
             metadata = History(workspace.store, name).last_metadata()
-            (own,) = arrange(workspace, [FileChange(name, None, content, enables=True, metadata=metadata)])
+            (own,) = arrange(workspace, [FileChange(name, None, content, enables=name in disabled, metadata=metadata)])
     if not own:
-        hint = "a restore needs etcd's manifest, in the directory or disabled; for an external etcd, run it on its node"
+        hint = "a restore needs etcd's manifest, here or in the history; for an external etcd, run it on its node"
         raise ManifestctlError(f"{workspace.site.directory} has no etcd", hint)
     member = Etcd.of(own.effects[0].new, read_bytes)
     servers = filter(None, (ApiServer.of(one.effects[0].new) for one in others if one))
@@ -131,7 +133,8 @@ class Restore:
         self._is_file = not os.path.isdir(name)
         self._snapshot = Path(os.path.realpath(name if self._is_file else f"{name}/member/{DATABASE}"))
         if not self._snapshot.is_file():
-            raise UsageError(f"{name} is neither a file, nor a directory with member/{DATABASE}")
+            problem = f"is neither a file, nor a directory with member/{DATABASE}"
+            raise UsageError(f"{name} {problem if os.path.exists(name) else 'does not exist'}")
         if self._snapshot.is_relative_to(self.directory / "member"):
             raise UsageError(f"{name} is etcd's present data")
 
@@ -159,17 +162,17 @@ class Restore:
         if self._is_alone and running:
             raise Refusal(
                 f"etcd still runs at {', '.join(running)}, and there would be two clusters",
-                "run `manifestctl disable etcd --force` on each other node first",
+                f'take the other members out first, as "Restore three nodes" shows: see {ETCD_RECIPES}',
             )
         if any(running.values()):
             raise Refusal(
                 f"this is one of {count} etcd members, and the cluster has quorum",
-                f'follow "Replace a damaged member", or to go back in time "Restore three nodes": see {RECIPES}',
+                f'follow "Replace a damaged member", or to go back in time "Restore three nodes": see {ETCD_RECIPES}',
             )
         if not self._is_alone:
             raise Refusal(
                 f"this is one of {count} etcd members, and no quorum was seen",
-                f'bring the others back, or follow "Restore three nodes", which begins with --alone: see {RECIPES}',
+                f'bring the others back, or follow "Restore three nodes", which uses --alone: see {ETCD_RECIPES}',
             )
 
     def _has_quorum(self, urls: Sequence[str]) -> bool | None:
@@ -302,7 +305,7 @@ class Restore:
         if unpacked.had_alarm:
             yield "the snapshot was taken under a NOSPACE alarm, which is disarmed"
         if self._is_alone:
-            yield "this member starts a new cluster, which the others can join only without their data"
+            yield f"this member starts a new cluster; have the others join it afterwards, as {ETCD_RECIPES} shows"
         if not self._server:
             yield "restart every API server that uses this etcd afterwards, and its controller-manager and scheduler"
         yield from self._waived

@@ -81,7 +81,7 @@ def absent_addresses(inspection: Inspection) -> Iterator[Finding]:
 
 def _way_out(host: Host, address: str) -> str:
     files = ", ".join(files_with_address(host, address)) or "every manifest, kubeconfig and certificate"
-    return f"give the node that address again, or change it in {files}"
+    return f"give the node that address again, or change it in {files}, as docs/recipes.md in the manual shows"
 
 
 def _may_bind_any(host: Host, address: str) -> bool:

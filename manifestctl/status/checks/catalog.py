@@ -17,7 +17,8 @@ IDENTITY_RULE, QUOTA_RULE, WRITE_RULE = "cluster-identity", "etcd-quota", "clust
 SECRETS_RULE = "secrets-readable"
 # What a finding names in place of a file.
 PLACE = "the cluster"
-COMPACT = "`etcdctl compact REVISION` and `etcdctl defrag` on each member"
+ETCD_RECIPES = "docs/etcd.md in the manual"
+MAKE_ROOM = f'make room as "etcd is full" in {ETCD_RECIPES} shows'
 RAISE_QUOTA = "`manifestctl set etcd --flag quota-backend-bytes=BYTES`"
 
 
@@ -52,15 +53,15 @@ CHECKS = {
         storage.no_alarm,
         (ETCD,),
         "etcd refuses every write",
-        f"for NOSPACE, {RAISE_QUOTA}, which also disarms it; or {COMPACT}, then `etcdctl alarm disarm`."
+        f"for NOSPACE, {RAISE_QUOTA}, which also disarms it; or {MAKE_ROOM}."
         " For CORRUPT, replace the member or restore a snapshot",
         is_vital=True,
     ),
     QUOTA_RULE: ClusterCheck(
         storage.has_room,
         (ETCD,),
-        "it is about to refuse every write",
-        f"{COMPACT}, or {RAISE_QUOTA}",
+        "at its quota, etcd refuses every write",
+        f"{RAISE_QUOTA}, or {MAKE_ROOM}",
         is_warning=True,
         needs_node=True,
     ),

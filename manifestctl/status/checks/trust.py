@@ -86,7 +86,9 @@ def working_kubeconfigs(cluster: Cluster) -> frozenset[str]:
 
 
 def serves_kubeconfigs(cluster: Cluster) -> str:
-    worked = needed(cluster.earlier.kubeconfigs or None, "none of the node's kubeconfigs worked before the change")
+    worked = needed(
+        cluster.earlier.kubeconfigs or None, "none of the node's kubeconfigs is known to have worked before"
+    )
     # A live server that is still starting turns users away too. If it lets no administrator in, the guard sees that.
     if cluster.access is not Access.SCRATCH:
         needed(cluster.admin)

@@ -22,6 +22,7 @@ class Client:
         self._safeguard = safeguards_of(workspace, restart)[0]
         self.title = self._safeguard.title
         self.has_worked = self._safeguard.kind.program in worked
+        self._since = self._observer.clock.monotonic()
 
     @property
     def needs_restart(self) -> bool:
@@ -38,7 +39,8 @@ class Client:
         """Returns a verdict if it worked before the change, and does not come back."""
         clock = self._observer.clock
         context = GuardContext(self._observer, self._worked, tell, require_ownership)
-        deadline = clock.monotonic() + UNPROVEN_SECONDS
+        # Those that may never work share one wait.
+        deadline = (clock.monotonic() if self.has_worked or is_restarted else self._since) + UNPROVEN_SECONDS
         while clock.monotonic() < deadline:
             require_ownership()
             instance = self._observer.old_instance()
@@ -52,6 +54,7 @@ class Client:
                 return None
             tell(f"waiting for {self.title} to work again")
             clock.sleep(POLL_SECONDS)
+        if not self.has_worked:
+            return None
         hint = f"manifestctl restart {self.restart.name} tries again"
-        lost = Verdict(Outcome.UNKNOWN, f"{self.title} has not come back: {trouble}", True, hint=hint)
-        return lost if self.has_worked else None
+        return Verdict(Outcome.UNKNOWN, f"{self.title} has not come back: {trouble}", True, hint=hint)

@@ -202,6 +202,9 @@ class Verification:
 
     def _with_clients(self, rollout: Rollout, verdict: Verdict, transaction: Transaction) -> Verdict:
         """Waits until the pods that use this one work again. Those of the transaction get their own turn."""
+        if rollout.swapped.paused and not verdict.also_restarted:
+            # The pod between them is still down.
+            return verdict
         workspace, own = rollout.workspace, {change.name for change in transaction.rollouts}
         restarts = (one for safeguard in rollout.safeguards for one in safeguard.clients() if one.name not in own)
         clients = [Client(workspace, self.node, restart, self.worked) for restart in restarts]

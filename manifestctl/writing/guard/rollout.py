@@ -2,6 +2,7 @@
 
 import shlex
 import subprocess
+import time
 from collections.abc import Callable, Sequence
 from typing import Protocol
 
@@ -15,6 +16,7 @@ from manifestctl.node.kube_api.queries import admission_refusal, server_version
 from manifestctl.node.logs.journal import apiserver_source_ready, kubelet_complaint, rules_out_container
 from manifestctl.pod.containers import grace_seconds
 from manifestctl.rules.against_node import host_paths
+from manifestctl.status.certificates import has_expired
 from manifestctl.store.outcomes import Outcome
 from manifestctl.writing.guard.health import HealthTracker, differing
 from manifestctl.writing.helpers import CommandPipe
@@ -352,7 +354,10 @@ class StuckKubelet:
             return None
         self.pipe.tell(evidence)
         if found.old_is_running:
-            hint = "it catches up once the API server answers; restarting it now would run both pods side by side"
+            hint = (
+                "it catches up once the API server answers it, and manifestctl doctor looks for the reason;"
+                " restarting it now would run both pods side by side"
+            )
             is_lasting = self.clock.monotonic() - self._last_idle > STEADY_SECONDS
             return Verdict(Outcome.UNKNOWN, evidence, evidence is Evidence.CERTAIN and is_lasting, hint=hint)
         return self._rescue(self.workspace.options.kubelet_restart_command or kubelet.restart_command, evidence)
@@ -401,6 +406,8 @@ class StuckKubelet:
 
 def _evidence(kubelet: Kubelet) -> Evidence | None:
     is_ready = apiserver_source_ready(kubelet)
+    if is_ready is False and has_expired(kubelet.kubeconfig, time.time()):
+        return Evidence.CERTAIN
     if is_ready or ((server := server_version(kubelet)) and not server.trouble):
         return None
     return Evidence.CERTAIN if is_ready is False else Evidence.LIKELY

@@ -83,7 +83,7 @@ class ApiServerSafeguard(ReloadSafeguard):
             return Assessment(
                 [f"this stops one of {len(others) + 1} API servers, and {', '.join(serving)} can serve{down}"]
             )
-        return Assessment([f"this stops the last of {len(others) + 1} API servers that serves{down}"], not self.is_down)
+        return Assessment([f"no other of the {len(others) + 1} API servers can serve{down}"], not self.is_down)
 
     @property
     def _is_relieved(self) -> bool:

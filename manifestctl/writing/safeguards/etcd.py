@@ -1,6 +1,6 @@
 """What happens when etcd changes.
 
-1. The plan is refused if it takes the member away from its data, if its quota is below that data's size, or if the
+1. The plan is refused if it starts the member without its data, if its quota is below that data's size, or if the
    members that are left would have no quorum, or cannot be asked while this one works.
 2. The rehearsal runs the new member alone (`Etcd.isolated`), with a sample of its data and a scratch API server.
 3. Another minor release or data directory cannot be undone by restoring files, so a snapshot is saved first.
@@ -23,8 +23,9 @@ from manifestctl.findings import Finding
 from manifestctl.node.cri import RuntimeUnavailable
 from manifestctl.node.etcd import EtcdClient, EtcdCluster, EtcdUnavailable, etcd_of_member
 from manifestctl.status.checks.catalog import QUOTA_RULE
-from manifestctl.status.etcd_data import damage_in
+from manifestctl.status.etcd_data import WAY_OUT, damage_in, starts_empty
 from manifestctl.store.outcomes import Outcome
+from manifestctl.store.revisions import History
 from manifestctl.writing.model import Effect, FileChange, Verdict
 from manifestctl.writing.safeguards.api_server import ApiServerSafeguard
 from manifestctl.writing.safeguards.base import Assessment, GuardContext, Safeguard, Tell, restart_of, version_hazards
@@ -42,7 +43,7 @@ class EtcdSafeguard(Safeguard[Etcd]):
     _has_disarmed = False
 
     def findings(self) -> list[Finding]:
-        return [*self._data_in_pod(), *self._quota_below_size()]
+        return [*self._data_in_pod(), *self._data_gone(), *self._quota_below_size()]
 
     def _quota_below_size(self) -> list[Finding]:
         """Its alarm would stop the writes of every member, and outlast a rollback."""
@@ -74,6 +75,20 @@ class EtcdSafeguard(Safeguard[Etcd]):
         message = f"etcd keeps its data in {folder} inside the pod, which this replaces"
         fix = "save a snapshot, restore it to a folder of the host, and mount that"
         return [Finding(DATA_MOVED, "error", message, fix=fix, effect="etcd starts without its data")]
+
+    def _data_gone(self) -> list[Finding]:
+        """It takes a member that has had data: a first start has none either, and a crash loop gets no worse."""
+        old, new, workspace = self.old, self.new, self.workspace
+        if not (new and workspace.site.is_live and starts_empty(new)) or DATA_MOVED in workspace.policy.ignore:
+            return []
+        if old:
+            had_data = old.host_folder("data-dir") == new.host_folder("data-dir") and self._is_running()
+        else:
+            revisions = History(workspace.store, self.change.name).revisions()
+            had_data = any(one.sha256 and one.outcome not in (Outcome.FAILED, Outcome.ROLLED_BACK) for one in revisions)
+        message = f"etcd's data is gone from {new.host_folder('data-dir')}"
+        effect = "it founds an empty cluster, and the kubelets that see that delete their pods"
+        return [Finding(DATA_MOVED, "error", message, new.field_of("data-dir"), WAY_OUT, effect)] if had_data else []
 
     def assess_stop(self) -> Assessment:
         if not self.old:
