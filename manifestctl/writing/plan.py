@@ -88,7 +88,7 @@ def _notices(workspace: Workspace, plan: Plan, goes_back: bool) -> Iterator[str]
     for change in transaction.rollouts:
         yield from _about_change(workspace, change, goes_back)
         # Those findings say it more exactly.
-        if not any(finding.rule in UPGRADE_RULES for _, finding in plan.findings):
+        if not (goes_back or any(finding.rule in UPGRADE_RULES for _, finding in plan.findings)):
             yield from _about_regeneration(workspace, change)
     if snapshot := snapshot_for(workspace, transaction):
         yield snapshot.notice

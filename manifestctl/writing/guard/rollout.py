@@ -16,7 +16,6 @@ from manifestctl.node.kube_api.queries import admission_refusal, server_version
 from manifestctl.node.logs.journal import apiserver_source_ready, kubelet_complaint, rules_out_container
 from manifestctl.pod.containers import grace_seconds
 from manifestctl.rules.against_node import host_paths
-from manifestctl.status.certificates import has_expired
 from manifestctl.store.outcomes import Outcome
 from manifestctl.writing.guard.health import HealthTracker, differing
 from manifestctl.writing.helpers import CommandPipe
@@ -405,6 +404,8 @@ class StuckKubelet:
 
 
 def _evidence(kubelet: Kubelet) -> Evidence | None:
+    from manifestctl.status.certificates import has_expired
+
     is_ready = apiserver_source_ready(kubelet)
     if is_ready is False and has_expired(kubelet.kubeconfig, time.time()):
         return Evidence.CERTAIN
