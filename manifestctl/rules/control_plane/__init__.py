@@ -15,9 +15,10 @@ __all__ = ["ProgramVersion", "change_advice", "command_lines", "version_skew", "
 def command_lines(subject: Subject) -> Advice:
     advice = Advice([], [])
     for line in subject.command_lines:
-        from manifestctl.rules.control_plane import inspection, review
+        from manifestctl.rules.control_plane.inspection import Inspection
+        from manifestctl.rules.control_plane.review import review
 
-        findings, endpoints = review.review(inspection.Inspection(subject, line))
+        findings, endpoints = review(Inspection(subject, line))
         advice.findings.extend(findings)
         advice.endpoints.extend(endpoints)
     return advice

@@ -178,7 +178,7 @@ def _is_folded(inspection: Inspection, field: FieldPath) -> bool:
 
 def unquoted(value: str) -> str:
     """Returns the value without the quotes round it and round its items."""
-    if PLAIN_LIST.fullmatch(value) and not value.startswith(('["', "['")):
+    if ('"' in value or "'" in value) and PLAIN_LIST.fullmatch(value) and not value.startswith(('["', "['")):
         return re.sub(r"""(?<![^,=])["']+|["']+(?![^,=])""", "", value)
     while len(value) > 1 and value[0] in QUOTES and value[-1] == value[0]:
         value = value[1:-1]
