@@ -28,7 +28,7 @@ from manifestctl.node.files import read_mapping
 from manifestctl.node.logs import klog
 from manifestctl.node.logs.journal import recent_log
 from manifestctl.node.sockets import dial, is_socket, sockets_below
-from manifestctl.status.checks.catalog import CHECKS
+from manifestctl.status.checks.catalog import CHECKS, PLACE
 from manifestctl.status.overview import Overview, node_overview
 from manifestctl.status.pod_status import Fault
 from manifestctl.store.reading import is_absent, is_visible
@@ -55,6 +55,8 @@ def examine_node(
     found = [Diagnosis(fault.finding.path, fault.finding, fault.evidence) for fault in overview.faults]
     found += [Diagnosis(one.path, one) for one in overview.cluster.findings()] if overview.cluster else []
     found += [*missing_pods(overview), *_file_findings(reports, overview.faults), *editors(directory, reports)]
+    # A fault in a file is often why the cluster fails a check.
+    found.sort(key=lambda one: one.path == PLACE)
     notes = [] if kubelet else ["this machine has no kubelet, so only files were checked"]
     try:
         found += open_changes(directory, state_dir)

@@ -1,6 +1,7 @@
 """Runs a manifest's own probes from the host, as the kubelet does: no proxy, and no check of certificates."""
 
 from collections.abc import Collection
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from typing import NamedTuple
 from urllib.parse import urlsplit
@@ -41,7 +42,10 @@ def run_probes(
 
     `gates` are the feature gates that are switched on in the kubelet's settings.
     """
-    return [_run(kind, spec, container, address, runtime, gates) for kind in KINDS if kind in spec]
+    kinds = [kind for kind in KINDS if kind in spec]
+    # An API server without etcd lets each of kubeadm's three probes wait for 15 s.
+    with ThreadPoolExecutor() as pool:
+        return list(pool.map(lambda kind: _run(kind, spec, container, address, runtime, gates), kinds))
 
 
 def pod_address(pod: Json, sandbox_id: str, runtime: Runtime, kubelet: Kubelet) -> str:

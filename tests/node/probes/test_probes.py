@@ -10,7 +10,7 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 import pytest
 
 from manifestctl.node.cri import Container, Runtime
-from manifestctl.node.probes.run import run_probes
+from manifestctl.node.probes.run import KINDS, run_probes
 from manifestctl.node.sockets import port_owner
 
 OURS = Container("id", "sandbox", "main", 0, "running", pid=os.getpid())
@@ -91,6 +91,19 @@ def test_a_silent_server_passes_tcp_and_fails_http():
         server.listen()
         assert (probe("tcpSocket", port=number).passed, port_owner(OURS, number)) == (True, "container")
         assert probe("httpGet", seconds=1, port=number).detail.endswith("timed out")
+
+
+def test_no_probe_waits_for_another():
+    def answer_all_at_once(server):
+        for connection in [server.accept()[0] for _ in KINDS]:
+            with connection:
+                connection.recv(4096)
+                connection.sendall(b"HTTP/1.0 200 OK\r\n\r\n")
+
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        threading.Thread(target=answer_all_at_once, args=(server,), daemon=True).start()
+        spec = {kind: {"httpGet": {"port": server.getsockname()[1]}, "timeoutSeconds": 10} for kind in KINDS}
+        assert [one.passed for one in run_probes(spec, OURS, "127.0.0.1", Runtime(os.devnull))] == [True] * 3
 
 
 def test_an_answer_after_the_container_has_ended_is_not_its_own(port):
