@@ -27,7 +27,8 @@ RANGES = {
     **{
         f"clusterrole{kind}/{name}": 150
         for kind in ("s", "bindings")
-        for name in ("system:", "kubeadm:", "cluster-admin")
+        # A kubeconfig of the node may have its rights from a binding of any name.
+        for name in ("system:", "kubeadm:", "cluster-admin", "")
     },
     **{f"role{kind}/{namespace}/": 50 for kind in ("s", "bindings") for namespace in ("kube-system", "kube-public")},
     "serviceaccounts/kube-system/": 150,
