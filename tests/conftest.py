@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
-from tests.lab import machine
+from tests.lab import control_plane, machine
 from tests.support import missing
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
@@ -69,3 +69,16 @@ def start_node():
 @pytest.fixture
 def node(start_node):
     return start_node()
+
+
+@pytest.fixture(scope="module")
+def shared():
+    with control_plane.started() as node:
+        yield node
+
+
+@pytest.fixture
+def plane(shared):
+    """A control plane that the tests of one module use in turn."""
+    shared.wait_until_well()
+    return shared

@@ -16,8 +16,8 @@ DATA_FLAGS = ("data-dir", "wal-dir")
 # A config file nests the settings of TLS, and their flags have these prefixes.
 TLS_SECTIONS = {"client-transport-security": "", "peer-transport-security": "peer-"}
 WILDCARDS = {"//0.0.0.0:": "//127.0.0.1:", "//[::]:": "//[::1]:"}
-SCRATCH_PORT = 2379
-SCRATCH_URL = f"http://127.0.0.1:{SCRATCH_PORT}"
+CLIENT_PORT = 2379
+SCRATCH_URL = f"http://127.0.0.1:{CLIENT_PORT}"
 DEFAULT_QUOTA = 2 << 30
 
 
@@ -147,7 +147,7 @@ class Etcd(Component):
     def scratch(cls, image: str, folder: str = "") -> Json:
         """Returns a pod to stand in for an external etcd. `folder` has the host's program, if the image has none."""
         flags = [f"--{name}-client-urls={SCRATCH_URL}" for name in ("listen", "advertise")]
-        probe = {"httpGet": {"scheme": "HTTP", "host": "127.0.0.1", "port": SCRATCH_PORT, "path": "/health"}}
+        probe = {"httpGet": {"scheme": "HTTP", "host": "127.0.0.1", "port": CLIENT_PORT, "path": "/health"}}
         volumes: list[Json] = [{"name": "data", "emptyDir": {}}]
         volumes += [{"name": "host", "hostPath": {"path": folder}}] if folder else []
         container = {

@@ -19,6 +19,7 @@ Answer = TypeVar("Answer")
 CALL_SECONDS = 3.0
 WRITE_SECONDS = 8.0
 PAGE_SECONDS = 30.0
+# A slow disk is no reason to give up.
 SNAPSHOT_SECONDS, SLOWEST_BYTES_PER_SECOND = 120.0, 2 << 20
 PAGE_KEYS, PAGE_VALUES, PAGE_BYTES = 1000, 16, 1 << 20
 # etcd's own authentication answers so to a certificate that is no user's, or one without the right.

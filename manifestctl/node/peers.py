@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from manifestctl.components.addresses import EVERYWHERE, is_loopback
 from manifestctl.components.api_server import ApiServer
-from manifestctl.components.etcd import Etcd
+from manifestctl.components.etcd import CLIENT_PORT, Etcd
 from manifestctl.components.programs import components_of
 from manifestctl.errors import ManifestctlError
 from manifestctl.findings import Json
@@ -58,9 +58,10 @@ class Peers:
 
     @property
     def own_member(self) -> Etcd | None:
-        """The member on this node, unless its API server uses another etcd."""
+        """The member on this node, unless its API server uses another etcd. One for events has another port."""
         members, server = filter(None, (Etcd.of(pod, read_bytes) for pod in self._pods)), self.own_server
-        return next((member for member in members if not server or server.connects_to(member)), None)
+        used = (member for member in members if not server or server.connects_to(member))
+        return max(used, key=lambda one: any(url.endswith(f":{CLIENT_PORT}") for url in one.client_urls), default=None)
 
     @property
     def is_alone(self) -> bool:

@@ -27,6 +27,7 @@ class MemberState(NamedTuple):
     quota: int | None = None
     alarms: tuple[str, ...] = ()
     version: str = ""
+    knows_leader: bool = False
 
     @property
     def answers(self) -> bool:
@@ -49,8 +50,14 @@ class ClusterState(NamedTuple):
     @property
     def lacks_quorum(self) -> bool:
         """Only a member that answers can tell. One that we do not reach may still vote."""
-        voters = [member for member in self.members if not member.is_learner]
-        return len(voters) > 1 and all(one.trouble for one in voters) and any(one.answers for one in voters)
+        answering = [one for one in self._voters if one.answers]
+        return (
+            len(self._voters) > 1 and bool(answering) and all(one.trouble and not one.knows_leader for one in answering)
+        )
+
+    @property
+    def _voters(self) -> list[MemberState]:
+        return [member for member in self.members if not member.is_learner]
 
     @property
     def _parts(self) -> list[MemberState | Server]:
@@ -58,7 +65,7 @@ class ClusterState(NamedTuple):
 
     def findings(self) -> Iterator[Finding]:
         """Warns of the other nodes' trouble. That of this node's own pods is reported with them."""
-        voters = [member for member in self.members if not member.is_learner]
+        voters = self._voters
         down = [member for member in voters if member.trouble]
         spare = len(voters) - len(down) - (len(voters) // 2 + 1)
         if self.lacks_quorum:
@@ -112,8 +119,8 @@ def _member(answer: Voter, alarms: list[Alarm], peers: Peers) -> MemberState:
         quota=settings[member.name].quota if member.name in settings else None,
         alarms=tuple(alarm.name for alarm in alarms if alarm.member == member.id),
     )
-    return (
-        state._replace(is_leader=status.leader == member.id, size=status.size, version=status.version)
-        if status
-        else state
+    if not status:
+        return state
+    return state._replace(
+        is_leader=status.leader == member.id, size=status.size, version=status.version, knows_leader=bool(status.leader)
     )

@@ -2,6 +2,7 @@
 
 import os
 import re
+import shlex
 from collections.abc import Sequence
 from contextlib import suppress
 from glob import escape, glob
@@ -59,6 +60,14 @@ def starts_empty(member: Etcd) -> bool:
     """Tells whether it would found a cluster, for want of data. One that joins gets its data from the others."""
     folder = member.host_folder("data-dir")
     return bool(folder) and member.setting("initial-cluster-state") in ("", "new") and is_absent(f"{folder}/member")
+
+
+def return_advice(command: str, name: str, manifest: Manifest, site: Site) -> str:
+    """Says how a manifest that is out of the directory comes back."""
+    member = Etcd.of(manifest.pod) if site.is_live and not manifest.rejections else None
+    if member and starts_empty(member):
+        return f"its data is gone too; {WAY_OUT}"
+    return f"manifestctl {command} {shlex.quote(name)} brings it back"
 
 
 def with_damage(pod: PodStatus, site: Site, store: Store | None) -> PodStatus:

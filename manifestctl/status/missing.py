@@ -15,7 +15,7 @@ from manifestctl.node import proc
 from manifestctl.node.discovery.address import is_this_node
 from manifestctl.node.discovery.site import Site
 from manifestctl.pod.command_line import programs_of
-from manifestctl.status.etcd_data import WAY_OUT, starts_empty
+from manifestctl.status.etcd_data import return_advice
 from manifestctl.status.pod_status import FileState, PodStatus
 from manifestctl.store.revisions import History, Revision, removed_manifests
 from manifestctl.store.state import Store
@@ -52,13 +52,7 @@ def _recorded(site: Site, store: Store) -> Iterator[tuple[str, tuple[PodStatus, 
         for program in programs_of(manifest.pod) if not manifest.rejections else ():
             # A spare copy, or a second scheduler, is not the component itself.
             if manifest.pod["metadata"]["name"] == program and not looks_like_copy(name):
-                member = Etcd.of(manifest.pod) if site.is_live else None
-                is_empty = member and starts_empty(member)
-                fix = (
-                    f"its data is gone too; {WAY_OUT}"
-                    if is_empty
-                    else f"manifestctl rollback {shlex.quote(name)} brings it back"
-                )
+                fix = return_advice("rollback", name, manifest, site)
                 yield program, (PodStatus(manifest.name, name, FileState.MISSING, fix=fix), revisions[-1])
 
 

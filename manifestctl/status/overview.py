@@ -1,7 +1,6 @@
 """Lists every pod of a directory, with what its files say and what the runtime has. `status` and `doctor` use it."""
 
 import os
-import shlex
 import time
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
@@ -29,7 +28,7 @@ from manifestctl.status.checks.cluster import Cluster
 from manifestctl.status.checks.model import Access, Check
 from manifestctl.status.checks.run import run_checks
 from manifestctl.status.cluster import ClusterState, cluster_state
-from manifestctl.status.etcd_data import with_damage
+from manifestctl.status.etcd_data import return_advice, with_damage
 from manifestctl.status.host_files import Expiry, nearest_expiry
 from manifestctl.status.missing import with_missing
 from manifestctl.status.pod_status import Fault, FileState, PodStatus, orphan, with_runtime
@@ -190,9 +189,5 @@ def _disabled(site: Site, store: Store, present: Sequence[PodStatus]) -> Iterato
     for name in disabled.names():
         if all(pod.file != name for pod in present):
             manifest = Manifest(read_entry(disabled.path(name)).content, site.release, site.node_name)
-            yield PodStatus(
-                pod_named_in(manifest),
-                name,
-                FileState.DISABLED,
-                f"manifestctl enable {shlex.quote(name)} brings it back",
-            )
+            advice = return_advice("enable", name, manifest, site)
+            yield PodStatus(pod_named_in(manifest), name, FileState.DISABLED, advice)

@@ -15,7 +15,7 @@ from manifestctl.node.cri import ContainerState, RuntimeUnavailable
 from manifestctl.node.node import Node
 from manifestctl.store.files import sync_directory
 from manifestctl.store.managed_file import exchange_paths
-from manifestctl.writing.model import DataSwap, Transaction
+from manifestctl.writing.model import Transaction
 from manifestctl.writing.timing import RELIST_SECONDS
 
 GRACE_SECONDS = 10
@@ -28,11 +28,11 @@ def swap_data(transaction: Transaction, node: Node, tell: Callable[[str], None])
     assert data
     with ExitStack() as locks:
         # A program that the kubelet starts meanwhile waits for its database, so it cannot mix the two sets of files.
-        _lock(data.staged or data.aside, data, locks)
+        try_lock((data.staged or data.aside) / data.database, locks)
         tell(f"stopping {', '.join(pod.removeprefix('kube-system/') for pod in reversed(pods))}")
         deadline = node.clock.monotonic() + LOCK_SECONDS
         _stop(node, pods, GRACE_SECONDS)
-        while not _lock(data.live, data, locks):
+        while not try_lock(data.live / data.database, locks):
             if node.clock.monotonic() > deadline:
                 raise ManifestctlError(f"another process has {data.live / data.database} open; the data is untouched")
             node.clock.sleep(0.5)
@@ -69,10 +69,10 @@ def _stop(node: Node, pods: Sequence[str], grace: int = 0) -> None:
             node.runtime.remove_sandbox(instance.sandbox.id)
 
 
-def _lock(folder: Path, data: DataSwap, locks: ExitStack) -> bool:
-    """Returns False while another process holds the database."""
+def try_lock(path: Path, locks: ExitStack) -> bool:
+    """Returns False while another process holds the lock."""
     try:
-        descriptor = os.open(folder / data.database, os.O_RDONLY)
+        descriptor = os.open(path, os.O_RDONLY)
     except FileNotFoundError:
         return True
     locks.callback(os.close, descriptor)

@@ -68,7 +68,7 @@ def first_plan(workspace: Workspace, request: Request, operator: Operator, turn:
     try:
         while plan.is_held_up and not options.dry_run:
             # The other change may have ended between our plan and our look at the queue.
-            is_waiting, plan = turn.outwait(), make_plan(workspace.refreshed(), request)
+            is_waiting, plan = turn.outwait(), _plan(workspace.refreshed(), request)
             if not is_waiting:
                 break
     except NoTurn as error:

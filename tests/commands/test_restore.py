@@ -10,10 +10,10 @@ import time
 
 import pytest
 
-from tests.lab import control_plane, machine
+from tests.lab import machine
 from tests.lab.control_plane import ETCD_PKI, ask_etcd, is_ready, kubectl
 from tests.lab.etcd_data import damage_etcd
-from tests.support import ROOT, wait_until
+from tests.support import CASES, ROOT, wait_until
 from tests.writing.faults import NOT_REACHED
 from tests.writing.tools import on_node, settled_history, state_of
 
@@ -29,18 +29,6 @@ resources:
   - secretbox: {{keys: [{{name: {}, secret: {}}}]}}
   - identity: {{}}
 """
-
-
-@pytest.fixture(scope="module")
-def shared():
-    with control_plane.started() as node:
-        yield node
-
-
-@pytest.fixture
-def plane(shared):
-    shared.wait_until_well()
-    return shared
 
 
 def encoded(text):
@@ -189,10 +177,24 @@ def test_nothing_else_brings_back_an_etcd_whose_data_is_gone(plane, out, back):
     path = saved(plane)
     assert on_node(plane, out, "etcd", "-y", "--force")["exit"] == 0
     plane.run("rm", "-r", "/var/lib/etcd", check=True)
+    assert "its data is gone too" in plane.manifestctl("status").stdout
     refused = on_node(plane, back, "etcd", "-y")
     assert (refused["outcome"], "etcd-data-moved" in refused["message"]) == ("refused", True)
     assert_restored(plane, path)
     assert os.listdir(state_of(plane.manifests) / "disabled") == []
+
+
+@pytest.mark.parametrize("out", [[], ["etcd"], ["etcd-events", "etcd"], ["kube-apiserver", "etcd"]])
+def test_an_etcd_for_events_is_not_taken_for_the_main_one(start_node, out):
+    node = start_node()
+    for name in ("etcd", "kube-apiserver"):
+        node.put(f"{name}.yaml", (CASES / f"kubeadm/1.34/{name}.yaml").read_text())
+    events = (node.manifests / "etcd.yaml").read_text().replace(":23", ":24").replace("/lib/etcd", "/lib/events")
+    node.put("etcd-events.yaml", events.replace("  name: etcd\n  namespace", "  name: etcd-events\n  namespace"))
+    for name in out:
+        on_node(node, "disable", name, "-y", "--force", "--no-wait")
+    (node.folder / "empty.db").touch()
+    assert on_node(node, "restore", node.folder / "empty.db", "-y")["path"] == "/etc/kubernetes/manifests/etcd.yaml"
 
 
 def test_it_returns_from_a_cluster_that_an_empty_etcd_has_founded(plane):

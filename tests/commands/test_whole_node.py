@@ -174,6 +174,23 @@ def test_what_the_snapshot_could_not_use_stays(directory):
     assert listing(directory) == files | {"wreck.yaml": pod("mended")}
 
 
+@pytest.mark.parametrize("since", ["", "{"])
+def test_etcd_stays_on_the_data_that_it_has_moved_to(plane, tmp_path, since):
+    before, path = listing(plane), plane / "etcd.yaml"
+    moved = before["etcd.yaml"].replace("path: /var/lib/etcd", f"path: {tmp_path}/restored")
+    path.write_text(moved)
+    assert (run(plane, "rollback", "--all", "-y")["left"], listing(plane)) == ([], before)
+
+    (tmp_path / "restored/member").mkdir(parents=True)
+    apply(plane, moved)
+    path.write_text(moved + since)
+    (plane / "web.yaml").write_text(TWO)
+    (left,) = run(plane, "rollback", "--all", "-y")["left"]
+    assert listing(plane) == before | {"etcd.yaml": moved + since}
+    run(plane, *left["reason"].split("`")[1].split()[1:], "-y")
+    assert listing(plane) == before
+
+
 def test_the_snapshot_outlives_pruning_and_a_purge_is_named(directory):
     apply(directory, TWO)
     apply(directory, ONE)

@@ -11,25 +11,12 @@ import yaml
 from cryptography import x509
 from cryptography.hazmat.primitives import hashes, serialization
 
-from tests.lab import control_plane
 from tests.lab.control_plane import ETCD_PKI, is_ready, kubectl, with_flag
 from tests.support import wait_until
 from tests.writing.tools import on_node
 
 pytestmark = [pytest.mark.slow, pytest.mark.lab]
 NO_WAY_OUT = re.compile(r"manifestctl (enable|edit|rollback)")
-
-
-@pytest.fixture(scope="module")
-def shared():
-    with control_plane.started() as node:
-        yield node
-
-
-@pytest.fixture
-def plane(shared):
-    shared.wait_until_well()
-    return shared
 
 
 def headings(node):

@@ -112,6 +112,16 @@ def test_a_file_that_another_program_has_changed_is_not_rolled_back(node):
     assert listing(node.manifests) == {"web.yaml": TWO}
 
 
+def test_a_kubelet_that_stops_before_the_answer_is_no_change_by_another_program(node):
+    start_pod(node)
+    with terminal("set", "web", "--env=A=b", node=node) as child:
+        child.expect("Go ahead")
+        node.call("kubelet", "stop")
+        child.sendline("y")
+        child.expect("the kubelet is not running, so nothing was verified")
+    assert "name: A" in listing(node.manifests)["web.yaml"]
+
+
 def test_a_kubelet_that_never_heard_from_its_server_is_restarted_only_with_consent(node):
     start_pod(node)
     apply_on(node, CRASHING, "--no-rollback")

@@ -1,12 +1,11 @@
 """Decides whether a snapshot may replace etcd's data, and has the engine exchange the two."""
 
-import fcntl
 import os
 import shutil
 import time
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from functools import cached_property
 from pathlib import Path
 
@@ -19,13 +18,14 @@ from manifestctl.errors import ManifestctlError, UsageError, describe
 from manifestctl.findings import Json
 from manifestctl.kubelet.leftovers import looks_like_copy
 from manifestctl.node.discovery.address import node_address
-from manifestctl.node.etcd import EtcdClient, EtcdUnavailable, etcd_of_member
+from manifestctl.node.discovery.kubelet import Kubelet
+from manifestctl.node.etcd import SLOWEST_BYTES_PER_SECOND, EtcdClient, EtcdUnavailable, etcd_of_member
 from manifestctl.node.files import read_bytes
 from manifestctl.node.node import Node
 from manifestctl.node.peers import Peers
 from manifestctl.node.snapshot_file import BadSnapshot, require_room, verify
 from manifestctl.rules.encryption_keys import key_text
-from manifestctl.status.checks.catalog import ETCD_RECIPES, IDENTITY_RULE, SECRETS_RULE, WRITE_RULE, explained
+from manifestctl.status.checks.catalog import ETCD_RECIPES, IDENTITY_RULE, SECRETS_RULE, WRITE_RULE
 from manifestctl.status.checks.model import Baseline, CheckResult, Identity
 from manifestctl.status.checks.storage import is_accident
 from manifestctl.store.lock import Busy
@@ -33,6 +33,7 @@ from manifestctl.store.outcomes import Action
 from manifestctl.store.process import timestamp
 from manifestctl.store.revisions import History, removed_manifests
 from manifestctl.store.state import DisabledManifests
+from manifestctl.writing.data import try_lock
 from manifestctl.writing.effects import accepted_pod, arrange
 from manifestctl.writing.model import (
     DataSwap,
@@ -46,15 +47,14 @@ from manifestctl.writing.model import (
 )
 from manifestctl.writing.rehearsal.client import data_directories, rehearse, run_isolated
 from manifestctl.writing.rehearsal.model import CheckSetup, Rehearsal, RehearsalLimits, RehearsalSetup, skipped
+from manifestctl.writing.rehearsal.step import judged
 from manifestctl.writing.safeguards import encryption
-from manifestctl.writing.safeguards.base import restart_of
+from manifestctl.writing.safeguards.base import restart_of, restarts_of
 from manifestctl.writing.transaction import require_no_guard, run_request, unwritten
 
 # Both lie in etcd's data directory, which may be a file system of its own.
 STAGING, ASIDE = ".manifestctl-restore", "aside-%Y%m%dT%H%M%SZ"
 DATABASE = "snap/db"
-# A slow disk is no reason to give up.
-SLOWEST_BYTES_PER_SECOND = 2 << 20
 
 
 class Refusal(ManifestctlError):
@@ -86,35 +86,34 @@ def _staging(directory: Path) -> Iterator[Path]:
     """Gives one restore at a time an empty folder. What is left in it has never been live."""
     folder = directory / STAGING
     directory.mkdir(0o700, parents=True, exist_ok=True)
-    descriptor = os.open(directory, os.O_RDONLY)
-    try:
-        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-    except BlockingIOError:
-        raise Busy(f"another restore is at work in {directory}; nothing was changed") from None
-    try:
+    with ExitStack() as stack:
+        if not try_lock(directory, stack):
+            raise Busy(f"another restore is at work in {directory}; nothing was changed")
+        stack.callback(shutil.rmtree, folder, ignore_errors=True)
         shutil.rmtree(folder, ignore_errors=True)
         yield folder
-    finally:
-        shutil.rmtree(folder, ignore_errors=True)
-        os.close(descriptor)
 
 
-def _changes(workspace: Workspace) -> tuple[FileChange, ...]:
+def _changes(workspace: Workspace, kubelet: Kubelet) -> tuple[FileChange, ...]:
     """Returns etcd's restart, or its start if it was taken out, and then the restarts of all that caches its data."""
-    own, *others = (restart_of(workspace, kind) for kind in COMPONENTS.values())
-    disabled = {} if own else DisabledManifests(workspace.store).contents()
-    removed = {} if own else removed_manifests(workspace.store)
+    members = [*restarts_of(workspace, Etcd), *_starts_of_etcd(workspace)]
+    others = [one for kind in COMPONENTS.values() if kind is not Etcd and (one := restart_of(workspace, kind))]
+    for clients in (others, []):
+        if member := Peers(kubelet, [one.effects[0].new for one in (*members, *clients)]).own_member:
+            own = next(one for one in members if one.effects[0].new is member.pod)
+            return own, *(clients if any(ApiServer.of(one.effects[0].new) for one in clients) else ())
+    hint = "a restore needs etcd's manifest, here or in the history; for an external etcd, run it on its node"
+    raise ManifestctlError(f"{workspace.site.directory} has no etcd", hint)
+
+
+def _starts_of_etcd(workspace: Workspace) -> Iterator[FileChange]:
+    """Yields the return of each etcd that is disabled or removed."""
+    disabled, removed = DisabledManifests(workspace.store).contents(), removed_manifests(workspace.store)
     for name, content in (*disabled.items(), *(one for one in removed.items() if not looks_like_copy(one[0]))):
-        if not own and Etcd.of(accepted_pod(workspace, content)) and name not in workspace.files():
+        if Etcd.of(accepted_pod(workspace, content)) and name not in workspace.files():
             metadata = History(workspace.store, name).last_metadata()
-            (own,) = arrange(workspace, [FileChange(name, None, content, enables=name in disabled, metadata=metadata)])
-    if not own:
-        hint = "a restore needs etcd's manifest, here or in the history; for an external etcd, run it on its node"
-        raise ManifestctlError(f"{workspace.site.directory} has no etcd", hint)
-    member = Etcd.of(own.effects[0].new, read_bytes)
-    servers = filter(None, (ApiServer.of(one.effects[0].new) for one in others if one))
-    is_used = bool(member and any(server.connects_to(member) for server in servers))
-    return own, *(one for one in others if one and is_used)
+            change = FileChange(name, None, content, enables=name in disabled, metadata=metadata)
+            yield from (one for one in arrange(workspace, [change]) if one.starting)
 
 
 class Restore:
@@ -123,13 +122,14 @@ class Restore:
     def __init__(self, workspace: Workspace, node: Node, name: str, is_alone: bool, operator: Operator) -> None:
         self._workspace, self._node, self._name, self._is_alone = workspace, node, name, is_alone
         self._tell, self._waived = operator.tell, list[str]()
-        self.changes, self.rehearsal = _changes(workspace), skipped("the restore did not get that far")
+        self.changes, self.rehearsal = _changes(workspace, node.kubelet), skipped("the restore did not get that far")
         self._pods: tuple[Json, ...] = tuple(change.effects[0].new for change in self.changes)
         member = Etcd.of(self._pods[0], read_bytes)
         if not (member and member.host_folder("data-dir")):
             raise ManifestctlError("etcd's manifest does not show a directory of the host in which it keeps its data")
         self._member, self.directory = member, Path(os.path.realpath(member.host_folder("data-dir")))
-        self._server = next(filter(None, (ApiServer.of(pod, read_bytes) for pod in self._pods)), None)
+        self._peers = Peers(node.kubelet, self._pods)
+        self._server = self._peers.own_server
         self._is_file = not os.path.isdir(name)
         self._snapshot = Path(os.path.realpath(name if self._is_file else f"{name}/member/{DATABASE}"))
         if not self._snapshot.is_file():
@@ -147,7 +147,7 @@ class Restore:
 
     def require_lone_member(self, contents: Contents | None = None) -> None:
         """Goes by etcd itself. Where that is down, any sign of another member counts, in the snapshot too."""
-        members = self._present[2] or [one.urls for one in Peers(self._node.kubelet, self._pods).members]
+        members = self._present[2] or [one.urls for one in self._peers.members]
         count = len(members) or max(len(self._member.initial_members), len(contents.members) if contents else 0)
         if count < 2:
             return
@@ -217,7 +217,7 @@ class Restore:
         return Plan(self._workspace.path_of(main.name), main, transaction, notices=notices, rehearsal=self.rehearsal)
 
     def again(self, plan: Plan, now: Workspace) -> Plan:
-        if _changes(now) != self.changes:
+        if _changes(now, self._node.kubelet) != self.changes:
             return plan._replace(refusal="a manifest has changed since the snapshot was tried", hint="run it again")
         return plan
 
@@ -273,10 +273,7 @@ class Restore:
         self._tell("rehearsing the API server on a sample of it")
         held, ignore = frozenset([SECRETS_RULE, WRITE_RULE]), frozenset(workspace.policy.ignore)
         checks = CheckSetup(Baseline(), held, ignore, self._pods, unpacked.sample, unpacked.no_sample)
-        result = rehearse(self._node.kubelet, server.pod, {}, self._pods, checks=checks)
-        if lost := next((check for check in result.checks if check.blocks), None):
-            result = result._replace(result=CheckResult.FAILED, reason=explained(lost))
-        self.rehearsal = result
+        self.rehearsal = result = judged(rehearse(self._node.kubelet, server.pod, {}, self._pods, checks=checks))
         if result.result is not CheckResult.FAILED:
             self._tell(f"rehearsal {result.result}: {result.reason}")
             return

@@ -1,15 +1,20 @@
 """`rollback --all`: builds the requests that return every pod and its files to the last snapshot."""
 
+import os
+import shlex
 from collections.abc import Iterator, Mapping, Sequence
+from itertools import chain
 from typing import NamedTuple
 
 from manifestctl.checking.file import read_manifest
 from manifestctl.checking.pod_files import files_of
 from manifestctl.commands.rollback.host_files import credential_files, differing_files
+from manifestctl.components.etcd import Etcd
 from manifestctl.components.programs import start_order
 from manifestctl.errors import ManifestctlError
 from manifestctl.store.node_snapshot import NodeSnapshot, last_snapshot, snapshot_path
 from manifestctl.store.outcomes import Action, Outcome
+from manifestctl.store.reading import is_absent
 from manifestctl.store.revisions import BAD, GOOD, History, Revision, Timeline, timeline_of
 from manifestctl.store.state import is_host_file
 from manifestctl.writing.effects import accepted_pod
@@ -56,7 +61,10 @@ def node_rollback(workspace: Workspace) -> NodeRollback:
         name, content = timeline.history.name, timeline.history.content(target)
         if content == timeline.content and not files and not _is_unfinished(timeline):
             continue
-        if read_manifest(content or b"", workspace.policy).verdict == "accepted":
+        if folder := _newer_data(workspace, timeline, content):
+            command = f"manifestctl rollback {shlex.quote(name)} --to {target.number}"
+            left[name] = f"etcd has its data in {folder} now, and only `{command}` takes it off that"
+        elif read_manifest(content or b"", workspace.policy).verdict == "accepted":
             notices = tuple(_notices(workspace, timeline, target, files))
             restores.append(_restore(workspace, name, timeline.content, {name: content, **files}, notices))
         else:
@@ -88,6 +96,19 @@ def _targets(workspace: Workspace, snapshot: NodeSnapshot) -> Iterator[tuple[Tim
             message = f"the snapshot's revision {number} of {name} is purged or damaged; nothing was changed"
             raise ManifestctlError(message, "manifestctl rollback NAME takes one pod back")
         yield timeline, target
+
+
+def _newer_data(workspace: Workspace, timeline: Timeline, target: bytes | None) -> str:
+    """Returns the folder that etcd has moved to since `target`, if that holds data, which going back would drop."""
+    if not (old := Etcd.of(accepted_pod(workspace, target))):
+        return ""
+    # The file may be broken or gone by now.
+    recorded = (timeline.history.content(one) for one in reversed(timeline.revisions) if one.outcome not in BAD)
+    pods = (accepted_pod(workspace, content) for content in chain([timeline.content], recorded))
+    new = next(filter(None, map(Etcd.of, pods)), old)
+    before, now = (one.host_folder("data-dir") for one in (old, new))
+    has_moved = now and os.path.realpath(now) != os.path.realpath(before)
+    return now if has_moved and not is_absent(f"{now}/member") else ""
 
 
 def _restore(

@@ -63,8 +63,7 @@ def recognised(path: str, text: Excerpt) -> list[tuple[WrapperKind, list[Excerpt
         return [(WrapperKind.SCRIPT, [text])] if unread(text) or OBJECT.search(text.text) else []
     if not (documents := list(text.documents())):
         return []
-    # Text pasted from a web page is still recognised, so that its odd spaces are reported.
-    headers = [_header(MACRO.sub("", re.sub(ODD_SPACE, " ", document.text))) for document in documents]
+    headers = list(map(_header, documents))
     if _is_patch(path, documents[0], headers[0]):
         return [(WrapperKind.PATCH, documents)]
     if headers[0].get("kind", "").lower() == "pod" and is_static_pod(path, text.text, len(documents) == 1):
@@ -85,7 +84,7 @@ def recognised(path: str, text: Excerpt) -> list[tuple[WrapperKind, list[Excerpt
 
 def not_a_manifest(path: str, document: Excerpt) -> str:
     """Says why a text that looks like a static pod cannot be meant for a kubelet as it stands."""
-    header = _header(MACRO.sub("", re.sub(ODD_SPACE, " ", document.text)))
+    header = _header(document)
     if (kind := header.get("kind", "")) != "Pod":
         return f"its kind is {kind}, and a kubelet takes only Pod" if kind.lower() == "pod" else ""
     is_nameless = "metadata" not in header or EMPTY_METADATA.search(document.text)
@@ -98,8 +97,10 @@ def not_a_manifest(path: str, document: Excerpt) -> str:
     return ""
 
 
-def _header(text: str) -> Header:
+def _header(document: Excerpt) -> Header:
     """Returns the top-level keys, each with the first word of its value."""
+    # Text pasted from a web page is still recognised, so that its odd spaces are reported.
+    text = MACRO.sub("", re.sub(ODD_SPACE, " ", document.text))
     if not (first := FIRST_LINE.search(text)):
         return {}
     if first[2] in "-[":

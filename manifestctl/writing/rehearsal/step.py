@@ -102,9 +102,7 @@ class PodRehearsal(NamedTuple):
         checks = tuple(
             check if check.rule in passed or not check.blocks else _unproven(check) for check in result.checks
         )
-        if lost := next((check for check in checks if check.blocks), None):
-            return Rehearsal(CheckResult.FAILED, explained(lost), checks=checks, hint=advice(lost))
-        return result._replace(checks=checks)
+        return judged(result._replace(checks=checks))
 
     def _attempt(self, pod: Json, written: Written) -> Rehearsal:
         files = {name: one.after for name, one in written.items() if not one.is_manifest}
@@ -129,6 +127,13 @@ class PodRehearsal(NamedTuple):
             beside.finish(is_thorough=True)
         unmade = skipped_checks(rules, "the pod did not come up in the rehearsal")
         return result._replace(checks=in_order(unmade, result.checks, beside.checks))
+
+
+def judged(result: Rehearsal) -> Rehearsal:
+    """Makes it a failure if a cluster check blocks."""
+    if lost := next((check for check in result.checks if check.blocks), None):
+        return Rehearsal(CheckResult.FAILED, explained(lost), checks=result.checks, hint=advice(lost))
+    return result
 
 
 def _unproven(check: Check) -> Check:

@@ -195,14 +195,17 @@ def restart_cost(change: FileChange) -> str:
 
 
 def restart_of(workspace: Workspace, kind: type[Component]) -> FileChange | None:
-    """Returns the change that would restart this node's component of that kind, if it has one."""
+    return next(restarts_of(workspace, kind), None)
+
+
+def restarts_of(workspace: Workspace, kind: type[Component]) -> Iterator[FileChange]:
+    """Yields the change that would restart each of this node's components of that kind."""
     files = workspace.files()
     for pod, file in workspace.manifests(files).running.items():
         if kind.of(file.pod):
             content = files[file.name]
             effect = Effect(PodAction.RESTART, pod, file.name, file.pod, file.pod, keeps_uid=True)
-            return FileChange(file.name, content, content, (effect,), Method.EXCHANGE, restarts=True)
-    return None
+            yield FileChange(file.name, content, content, (effect,), Method.EXCHANGE, restarts=True)
 
 
 def version_hazards(old: Component | None, new: Component | None, has_run: bool) -> Iterator[str]:
