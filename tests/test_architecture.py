@@ -7,7 +7,7 @@ from collections import defaultdict
 from tests.support import CASES, ROOT
 
 LAYERS = [
-    "findings errors enums suggestions",
+    "findings errors enums suggestions stages",
     "document",
     "kubelet",
     "pod",

@@ -19,12 +19,15 @@ from manifestctl.kubelet.manifest_set import PodAction
 from manifestctl.kubelet.releases import Release
 from manifestctl.node.discovery.site import Site
 from manifestctl.rules.host import Host
+from manifestctl.stages import Staged, run_together
 from manifestctl.store.reading import Entry, read_entry
 
 if TYPE_CHECKING:
     from manifestctl.pod.difference import Difference
 
 VERDICT_RANKS: dict[Verdict, int] = {"accepted": 0, "shadowed": 1, "ignored": 2, "rejected": 3}
+# Files that are checked together are in memory together.
+BYTES_AT_ONCE = 200_000
 
 Progress = Callable[[int, int], None]
 # One report for each release; none where the file has gone.
@@ -175,7 +178,14 @@ def _outcomes(
 
 def _judge_all(policies: Sequence[CheckSettings], tasks: Sequence[FileTask]) -> list[FileResult]:
     by_host = {host: [policy._replace(host=host) for policy in policies] for host in {task.host for task in tasks}}
-    return [_judge(task, _read(task), by_host[task.host]) for task in tasks]
+    results, jobs, size = list[FileResult](), [], 0
+    for task in tasks:
+        reading = _read(task)
+        jobs.append(_judge(task, reading, by_host[task.host]))
+        size += len(reading.content) if isinstance(reading, Entry) else 0
+        if size > BYTES_AT_ONCE:
+            results, jobs, size = results + run_together(jobs), [], 0
+    return results + run_together(jobs)
 
 
 def _read(task: FileTask) -> ReadResult:
@@ -189,10 +199,13 @@ def _read(task: FileTask) -> ReadResult:
         return unreadable(task.path, error)
 
 
-def _judge(task: FileTask, reading: ReadResult, policies: Sequence[CheckSettings]) -> FileResult:
+def _judge(task: FileTask, reading: ReadResult, policies: Sequence[CheckSettings]) -> Staged[FileResult]:
     if isinstance(reading, ManifestctlError):
         return reading
-    reports = [report for policy in policies if (report := check_member(task.path, reading, policy))]
+    reports = []
+    for policy in policies:
+        if report := (yield from check_member(task.path, reading, policy)):
+            reports.append(report)
     if reading and not task.host.is_node and any(report.verdict == "rejected" for report in reports):
         return tuple(with_discovery_advice(report, reading.content) for report in reports)
     return tuple(reports)

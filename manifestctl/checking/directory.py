@@ -4,7 +4,15 @@ import os
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 
-from manifestctl.checking.file import CheckSettings, FileReport, check_entry, placed, policy_for, read_manifest
+from manifestctl.checking.file import (
+    CheckSettings,
+    FileReport,
+    check_entry,
+    check_in_stages,
+    placed,
+    policy_for,
+    read_manifest,
+)
 from manifestctl.errors import ManifestctlError, describe
 from manifestctl.findings import Finding, position
 from manifestctl.kubelet.leftovers import edited_file
@@ -12,6 +20,7 @@ from manifestctl.kubelet.manifest_set import in_reading_order, winners
 from manifestctl.node.discovery.site import Site
 from manifestctl.rules import across_pods, control_plane, entries, ports
 from manifestctl.rules.silence import unsilenced
+from manifestctl.stages import Staged, run_alone
 from manifestctl.store.reading import Entry, is_absent, is_visible, names_in, read_entry
 
 # What a change would put under each file name; None takes the file away.
@@ -27,7 +36,7 @@ def check_directory(directory: str, policy: CheckSettings, pending: Pending | No
     for name in in_reading_order({*listing(directory), *pending}):
         path = os.path.join(directory, name)
         if name not in pending:
-            reports.append(check_member(path, read_member(path), policy))
+            reports.append(run_alone(check_member(path, read_member(path), policy)))
         elif (content := pending[name]) is not None:
             reports.append(check_entry(path, Entry("file", content), policy))
     return relate([report for report in reports if report], policy, pending)
@@ -63,12 +72,12 @@ def read_member(path: str) -> Entry | None:
         raise unreadable(path, error) from None
 
 
-def check_member(path: str, entry: Entry | None, policy: CheckSettings) -> FileReport | None:
+def check_member(path: str, entry: Entry | None, policy: CheckSettings) -> Staged[FileReport | None]:
     """Returns None for a name that has gone, or is hidden and silenced."""
     if entry is HIDDEN:
         findings = unsilenced([entries.swap_file(policy.host.is_node)], None, policy.ignore)
         return FileReport(path, "ignored", findings=tuple(findings)) if findings else None
-    return entry and check_entry(path, entry, policy)
+    return entry and (yield from check_in_stages(path, entry, policy))
 
 
 def unreadable(path: str, error: OSError) -> ManifestctlError:

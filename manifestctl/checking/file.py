@@ -18,6 +18,7 @@ from manifestctl.rules.endpoints import Endpoint
 from manifestctl.rules.host import Host
 from manifestctl.rules.silence import MARKER, unsilenced
 from manifestctl.rules.subject import Subject
+from manifestctl.stages import Staged, run_alone
 from manifestctl.store.reading import Entry
 
 if TYPE_CHECKING:
@@ -98,10 +99,17 @@ def subject_of(manifest: Manifest, policy: CheckSettings) -> Subject | None:
 
 
 def check_entry(path: str, entry: Entry, policy: CheckSettings) -> FileReport:
+    return run_alone(check_in_stages(path, entry, policy))
+
+
+def check_in_stages(path: str, entry: Entry, policy: CheckSettings) -> Staged[FileReport]:
     if entry.kind != "file":
         verdict, finding = entries.not_a_file(path, entry.kind)
         return FileReport(path, verdict, findings=tuple(unsilenced([finding], None, policy.ignore)))
-    report = check_content(path, entry.content, policy)
+    manifest = Manifest(None, policy.release, policy.node_name)
+    yield from manifest.read(entry.content)
+    yield
+    report = yield from check_manifest(path, manifest, policy)
     if policy.host.is_node and entry.status and report.pod:
         loose = unsilenced(
             list(entries.permissions(path, entry.status.st_mode, entry.status.st_uid)), None, policy.ignore
@@ -111,15 +119,17 @@ def check_entry(path: str, entry: Entry, policy: CheckSettings) -> FileReport:
 
 
 def check_content(path: str, content: bytes, policy: CheckSettings) -> FileReport:
-    return check_manifest(path, read_manifest(content, policy), policy)
+    return check_entry(path, Entry("file", content), policy)
 
 
-def check_manifest(path: str, manifest: Manifest, policy: CheckSettings) -> FileReport:
+def check_manifest(path: str, manifest: Manifest, policy: CheckSettings) -> Staged[FileReport]:
     effect = f"the kubelet rejects the file; {_loss(manifest, policy)}" if manifest.rejections else ""
     findings = [rejection._replace(effect=rejection.effect or effect) for rejection in manifest.rejections]
     summary = PodSummary()
     if subject := subject_of(manifest, policy):
-        advice = advise(subject)
+        yield
+        advice = yield from advise(subject)
+        yield
         findings += [finding for finding in advice.findings if finding.path or manifest.is_decoded(finding.field)]
         for schema in policy.schemas:
             findings += schema.violations(subject.document.value)

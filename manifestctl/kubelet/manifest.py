@@ -12,6 +12,7 @@ from manifestctl.kubelet.identity import fingerprint
 from manifestctl.kubelet.releases import Release
 from manifestctl.kubelet.schema import pod_shape
 from manifestctl.kubelet.validation import pod_faults
+from manifestctl.stages import Staged, run_alone
 
 MIRROR_ANNOTATION = "kubernetes.io/config.mirror"
 HEADER = {"kind": ("Pod",), "apiVersion": ("v1", "/v1")}
@@ -22,26 +23,34 @@ class Manifest:
     """The result of reading a file. `pod` is decoded and defaulted, and its name lacks the node's suffix.
 
     It is there for every document that says it is a Pod, also a rejected one, so that all faults show at once.
-    Then any field may be absent, except `metadata` and `spec`. It is empty for anything else.
+    Then any field may be absent, except `metadata` and `spec`. It is empty for anything else. Without `content`, it
+    is of use only after `read`.
     """
 
-    def __init__(self, content: bytes, release: Release, node_name: str) -> None:
+    def __init__(self, content: bytes | None, release: Release, node_name: str) -> None:
         self.release, self.node_name = release, node_name
         self.document: Document | None = None
         self.pod: Json = {}
         self.unknown: list[Misfit] = []
         self._mistyped: set[FieldPath] = set()
+        if content is not None:
+            run_alone(self.read(content))
+
+    def read(self, content: bytes) -> Staged[None]:
         try:
             self.document = Document(content)
         except Refused as refused:
             self.rejections = [refused.finding]
         else:
-            self.rejections = list(header_faults(self.document)) or self._decode(self.document)
+            self.rejections = list(header_faults(self.document)) or (yield from self._decode(self.document))
 
-    def _decode(self, document: Document) -> list[Finding]:
+    def _decode(self, document: Document) -> Staged[list[Finding]]:
+        yield
         decoded = Decoded(document.value, pod_shape(self.release))
         self.pod, self.unknown = decoded.pod, decoded.unknown
+        yield
         apply_defaults(self.pod, self.release)
+        yield
         faults = list(pod_faults(self.pod, self.release, self.node_name))
         if not decoded.mistyped:
             return faults

@@ -3,6 +3,7 @@
 from manifestctl.rules import control_plane, dropped, kube_vip, load_balancers, ports, runtime, slips, static
 from manifestctl.rules.host import FileKind
 from manifestctl.rules.subject import Advice, Rule, Subject
+from manifestctl.stages import Staged
 
 RULES: tuple[Rule, ...] = (
     dropped.unknown_fields,
@@ -23,9 +24,10 @@ RULES: tuple[Rule, ...] = (
 )
 
 
-def advise(subject: Subject) -> Advice:
-    programs = control_plane.command_lines(subject)
-    findings, endpoints = [found for rule in RULES for found in rule(subject)] + programs.findings, programs.endpoints
+def advise(subject: Subject) -> Staged[Advice]:
+    findings = [found for rule in RULES for found in rule(subject)]
+    about_programs, endpoints = yield from control_plane.command_lines(subject)
+    findings += about_programs
     if subject.host.status("/").kind is FileKind.UNKNOWN:
         return Advice(findings, endpoints)
     if subject.pod["spec"].get("hostNetwork"):

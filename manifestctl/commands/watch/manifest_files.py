@@ -16,6 +16,7 @@ from manifestctl.kubelet.directory import Pod, Reading, has_wildcard, name_patte
 from manifestctl.kubelet.leftovers import edited_file
 from manifestctl.kubelet.manifest_set import PodFile, in_reading_order
 from manifestctl.pod.difference import Difference, compare
+from manifestctl.stages import run_alone
 from manifestctl.store.reading import Entry, is_visible, names_in, read_entry
 
 Stamp = tuple[int, ...]
@@ -233,7 +234,7 @@ class ManifestFiles:
 
     def _report(self, name: str) -> FileReport | None:
         if self._is_hidden(name):
-            return check_member(path := self.path_of(name), read_member(path), self.policy)
+            return run_alone(check_member(path := self.path_of(name), read_member(path), self.policy))
         return self.versions[name].report if name in self.versions else None
 
     def _is_hidden(self, name: str) -> bool:

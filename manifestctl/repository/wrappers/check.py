@@ -34,6 +34,7 @@ from manifestctl.repository.wrappers.signs import not_checked
 from manifestctl.repository.wrappers.standalone import Standalone, standalone
 from manifestctl.rules.config_files.file import check_alone
 from manifestctl.rules.silence import unsilenced
+from manifestctl.stages import run_alone
 from manifestctl.store.reading import read_entry
 
 TEMPLATE_NAME = re.compile(r"\.(?:j2|jinja2?|tpl|tmpl|tftpl|gotmpl|template|erb)\b")
@@ -157,7 +158,7 @@ class WrapperCheck:
             policy = policy._replace(schemas=(), host=NO_HOST)
         manifest = read_manifest(part.content, policy)
         self.pods.append(FoundPod(manifest, part.moved, generated and generated.image))
-        report = check_manifest(self._path, manifest, policy)
+        report = run_alone(check_manifest(self._path, manifest, policy))
         self.program_versions += report.summary.versions
         for finding in report.findings:
             if not self._is_written_here(finding, manifest) and (outer := part.moved(finding)):

@@ -8,17 +8,17 @@ from collections.abc import Iterator, Sequence
 from manifestctl.findings import Finding
 from manifestctl.pod.launch import ProgramVersion, build_of, program_of
 from manifestctl.rules.subject import Advice, Subject
+from manifestctl.stages import Staged
 
 __all__ = ["ProgramVersion", "change_advice", "command_lines", "version_skew", "versions"]
 
 
-def command_lines(subject: Subject) -> Advice:
+def command_lines(subject: Subject) -> Staged[Advice]:
     advice = Advice([], [])
     for line in subject.command_lines:
-        from manifestctl.rules.control_plane.inspection import Inspection
         from manifestctl.rules.control_plane.review import review
 
-        findings, endpoints = review(Inspection(subject, line))
+        findings, endpoints = yield from review(subject, line)
         advice.findings.extend(findings)
         advice.endpoints.extend(endpoints)
     return advice

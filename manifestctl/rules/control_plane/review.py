@@ -1,18 +1,23 @@
 """Runs every rule about one command line, in an order that reports each mistake once."""
 
+from manifestctl.pod.command_line import CommandLine
 from manifestctl.rules.control_plane import combinations, connections, etcd
 from manifestctl.rules.control_plane.arguments import arguments
 from manifestctl.rules.control_plane.inspection import Inspection
 from manifestctl.rules.control_plane.paths import paths
 from manifestctl.rules.control_plane.probes import probes
 from manifestctl.rules.endpoints import Endpoint, ServerEndpoint
-from manifestctl.rules.subject import Advice
+from manifestctl.rules.subject import Advice, Subject
+from manifestctl.stages import Staged
 
 
-def review(inspection: Inspection) -> Advice:
-    is_etcd = inspection.program == "etcd"
+def review(subject: Subject, line: CommandLine) -> Staged[Advice]:
+    yield
+    inspection, is_etcd = Inspection(subject, line), line.program == "etcd"
     endpoints: list[Endpoint] = []
+    yield
     findings, faulty = arguments(inspection)
+    yield
     if faulty:
         inspection = inspection.with_faulty(faulty)
     is_known = inspection.table.covers or _is_modern(inspection)
@@ -20,6 +25,7 @@ def review(inspection: Inspection) -> Advice:
         findings += etcd.shadowed_variables(inspection)
         inspection = inspection.with_variables()
     findings += paths(inspection)
+    yield
     if inspection.sees_files and not is_etcd:
         from manifestctl.rules.config_files.review import config_faults
 
@@ -31,15 +37,17 @@ def review(inspection: Inspection) -> Advice:
     # The rest reasons from flags that are absent, and from defaults that older releases did not have.
     if is_known and inspection.is_whole and not inspection.is_garbled:
         findings += etcd.etcd_combinations(inspection) if is_etcd else combinations.combinations(inspection)
+        yield
         findings += probes(inspection)
+        yield
         if inspection.program == "kube-apiserver":
             findings += combinations.node_authorizer(inspection)
             findings += combinations.proxied_webhooks(inspection)
-        if inspection.subject.pod["spec"].get("hostNetwork"):
+        if subject.pod["spec"].get("hostNetwork"):
             findings += connections.absent_addresses(inspection)
             endpoints += connections.endpoints_of(inspection)
     elif is_etcd:
-        endpoints.append(ServerEndpoint("etcd", inspection.line.field, ()))
+        endpoints.append(ServerEndpoint("etcd", line.field, ()))
     return Advice(findings, endpoints)
 
 

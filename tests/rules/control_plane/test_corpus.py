@@ -9,6 +9,7 @@ from manifestctl.checking.directory import check_directory
 from manifestctl.checking.file import check_content, read_manifest, subject_of
 from manifestctl.kubelet.releases import choose_release
 from manifestctl.rules.control_plane import command_lines
+from manifestctl.stages import run_alone
 from tests.rules.control_plane import real
 from tests.rules.control_plane.manifests import POLICY
 from tests.support import CASES, SHARED
@@ -58,7 +59,7 @@ def test_public_manifests_have_only_the_findings_that_were_read_and_found_true()
         f"{path.name.partition('--')[0]} {finding.severity} {finding.rule}"
         for path in folder.iterdir()
         if (subject := subject_of(read_manifest(path.read_bytes(), POLICY), POLICY))
-        for finding in command_lines(subject).findings
+        for finding in run_alone(command_lines(subject)).findings
     )
     assert found == {
         # An audit log, and etcd's data, that never reach the host.
