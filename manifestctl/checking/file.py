@@ -106,8 +106,7 @@ def check_in_stages(path: str, entry: Entry, policy: CheckSettings) -> Staged[Fi
     if entry.kind != "file":
         verdict, finding = entries.not_a_file(path, entry.kind)
         return FileReport(path, verdict, findings=tuple(unsilenced([finding], None, policy.ignore)))
-    manifest = Manifest(None, policy.release, policy.node_name)
-    yield from manifest.read(entry.content)
+    manifest = yield from Manifest.in_stages(entry.content, policy.release, policy.node_name)
     yield
     report = yield from check_manifest(path, manifest, policy)
     if policy.host.is_node and entry.status and report.pod:

@@ -23,20 +23,24 @@ class Manifest:
     """The result of reading a file. `pod` is decoded and defaulted, and its name lacks the node's suffix.
 
     It is there for every document that says it is a Pod, also a rejected one, so that all faults show at once.
-    Then any field may be absent, except `metadata` and `spec`. It is empty for anything else. Without `content`, it
-    is of use only after `read`.
+    Then any field may be absent, except `metadata` and `spec`. It is empty for anything else.
     """
 
-    def __init__(self, content: bytes | None, release: Release, node_name: str) -> None:
+    def __init__(self, content: bytes, release: Release, node_name: str) -> None:
+        run_alone(self._read(content, release, node_name))
+
+    @classmethod
+    def in_stages(cls, content: bytes, release: Release, node_name: str) -> Staged["Manifest"]:
+        manifest = cls.__new__(cls)
+        yield from manifest._read(content, release, node_name)
+        return manifest
+
+    def _read(self, content: bytes, release: Release, node_name: str) -> Staged[None]:
         self.release, self.node_name = release, node_name
         self.document: Document | None = None
         self.pod: Json = {}
         self.unknown: list[Misfit] = []
         self._mistyped: set[FieldPath] = set()
-        if content is not None:
-            run_alone(self.read(content))
-
-    def read(self, content: bytes) -> Staged[None]:
         try:
             self.document = Document(content)
         except Refused as refused:

@@ -4,6 +4,7 @@ import subprocess
 
 import pytest
 
+from manifestctl.checking.batch import BYTES_AT_ONCE
 from tests.support import CASES, MANIFESTCTL, ROOT, manifestctl, pod, validated
 
 WARNED = pod() + "  volumes: [{name: a}]\n"
@@ -167,6 +168,18 @@ def test_many_files_give_the_same_answer_on_one_core_and_on_all(directory, tmp_p
     alone = manifestctl(*arguments, preexec_fn=lambda: os.sched_setaffinity(0, [min(os.sched_getaffinity(0))]))
     assert manifestctl(*arguments).stdout == alone.stdout
     assert [alone.stdout.count(word) for word in ('"shadowed", "pod"', "unknown-field", "site-schema")] == [10, 18, 1]
+
+
+def test_files_that_are_checked_together_get_the_answers_that_they_get_alone(tmp_path):
+    stock = [path.read_text() for path in sorted((CASES / "kubeadm/1.34").iterdir())]
+    faulty = [text.replace("    image:", "    - --no-such-flag=1\n    image:") for text in stock]
+    large = WARNED + "#" * BYTES_AT_ONCE
+    texts = [*stock, "{", *faulty[:2], "", large, *faulty[2:], WARNED, "kind: Secret", large, pod()]
+    paths = [tmp_path / f"{number}.yaml" for number in range(len(texts))]
+    for path, text in zip(paths, texts, strict=True):
+        path.write_text(text)
+    alone = [item for path in paths for item in validated("-k", "1.34", path)[1].items()]
+    assert list(validated("-k", "1.34", *paths)[1].items()) == alone
 
 
 def test_colour_honours_no_color():
