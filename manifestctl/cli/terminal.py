@@ -5,7 +5,7 @@ import os
 import select
 import time
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 from manifestctl.findings import Json
 from manifestctl.output.changes import plan_lines
@@ -25,6 +25,12 @@ class Terminal:
         self.begun: list[Transaction] = []
         self.lost_output: OSError | None = None
         self._shown: float | None = None
+
+    @property
+    def can_answer(self) -> bool:
+        with suppress(OSError), _open_terminal():
+            return True
+        return False
 
     def show(self, plan: Plan) -> None:
         self.learn(plan)
@@ -71,10 +77,14 @@ class Terminal:
 def ask_on_terminal(question: str, default: bool = False, seconds: float | None = None) -> bool | None:
     """Uses the controlling terminal, since standard input may be the manifest. Returns None without one."""
     try:
-        with open(os.open("/dev/tty", os.O_RDWR | os.O_NOCTTY), "r+b", buffering=0) as terminal:
+        with _open_terminal() as terminal:
             return _prompt(terminal, f"{safe(question)} [{'Y/n' if default else 'y/N'}] ", default, seconds)
     except OSError:
         return None
+
+
+def _open_terminal() -> io.FileIO:
+    return open(os.open("/dev/tty", os.O_RDWR | os.O_NOCTTY), "r+b", buffering=0)
 
 
 def _prompt(terminal: io.FileIO, text: str, default: bool, seconds: float | None) -> bool | None:

@@ -15,6 +15,8 @@ from manifestctl.node.etcd import EtcdUnavailable
 from manifestctl.node.peers import Peers
 from manifestctl.node.snapshot_file import BadSnapshot, Progress, is_database, save
 
+PACKED_ENDINGS = (".gz", ".tgz", ".zip", ".zst", ".xz", ".bz2")
+
 
 class Backup(NamedTuple):
     """`needs` says, by path, what a restore on a new machine needs besides. `doubt` is why it may not be current."""
@@ -58,6 +60,8 @@ def _target(name: str, site: Site, member: Etcd | None) -> Path:
     data = member and member.host_folder("data-dir")
     if data and path.is_relative_to(os.path.realpath(f"{data}/member")):
         raise UsageError(f"{path} lies among etcd's own files", "save the snapshot elsewhere")
+    if path.suffix in PACKED_ENDINGS:
+        raise UsageError(f"a snapshot is not packed, so it cannot be named {path.name}", "pack it afterwards")
     if not path.parent.is_dir():
         raise UsageError(f"there is no directory {path.parent}")
     if path.exists() and not path.is_file():

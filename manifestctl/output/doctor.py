@@ -10,11 +10,17 @@ from manifestctl.output.style import Style, plural
 from manifestctl.secrets.gate import Gate
 
 UPSTREAM = "kubernetes/kubernetes#{}"
+# A longer one, such as a list of files, is given once.
+LONG_FIX = 200
 
 
 def text_lines(examination: Examination, style: Style) -> Iterator[str]:
-    causes = examination.causes()
+    causes, first_fixes = examination.causes(), dict[str, str]()
     for diagnosis, effects in causes:
+        rule, fix = diagnosis.finding.rule, diagnosis.finding.fix
+        if len(fix) > LONG_FIX and first_fixes.get(rule) == fix:
+            diagnosis = diagnosis._replace(finding=diagnosis.finding._replace(fix=f"as for the first {rule} above"))
+        first_fixes.setdefault(rule, "" if diagnosis.cleared else fix)
         yield from _diagnosis_lines(diagnosis, effects, style)
         yield ""
     yield from (f"{style('note', 'cyan')}: {style(note)}" for note in examination.notes)

@@ -365,6 +365,9 @@ def about(pod: str, tell: Callable[[str], None]) -> Callable[[str], None]:
 class Operator(Protocol):
     """The person at the terminal."""
 
+    @property
+    def can_answer(self) -> bool: ...
+
     def show(self, plan: Plan) -> None: ...
 
     def tell(self, progress: str) -> None: ...

@@ -92,7 +92,14 @@ def test_a_backup_is_an_ordinary_private_snapshot(plane):
 
 
 @pytest.mark.parametrize(
-    "path", ["/etc/kubernetes/pki/ca.key", "/etc/kubernetes/manifests/a.db", "/var/lib/etcd/member/snap/db", "/root"]
+    "path",
+    [
+        "/root/etcd.db.gz",
+        "/etc/kubernetes/pki/ca.key",
+        "/etc/kubernetes/manifests/a.db",
+        "/var/lib/etcd/member/snap/db",
+        "/root",
+    ],
 )
 def test_a_backup_replaces_nothing_else(plane, path):
     before = plane.run("stat", "-c%i", path).stdout
@@ -134,7 +141,8 @@ def test_a_dry_run_shows_the_contents_and_leaves_nothing(plane):
     result = on_node(plane, "restore", path, "--dry-run")
     assert (result["outcome"], result["rehearsal"]["result"]) == ("dry-run", "passed")
     assert "1 node, 4 namespaces, 4 pods" in result["notices"][0]
-    assert plane.manifestctl("restore", path).returncode == 1
+    unasked = on_node(plane, "restore", path)
+    assert (unasked["exit"], unasked["rehearsal"]["result"]) == (1, "skipped")
     assert (marked(plane), processes(plane), folders(plane)) == ("newer", *before)
 
 

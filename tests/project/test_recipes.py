@@ -187,6 +187,8 @@ def move_the_node(node, move, tell_etcd):
         *(f"manifests/{name}.yaml" for name in ("etcd", "kube-apiserver")),
         *(f"pki/{name}.crt" for name in ("apiserver", "etcd/server", "etcd/peer")),
     }
+    said = node.manifestctl("doctor").stdout
+    assert (said.count("[address-absent]") > 1, said.count("give the node that address again")) == (True, 1), said
     paste(node, move)
     node.wait_until_well()
     paste(node, tell_etcd)

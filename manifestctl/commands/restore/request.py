@@ -121,7 +121,7 @@ class Restore:
 
     def __init__(self, workspace: Workspace, node: Node, name: str, is_alone: bool, operator: Operator) -> None:
         self._workspace, self._node, self._name, self._is_alone = workspace, node, name, is_alone
-        self._tell, self._waived = operator.tell, list[str]()
+        self._operator, self._tell, self._waived = operator, operator.tell, list[str]()
         self.changes, self.rehearsal = _changes(workspace, node.kubelet), skipped("the restore did not get that far")
         self._pods: tuple[Json, ...] = tuple(change.effects[0].new for change in self.changes)
         member = Etcd.of(self._pods[0], read_bytes)
@@ -269,6 +269,8 @@ class Restore:
         workspace, server = self._workspace, self._server
         if workspace.options.rehearse is False or not server:
             self.rehearsal = skipped("--no-rehearse" if server else "no API server of this node uses this etcd")
+            return
+        if not (workspace.options.yes or workspace.options.dry_run or self._operator.can_answer):
             return
         self._tell("rehearsing the API server on a sample of it")
         held, ignore = frozenset([SECRETS_RULE, WRITE_RULE]), frozenset(workspace.policy.ignore)
