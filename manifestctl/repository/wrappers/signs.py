@@ -12,6 +12,10 @@ from manifestctl.rules.config_files.kinds import BY_KIND
 PROGRAM = r"kube[-_]?(?:api[-_]?server|api|controller(?:[-_]?manager)?|scheduler)"
 # What follows a key that has a value: on its own line, or indented below it.
 FILLED = r"""\+?["']?[ \t]*[:=](?:[ \t\[{]*["'\w$-]|[ \t]*[\[{|>]?-?[ \t]*\r?\n(?:\s*\#.*\n){0,20}[ \t]*["'\w{-])"""
+# What may stand between a program and its first flag: space, list items, comments, variables and a template's tags.
+BEFORE_FLAGS = (
+    r"(?:[\s\\]+(?![\s\\])|args:|-(?= )|#.{0,300}\n|\$\w+\b|\$\([^()]{0,200}\)|[$%]?\{\{?[^{}]{0,200}\}\}?){1,30}"
+)
 # Each names what was seen. A line that is a comment does not count.
 SIGNS = {
     "a kOps Cluster": r"""kops\.k8s\.io/v\w+["']?\s+kind: Cluster\b|kind: Cluster\s+apiVersion: kops""",
@@ -26,7 +30,7 @@ SIGNS = {
     ),
     "a command line of the control plane": (
         r"""(?<![\w:=.-])(?:kube-(?:apiserver|controller-manager|scheduler)|hyperkube[\s"',-]+apiserver)["',]*"""
-        r"""(?:[ \t]*\\{0,2}\r?\n[ \t]*(?:args:\s+)?(?:- )?|[ \t]+)["']?--(?!help|version)[a-z]"""
+        rf"""(?=[\s\\]){BEFORE_FLAGS}["']?--(?!help|version)[a-z]"""
         r"|--listen-peer-urls[= ]|\bETCD_LISTEN_PEER_URLS="
     ),
 }

@@ -25,6 +25,8 @@ NOT_READ = {
     "kops.yaml": "apiVersion: kops.k8s.io/v1alpha2\nkind: Cluster\nspec: {}\n",
     "upper.yaml": POD.replace("kind: Pod", "kind: POD"),
     "kube-apiserver.service.j2": "[Service]\nExecStart=/usr/bin/kube-apiserver \\\n  --v=2\n",
+    "tag-first.service.j2": "ExecStart=/bin/kube-apiserver \\\n{% if a %}\n  # b\n  $C \\\n  --v=2\n{% endif %}\n",
+    "tag-in-line.service.j2": "ExecStart=/bin/kube-scheduler {{ a }} {% if b %}--v=2{% endif %}\n",
     "main.tf": 'locals {\n  config = {\n    kube-apiserver-arg = ["v=2"]\n  }\n}\n',
     "install.sh": "#!/bin/sh\nk3s server --kube-apiserver-arg=v=2\n",
     "user-data": "write_files: [{path: /a, content: b}]\nruncmd: [k3s server --kube-apiserver-arg=v=2]\n",
