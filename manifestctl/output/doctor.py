@@ -18,7 +18,7 @@ def text_lines(examination: Examination, style: Style) -> Iterator[str]:
     causes, first_fixes = examination.causes(), dict[str, str]()
     for diagnosis, effects in causes:
         rule, fix = diagnosis.finding.rule, diagnosis.finding.fix
-        if len(fix) > LONG_FIX and first_fixes.get(rule) == fix:
+        if len(fix) > LONG_FIX and first_fixes.get(rule, "").startswith(fix):
             diagnosis = diagnosis._replace(finding=diagnosis.finding._replace(fix=f"as for the first {rule} above"))
         first_fixes.setdefault(rule, "" if diagnosis.cleared else fix)
         yield from _diagnosis_lines(diagnosis, effects, style)
