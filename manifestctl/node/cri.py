@@ -156,8 +156,19 @@ class Runtime:
         answer = self._call("RuntimeService/ExecSync", "Exec", "ExecAnswer", seconds + CALL_SECONDS, **request)
         return answer.exit_code, answer.stdout + answer.stderr
 
+    def stop_sandbox(self, sandbox_id: str) -> None:
+        """Kills a sandbox, and removes its containers, which the kubelet would hold against the next start."""
+        self._find("RuntimeService/StopPodSandbox", "Empty", id=sandbox_id)
+        for container in self.containers(sandbox_id):
+            # That fails while the kubelet is starting or removing it.
+            with suppress(RuntimeUnavailable):
+                self._find("RuntimeService/RemoveContainer", "Empty", id=container.id)
+
     def remove_sandbox(self, sandbox_id: str) -> None:
-        """Removes a sandbox with its containers, and kills any that runs."""
+        """Removes one that the kubelet is done with.
+
+        A container that it creates there meanwhile outlives the sandbox, and removing that crashes containerd 2.1.
+        """
         self._find("RuntimeService/RemovePodSandbox", "Empty", id=sandbox_id)
 
     def _find(self, method: str, answer: str, /, **fields: object) -> Any:

@@ -16,7 +16,6 @@ from manifestctl.node.node import Node
 from manifestctl.store.files import sync_directory
 from manifestctl.store.managed_file import exchange_paths
 from manifestctl.writing.model import Transaction
-from manifestctl.writing.timing import RELIST_SECONDS
 
 GRACE_SECONDS = 10
 LOCK_SECONDS = 15.0
@@ -55,18 +54,13 @@ def stop_again(transaction: Transaction, node: Node) -> None:
 
 
 def _stop(node: Node, pods: Sequence[str], grace: int = 0) -> None:
-    """The first pod keeps the data, so it goes last, and gets the time to write it out.
-
-    The sandboxes go too, since the kubelet would hold the ended containers against the next start.
-    """
+    """The first pod keeps the data, so it goes last, and gets the time to write it out."""
     for pod in reversed(pods):
         for instance in node.instances(pod):
             for container in instance.containers if grace and pod == pods[0] else ():
                 if container.state is ContainerState.RUNNING:
                     node.runtime.kill(container.id, grace)
-            # The kubelet would not miss a sandbox that it has not listed yet, and make the next only after a minute.
-            node.clock.sleep(min(max(instance.sandbox.created + RELIST_SECONDS - node.clock.time(), 0), RELIST_SECONDS))
-            node.runtime.remove_sandbox(instance.sandbox.id)
+            node.runtime.stop_sandbox(instance.sandbox.id)
 
 
 def try_lock(path: Path, locks: ExitStack) -> bool:

@@ -131,7 +131,7 @@ class Effect(NamedTuple):
 class Method(StrEnum):
     RENAME = "rename"
     EXCHANGE = "exchange"
-    # The file is left alone. The pod's sandbox is removed, and the kubelet makes a new one.
+    # The file is left alone. The pod's sandbox is stopped, and the kubelet makes a new one.
     RECREATE = "recreate"
 
 

@@ -82,7 +82,7 @@ class Rollout:
         self._rescan = min(workspace.site.rescan_seconds, LONGEST_RESCAN)
         self._began = self.clock.monotonic()
         self._old_stopped_at: float | None = None
-        self._has_sandbox, self._retries, self._removals = False, 0, 0
+        self._has_sandbox, self._retries, self._stops = False, 0, 0
         self._announced, self._find_loss = swapped.since, find_loss
 
     def run(self) -> Verdict:
@@ -161,8 +161,8 @@ class Rollout:
             self._retries += 1
             self._announce_again(HOUSEKEEPING_SECONDS)
         if found.new and self._is_held_back(found.new):
-            self._removals += 1
-            self.observer.node.runtime.remove_sandbox(found.new.sandbox.id)
+            self._stops += 1
+            self.observer.node.runtime.stop_sandbox(found.new.sandbox.id)
             return Verdict(Outcome.UNKNOWN, "the kubelet has not started its container")
         if found.new and not self._has_sandbox:
             self._has_sandbox, self._old_stopped_at = True, self.clock.monotonic()
@@ -216,10 +216,11 @@ class Rollout:
     def _is_held_back(self, new: PodInstance) -> bool:
         """A kubelet that saw the old container end holds that against the next, and looks again only after a minute.
 
-        The loss of the empty sandbox makes it look at once.
+        The end of the empty sandbox makes it look at once.
         """
-        is_late = self.clock.time() - new.sandbox.created > RELIST_SECONDS * (self._removals + 1)
-        return self._is_recreated and not new.containers and is_late and self._removals < MOST_RETRIES
+        is_late = self.clock.time() - new.sandbox.created > RELIST_SECONDS * (self._stops + 1)
+        is_empty = new.sandbox.ready and not new.containers
+        return self._is_recreated and is_empty and is_late and self._stops < MOST_RETRIES
 
     def _needs_retry(self, effect: Effect, found: Instances) -> bool:
         """Tells whether the kubelet has passed over the new pod only because of the old one."""
