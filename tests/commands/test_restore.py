@@ -256,7 +256,7 @@ def test_a_fault_at_any_step_leaves_the_old_data_or_the_new(plane, fault):
             break
     assert (seen, path.read_bytes()) == ({"old", "saved"}, content)
     # A container that has outlived its sandbox would crash containerd later.
-    assert not re.search("StartContainer.*sandbox.*not found", (plane.folder / "log/containerd.log").read_text())
+    assert not re.search(r"desc = sandbox \S+ not found", (plane.folder / "log/containerd.log").read_text())
 
 
 def test_a_full_disk_is_seen_before_anything_stops(plane):
